@@ -1,10 +1,9 @@
 EXTENSION = weir
-EXTVERSION = 0.1
 
 MODULE_big = weir
 SOURCES = $(filter-out src/kafka/%,$(sort $(wildcard src/*.c src/*/*.c src/*/*/*.c)))
 OBJS = $(SOURCES:.c=.o)
-DATA_built = weir--$(EXTVERSION).sql
+DATA_built = weir--0.1.sql weir--0.1--0.2.sql
 EXTRA_CLEAN = build
 
 PG_CPPFLAGS = -Isrc
@@ -54,7 +53,10 @@ uninstall-kafka:
 .PHONY: install-kafka uninstall-kafka
 endif
 
-weir--$(EXTVERSION).sql: $(sort $(wildcard sql/extension/[0-9]*.sql))
+# CREATE EXTENSION runs the first script and then the updates, so it ends where an upgrade does.
+weir--0.1.sql: $(sort $(wildcard sql/extension/0.1/*.sql))
+	cat $^ > $@
+weir--0.1--0.2.sql: $(sort $(wildcard sql/extension/0.2/*.sql))
 	cat $^ > $@
 
 .PHONY: $(SCRIPTED)

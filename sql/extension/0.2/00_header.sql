@@ -1,0 +1,2 @@
+\echo Use "ALTER EXTENSION weir UPDATE" to load this file. \quit
+

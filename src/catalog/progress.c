@@ -19,6 +19,7 @@
 
 #include "catalog/progress.h"
 #include "catalog/table.h"
+#include "catalog/version.h"
 #include "compat.h"
 #include "shared/shared.h"
 
@@ -274,6 +275,7 @@ weir_progress_restored(PG_FUNCTION_ARGS)
 	if (!CALLED_AS_TRIGGER(fcinfo) ||
 		RelationGetRelid(trigger->tg_relation) != weir_table_oid(WEIR_PROGRESS_TABLE))
 		elog(ERROR, "not called as a trigger on the table of progress");
+	weir_version_require_current();
 	weir_reload_at_commit();
 	return PointerGetDatum(heap_modify_tuple_by_cols(trigger->tg_trigtuple,
 													 RelationGetDescr(trigger->tg_relation), 1,

@@ -16,17 +16,20 @@
 #include "catalog/objectaccess.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_depend.h"
+#include "catalog/pg_foreign_table.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_trigger.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
+#include "utils/acl.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/stream.h"
 #include "catalog/table.h"
+#include "catalog/version.h"
 #include "catalog/view.h"
 #include "ddl/alter.h"
 #include "ddl/create.h"
@@ -81,9 +84,22 @@ note(List **list, Oid relid)
 	MemoryContextSwitchTo(outer);
 }
 
+/*
+ * Statements that have nothing to do with Weir must work even if its tables
+ * cannot be read.  So the tables are not searched for what such a statement may
+ * have touched, and those that do touch a stream or a view are refused.
+ */
+static bool
+is_readable(void)
+{
+	return weir_version_state() != VERSION_UNREADABLE;
+}
+
 static void
 forget_relation(Oid relid, bool is_stream)
 {
+	if (!is_stream && !is_readable())
+		return;
 	weir_sources_forget(relid);
 	if (is_stream)
 		weir_stream_dropped(relid);
@@ -154,9 +170,24 @@ on_trigger_access(ObjectAccessType access, Oid oid, void *arg)
 		(access == OAT_DROP && (((ObjectAccessDrop *) arg)->dropflags & PERFORM_DELETION_INTERNAL)))
 		return;
 	if (access == OAT_DROP && is_drop_statement())
+	{
+		if (!notes->dropping_weir)
+			weir_version_require_readable();
 		before_part_drops(trigger->relid);
+	}
 	else
 		weir_alter_trigger(notes->stmt, access, trigger);
+}
+
+/* Whether a column or a foreign table that changes may be a log's. */
+static bool
+may_have_log(Oid class, Oid relid, int subid)
+{
+	if ((class != ForeignTableRelationId && (class != RelationRelationId || subid <= 0)) ||
+		(notes != NULL && notes->dropping_weir))
+		return false;
+	return weir_is_stream(relid) || weir_is_view(relid) ||
+		   weir_trigger_list(relid, TRIGGER_FOLLOWS) != NIL;
 }
 
 static void
@@ -170,7 +201,8 @@ on_object_access(ObjectAccessType access, Oid class, Oid oid, int subid, void *a
 	if ((access != OAT_POST_CREATE && access != OAT_POST_ALTER && access != OAT_DROP) ||
 		IsBinaryUpgrade || !weir_is_installed())
 		return;
-	weir_stream_object_access(access, class, oid, subid);
+	if (may_have_log(class, oid, subid))
+		weir_stream_object_access(access, class, oid, subid);
 	if (notes != NULL && class == RelationRelationId && subid > 0 &&
 		weir_types_reshapes(notes->stmt, access))
 		note(&notes->reshaped, oid);
@@ -223,7 +255,7 @@ act_on_notes(Notes *done)
 		weir_follow_reattach(lfirst_oid(cell));
 		may_close_cycle |= !list_member_oid(done->created, lfirst_oid(cell));
 	}
-	if (may_close_cycle)
+	if (may_close_cycle && is_readable())
 		weir_cycle_check();
 	PopActiveSnapshot();
 }
@@ -269,9 +301,33 @@ after_rename(RenameStmt *stmt)
 	if (stmt->renameType != OBJECT_COLUMN && stmt->renameType != OBJECT_ATTRIBUTE)
 		return;
 	relid = RangeVarGetRelid(stmt->relation, NoLock, true);
-	if (OidIsValid(relid))
+	if (OidIsValid(relid) && is_readable())
 		foreach(cell, find_all_inheritors(relid, NoLock, NULL))
 			weir_sources_rename_column(lfirst_oid(cell), stmt->subname, stmt->newname);
+}
+
+static bool
+updates_weir(Node *stmt)
+{
+	return IsA(stmt, AlterExtensionStmt) &&
+		   strcmp(((AlterExtensionStmt *) stmt)->extname, "weir") == 0;
+}
+
+static bool
+drops_weir(Node *stmt)
+{
+	return IsA(stmt, DropStmt) && ((DropStmt *) stmt)->removeType == OBJECT_EXTENSION &&
+		   list_member(((DropStmt *) stmt)->objects, makeString("weir"));
+}
+
+static void
+run_update(PlannedStmt *pstmt, Call *call)
+{
+	PreventCommandIfReadOnly("ALTER EXTENSION");
+	if (has_privs_of_role(GetUserId(), weir_extension_owner()))
+		weir_version_before_update();
+	run_next(pstmt, call);
+	weir_version_after_update();
 }
 
 static void
@@ -286,6 +342,8 @@ run_statement(PlannedStmt *pstmt, Call *call, bool active)
 
 	if (weir_create_applies(stmt))
 		run_create(pstmt, call);
+	else if (active && updates_weir(stmt))
+		run_update(pstmt, call);
 	else if (!active || !IsA(stmt, CopyStmt) ||
 			 !weir_copy_from(pstmt, call->text, call->environment, call->completion))
 		run_next(pstmt, call);
@@ -303,7 +361,9 @@ run_statement(PlannedStmt *pstmt, Call *call, bool active)
 static void
 run_with_notes(PlannedStmt *pstmt, Call *call, bool active)
 {
-	Notes own = {.stmt = pstmt->utilityStmt, .context = CurrentMemoryContext};
+	Notes own = {.stmt = pstmt->utilityStmt,
+				 .context = CurrentMemoryContext,
+				 .dropping_weir = drops_weir(pstmt->utilityStmt)};
 	Notes *outer = notes;
 
 	notes = &own;

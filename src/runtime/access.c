@@ -19,6 +19,7 @@
 #include "utils/rls.h"
 
 #include "catalog/table.h"
+#include "catalog/version.h"
 #include "catalog/view.h"
 #include "runtime/access.h"
 #include "stream/log.h"
@@ -160,6 +161,7 @@ weir_require_view(Oid relid, bool as_owner)
 {
 	char *name = get_rel_name(relid);
 
+	weir_version_require_current();
 	if (name == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("relation with OID %u does not exist", relid));

@@ -23,6 +23,7 @@
 #include "utils/wait_event.h"
 
 #include "catalog/stream.h"
+#include "catalog/version.h"
 #include "catalog/view.h"
 #include "runtime/access.h"
 #include "runtime/process.h"
@@ -307,6 +308,7 @@ static void
 check_caller(void)
 {
 	weir_require_primary("weir.flush()");
+	weir_version_require_current();
 	if (weir_am_worker())
 		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 				errmsg("weir.flush() cannot run inside a continuous view or a source"));

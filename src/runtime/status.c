@@ -14,6 +14,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "catalog/version.h"
 #include "catalog/view.h"
 #include "runtime/access.h"
 #include "runtime/status.h"
@@ -186,6 +187,7 @@ weir_view_status(PG_FUNCTION_ARGS)
 	const char *error = database_error();
 	ListCell *cell;
 
+	weir_version_require_current();
 	InitMaterializedSRF(fcinfo, 0);
 	list_sort(relids, list_oid_cmp);
 	foreach(cell, relids)

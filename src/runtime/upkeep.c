@@ -8,12 +8,15 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "commands/dbcommands.h"
+#include "miscadmin.h"
 #include "pgstat.h"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "catalog/table.h"
+#include "catalog/version.h"
 #include "catalog/view.h"
 #include "runtime/task.h"
 #include "source/source.h"
@@ -85,10 +88,19 @@ static void
 reload(SharedDatabase *db, uint64 asked)
 {
 	bool installed;
+	bool outdated;
 
 	begin("reading the list of views");
 	installed = weir_is_installed();
-	weir_board_load(db, installed ? list_views() : NIL);
+	if (installed)
+		weir_version_require_readable();
+	outdated = installed && weir_version_state() == VERSION_OUTDATED;
+	if (outdated && !db->outdated)
+		ereport(WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("continuous views of database \"%s\" are waiting for "
+					   "ALTER EXTENSION weir UPDATE",
+					   get_database_name(MyDatabaseId)));
+	weir_board_load(db, installed && !outdated ? list_views() : NIL);
 	if (installed)
 		weir_sources_reload();
 	else if (db->installed)
@@ -97,8 +109,9 @@ reload(SharedDatabase *db, uint64 asked)
 
 	weir_cluster_lock();
 	db->installed = installed;
+	db->outdated = outdated;
 	db->reloads_done = asked;
-	if (installed)
+	if (installed && !outdated)
 		weir_board_tidy_soon(db, GetCurrentTimestamp());
 	else
 		db->sequence_at = db->trim_at = db->tidy_at = DT_NOEND;
@@ -195,9 +208,11 @@ weir_upkeep_run(SharedDatabase *db)
 	if (asked != db->reloads_done || !db->installed)
 		reload(db, asked);
 	MemoryContextSwitchTo(context);
-	if (db->installed && must_sequence)
+	if (!db->installed || db->outdated)
+		return;
+	if (must_sequence)
 		sequence(db);
-	if (db->installed && must_trim)
+	if (must_trim)
 		trim(db);
 }
 

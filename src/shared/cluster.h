@@ -65,6 +65,7 @@ typedef struct SharedDatabase
 	dsa_pointer views; /* a list of SharedView */
 	bool reachable;	   /* it allows connections, or has had one */
 	bool installed;	   /* as of the last reload */
+	bool outdated;	   /* likewise: the extension awaits its update, and only the listener runs */
 
 	pg_atomic_uint32 written; /* batches have committed since the sequencer last looked */
 	pg_atomic_uint64 clock;	  /* the stopped clock, or DT_NOBEGIN */

@@ -23,6 +23,7 @@
 
 #include "catalog/stream.h"
 #include "catalog/table.h"
+#include "catalog/version.h"
 #include "compat.h"
 #include "shared/shared.h"
 #include "source/kafka.h"
@@ -66,6 +67,7 @@ new_source(FunctionCallInfo fcinfo, SourceKind kind)
 	Source *source = palloc0(sizeof(Source));
 
 	PreventCommandIfReadOnly(psprintf("weir.%s()", get_func_name(fcinfo->flinfo->fn_oid)));
+	weir_version_require_current();
 	require_argument(fcinfo, 0, "stream");
 	source->stream = PG_GETARG_OID(0);
 	LockRelationOid(source->stream, AccessShareLock);
@@ -277,6 +279,7 @@ weir_drop_source(PG_FUNCTION_ARGS)
 	Source *source;
 
 	PreventCommandIfReadOnly("weir.drop_source()");
+	weir_version_require_current();
 	source = weir_source_read(id);
 	if (source && !may_control(source))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
@@ -364,6 +367,7 @@ weir_sources(PG_FUNCTION_ARGS)
 	List *sources = weir_source_list();
 	ListCell *cell;
 
+	weir_version_require_current();
 	InitMaterializedSRF(fcinfo, 0);
 	foreach(cell, sources)
 	{

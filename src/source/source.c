@@ -15,6 +15,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/table.h"
+#include "catalog/version.h"
 #include "shared/shared.h"
 #include "source/kafka.h"
 #include "source/listen.h"
@@ -73,8 +74,12 @@ weir_sources_reload(void)
 		if (!has_source(sources, id) && weir_slot_remove(id) && weir_is_installed())
 			weir_source_delete_chunks(id, 0, PG_INT64_MAX);
 	}
+
+	/* Notifications cannot wait for an update of the extension.  Other sources keep their place. */
 	foreach(cell, sources)
-		schedule(lfirst(cell), WARNING);
+		if (((Source *) lfirst(cell))->kind == SOURCE_NOTIFY ||
+			weir_version_state() == VERSION_CURRENT)
+			schedule(lfirst(cell), WARNING);
 }
 
 Datum

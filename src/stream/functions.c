@@ -19,6 +19,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/version.h"
 #include "stream/registry.h"
 #include "stream/watermark.h"
 #include "stream/writer.h"
@@ -221,6 +222,7 @@ weir_stream_status(PG_FUNCTION_ARGS)
 {
 	ListCell *cell;
 
+	weir_version_require_current();
 	InitMaterializedSRF(fcinfo, 0);
 	foreach(cell, weir_log_list())
 	{

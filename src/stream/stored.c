@@ -18,6 +18,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/version.h"
 #include "compat.h"
 #include "shared/shared.h"
 #include "stream/stored.h"
@@ -240,6 +241,7 @@ weir_restored_row(FunctionCallInfo fcinfo, int ncolumns, Datum *values, bool *is
 {
 	TriggerData *trigger = (TriggerData *) fcinfo->context;
 
+	weir_version_require_current();
 	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ||
 		!TRIGGER_FIRED_BY_INSERT(trigger->tg_event) ||
 		RelationGetNumberOfAttributes(trigger->tg_relation) != ncolumns)

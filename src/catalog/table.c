@@ -138,7 +138,13 @@ weir_table_end(KeyScan *scan)
 {
 	systable_endscan_ordered(scan->scan);
 	UnregisterSnapshot(scan->snapshot);
-	index_close(scan->index, NoLock);
+
+	/*
+	 * Whoever rewrites or reindexes the table locks it first and the index
+	 * second.  Had we kept the index's lock, our next use of the table would wait
+	 * for that statement while it waited for us.
+	 */
+	index_close(scan->index, AccessShareLock);
 }
 
 void

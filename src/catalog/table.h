@@ -4,6 +4,8 @@
  *
  * These calls go to the heap: they check no privileges and fire no triggers.
  * A trigger on such a table therefore fires only when a dump is restored.
+ *
+ * A scan locks the table's index only until it ends.
  */
 #ifndef WEIR_CATALOG_TABLE_H
 #define WEIR_CATALOG_TABLE_H

@@ -200,20 +200,28 @@ leave_scratch(Transition *t, MemoryContext caller)
 	ResetExprContext(t->agg->tmpcontext);
 }
 
-/* Moves a new state into the run's memory, and frees the old one. */
+/*
+ * Moves a new state into the run's memory, and frees the old one.
+ *
+ * A function that is given a read-write expanded object owns it, and PL/pgSQL
+ * frees it on return.  So the state stays expanded only if the function made it
+ * in the run's memory, as array_append() does, and thus knows that it is a state.
+ */
 static void
 set_state(Transition *t, NullableDatum state)
 {
+	MemoryContext run = t->agg->curaggcontext->ecxt_per_tuple_memory;
 	NullableDatum old = t->state;
 
 	t->state = state;
 	if (t->state_byval || (!old.isnull && !state.isnull && old.value == state.value))
 		return;
-	if (!state.isnull)
+	if (!state.isnull && !(DatumIsReadWriteExpandedObject(state.value, false, t->state_len) &&
+						   MemoryContextGetParent(DatumGetEOHP(state.value)->eoh_context) == run))
 	{
-		MemoryContext caller = MemoryContextSwitchTo(t->agg->curaggcontext->ecxt_per_tuple_memory);
+		MemoryContext caller = MemoryContextSwitchTo(run);
 
-		t->state.value = datumTransfer(state.value, false, t->state_len);
+		t->state.value = datumCopy(state.value, false, t->state_len);
 		MemoryContextSwitchTo(caller);
 	}
 	if (DatumIsReadWriteExpandedObject(old.value, old.isnull, t->state_len))
@@ -360,6 +368,7 @@ weir_transition_final(Transition *t, bool *isnull)
 
 	if (t->final != NULL)
 	{
+		result.value = MakeExpandedObjectReadOnly(result.value, result.isnull, t->state_len);
 		t->final->args[0] = result;
 		for (int i = 1; i < t->final->nargs; i++)
 			t->final->args[i] = (NullableDatum){.isnull = true};

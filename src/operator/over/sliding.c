@@ -21,6 +21,7 @@
 #include "parser/parse_agg.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
+#include "utils/expandeddatum.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -246,6 +247,10 @@ set_state(SlidingCall *call, Datum value, bool isnull)
 		call->state.value = datumCopy(value, false, call->state_storage.len);
 		MemoryContextSwitchTo(caller);
 	}
+
+	/* array_append() makes its result in the state's memory, where it would pile up. */
+	if (DatumIsReadWriteExpandedObject(value, isnull, call->state_storage.len))
+		DeleteExpandedObject(value);
 	if (!old.isnull)
 		pfree(DatumGetPointer(old.value));
 }

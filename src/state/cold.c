@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include "access/heaptoast.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
@@ -207,6 +208,7 @@ weir_cold_insert(Cold *cold, Entry **entries, int count)
 	CatalogIndexState indexes = CatalogOpenIndexes(table);
 	int nslots = Min(count, ROWS_AT_ONCE);
 	TupleTableSlot *slots[ROWS_AT_ONCE];
+	int nrows = 0;
 	StringInfoData data;
 
 	if (cold->state->filter_room < count)
@@ -214,19 +216,31 @@ weir_cold_insert(Cold *cold, Entry **entries, int count)
 	initStringInfo(&data);
 	for (int i = 0; i < nslots; i++)
 		slots[i] = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsHeapTuple);
-	for (int done = 0; done < count; done += nslots)
+	for (int i = 0; i < count; i++)
 	{
-		int nrows = Min(count - done, nslots);
+		HeapTuple tuple;
 
 		CHECK_FOR_INTERRUPTS();
-		for (int i = 0; i < nrows; i++)
+		weir_entries_prefetch_ahead(entries, i, count);
+		tuple = form_row(cold, RelationGetDescr(table), entries[i], &data);
+		filter_add(cold->state, entries[i]->hash);
+
+		/*
+		 * A row that is toasted goes into the heap as a copy.  Inserting several at
+		 * once would index it by the original's TID, which is never set.
+		 */
+		if (tuple->t_len > TOAST_TUPLE_THRESHOLD)
 		{
-			weir_entries_prefetch_ahead(entries, done + i, count);
-			ExecStoreHeapTuple(form_row(cold, RelationGetDescr(table), entries[done + i], &data),
-							   slots[i], true);
-			filter_add(cold->state, entries[done + i]->hash);
+			CatalogTupleInsertWithInfo(table, tuple, indexes);
+			heap_freetuple(tuple);
 		}
-		CatalogTuplesMultiInsertWithInfo(table, slots, nrows, indexes);
+		else
+			ExecStoreHeapTuple(tuple, slots[nrows++], true);
+		if (nrows == nslots || i == count - 1)
+		{
+			CatalogTuplesMultiInsertWithInfo(table, slots, nrows, indexes);
+			nrows = 0;
+		}
 	}
 	for (int i = 0; i < nslots; i++)
 		ExecDropSingleTupleTableSlot(slots[i]);

@@ -73,9 +73,37 @@ for my $memory ('64MB', '1MB')
 	$server->check("restarted with $memory");
 }
 
+# Entries on either side of the size at which a row is toasted, as values, keys and items of lists.
+sub send_documents
+{
+	my ($letter) = @_;
+	$server->sql(
+		qq{CALL oracle.send('documents', \$\$SELECT i, repeat('$letter', 7900 + 2 * i * (1 + i / 200 * 500))
+		                                    FROM generate_series(1, 203) i\$\$)});
+	return;
+}
+
 $server->sql(
 	q{
-	DROP TABLE latest, one_group;
+	CREATE FOREIGN TABLE documents (n int, body text) SERVER weir;
+	CALL oracle.view('wide_values', 'SELECT n, count(*), md5(max(body)) FROM documents GROUP BY n');
+	CALL oracle.view('wide_keys', 'SELECT md5(body), count(*) FROM documents GROUP BY body');
+	CALL oracle.view('wide_items', $$SELECT n % 50, md5(string_agg(body, '' ORDER BY body))
+	                                 FROM documents GROUP BY 1$$);
+});
+send_documents('a');
+$server->sql('SELECT weir.flush()');
+is( $server->sql('SELECT count(DISTINCT state) FROM weir_internal.cold WHERE length(data) > 8200'),
+	3, 'wide entries are on disk');
+send_documents('a');
+$server->check('wide entries come back');
+$server->restart('immediate');
+send_documents('b');
+$server->check('wide entries survive a crash');
+
+$server->sql(
+	q{
+	DROP TABLE latest, one_group, wide_values, wide_keys, wide_items;
 	CREATE FOREIGN TABLE ticks (n int) SERVER weir;
 	CALL oracle.view('counter', 'SELECT count(*) FROM ticks');
 });

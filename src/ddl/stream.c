@@ -42,7 +42,7 @@
 #include "ddl/stream.h"
 #include "shared/shared.h"
 #include "stream/registry.h"
-#include "stream/stored.h"
+#include "stream/watermark.h"
 
 typedef struct Change
 {
@@ -458,6 +458,7 @@ weir_stream_created(Oid relid)
 	StreamOptions *stream;
 	TupleDesc desc;
 	char **names;
+	LogInfo *log;
 
 	CommandCounterIncrement();
 	relation = table_open(relid, AccessShareLock);
@@ -474,7 +475,13 @@ weir_stream_created(Oid relid)
 	for (int i = 0; i < desc->natts; i++)
 		if (!TupleDescAttr(desc, i)->attisdropped)
 			names[i] = NameStr(TupleDescAttr(desc, i)->attname);
-	weir_log_create(relid, 0, desc->natts, names);
+	log = weir_log_read(weir_log_create(relid, 0, desc->natts, names));
+	if (weir_watermark_borrows(log, stream))
+	{
+		log->arrival = weir_clock_now(); /* its silence begins */
+		weir_log_save(log);
+		CommandCounterIncrement();
+	}
 	table_close(relation, NoLock);
 }
 

@@ -246,6 +246,8 @@ static void
 save(Step *step, const Runner *runner, ViewProgress *progress, ItemPointer place,
 	 const StepResult *result, bool must)
 {
+	TimestampTz tick_at;
+
 	if (progress->adopt)
 		seed_readers(runner, result);
 	step->wrote = weir_store_commit(runner->store, &progress->journal) || must ||
@@ -260,13 +262,8 @@ save(Step *step, const Runner *runner, ViewProgress *progress, ItemPointer place
 		weir_progress_update_at(progress, place);
 	}
 	step->steps = progress->steps;
-	step->wake_at = result->wake_at;
-	for (int i = 0; i < progress->ninputs; i++)
-	{
-		TimestampTz tick_at = weir_log_await(progress->inputs[i].log, result->due_watermark);
-
-		step->wake_at = Min(step->wake_at, tick_at);
-	}
+	tick_at = weir_log_await(progress, result->due_watermark);
+	step->wake_at = Min(result->wake_at, tick_at);
 }
 
 static void

@@ -74,8 +74,7 @@ replay_batch(Tracker *tracker, Relation table, Snapshot snapshot, StoredBatch *s
 		weir_tracker_judge(tracker, weir_layout_decode_times(tracker->layout, stored,
 															 weir_stored_bytes(stored->data)));
 	}
-	if (stored->watermark != WEIR_TIME_MIN)
-		weir_tracker_advance(tracker, stored->watermark);
+	weir_tracker_promise(tracker, stored);
 }
 
 /* Plays through the batches without a place.  Returns the rows among them that are our own. */

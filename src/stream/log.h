@@ -120,12 +120,12 @@ extern LogBacklog weir_log_backlog(const LogCursor *cursor);
 extern bool weir_stream_is_full(Oid relid);
 
 /*
- * Says that a reader has work to do once this log's watermark reaches time,
+ * Says that a view has work to do once its inputs' watermarks reach time,
  * which is WEIR_TIME_MAX if it has none.  The clock moves a watermark only when
  * so asked, here or through the feeds of any number of views.  If it is due,
  * this writes a batch that brings the entry.  Returns when to ask again, by
  * weir_clock_now(), or DT_NOEND.  Never waits for a lock on a stream.
  */
-extern TimestampTz weir_log_await(int64 log, int64 time);
+extern TimestampTz weir_log_await(const ViewProgress *view, int64 time);
 
 #endif

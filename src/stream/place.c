@@ -89,7 +89,7 @@ is_small(const StoredBatch *stored)
 {
 	return stored->nrows >= 0 && stored->nrows < SMALL_ROWS && stored->bytes < SMALL_BYTES &&
 		   stored->start == 0 && stored->watermark == WEIR_TIME_MIN &&
-		   stored->position == WEIR_TIME_MIN;
+		   stored->position == WEIR_TIME_MIN && stored->newest == WEIR_TIME_MIN;
 }
 
 /* How many batches, from the first on, make the next entry. */
@@ -267,8 +267,7 @@ track_time(const Placer *placer, StoredBatch *entry, const Batch *whole)
 
 	if (entry->nrows > 0 && !weir_tracker_skim(tracker, &entry->times))
 		judge_entry(placer, entry, whole);
-	if (entry->watermark != WEIR_TIME_MIN)
-		weir_tracker_advance(tracker, entry->watermark);
+	weir_tracker_promise(tracker, entry);
 	if (tracker->timelines != NULL)
 		entry->moves = weir_timelines_moves(tracker->timelines);
 	placer->log->position = placer->log->events + entry->nrows + 1;

@@ -6,6 +6,14 @@
  * the sequencer applies whenever it places a batch.  A quiet log is given an
  * empty batch only at the moment that some view has work to do, so a database
  * in which nothing waits writes nothing.
+ *
+ * A stream that has never had an event has no time for the clock to carry on
+ * from.  The clock's own would be wrong in a replay: if "looks" is at 09:00 of
+ * last year, all of last year's "orders" would be late.  So the idle stream
+ * borrows the watermark of the furthest stream that the waiting view reads, here
+ * 09:00, and goes on as if it had had an event then.  The tick brings that time
+ * as its StoredBatch.newest.  It is never ahead of the clock, so a reader cannot
+ * make today's events late by joining a stream with one of its own.
  */
 #include "postgres.h"
 
@@ -20,77 +28,150 @@
 /* The least time between two ticks of one log. */
 #define TICK_US (50 * 1000)
 
-static TimestampTz
-next_tick(const LogLayout *layout, int64 time)
+typedef struct Upstream
 {
-	const StreamOptions *options = layout->options;
-	TimestampTz due = DT_NOEND;
-	LogInfo *log;
+	const LogInfo *log;
+	const LogLayout *layout;
+} Upstream;
 
-	if (options->time == InvalidAttrNumber ||
-		(weir_stream_has_event_time(options) && options->idle_us == WEIR_OFF))
+/* The streams that a view's rows come from. */
+typedef struct Ancestry
+{
+	List *seen;	   /* relations; views form no cycles, but many paths may lead to one log */
+	List *streams; /* Upstream of each that has a time */
+	bool locked;   /* one was passed over */
+} Ancestry;
+
+static void
+add_stream(Ancestry *ancestry, int64 id, Oid relid)
+{
+	Upstream *stream;
+
+	if (!ConditionalLockRelationOid(relid, AccessShareLock))
+	{
+		ancestry->locked = true;
+		return;
+	}
+	if (!weir_is_stream(relid))
+		return;
+	stream = palloc(sizeof(Upstream));
+	*stream = (Upstream){weir_log_read(id), weir_layout_of_log(id)};
+	if (stream->log != NULL && stream->layout->options->time != InvalidAttrNumber)
+		ancestry->streams = lappend(ancestry->streams, stream);
+}
+
+static void
+add_inputs(Ancestry *ancestry, const ViewProgress *view)
+{
+	check_stack_depth();
+	for (int i = 0; view != NULL && i < view->ninputs; i++)
+	{
+		LogInfo *log = weir_log_read(view->inputs[i].log);
+
+		if (log == NULL || list_member_oid(ancestry->seen, log->relid))
+			continue;
+		ancestry->seen = lappend_oid(ancestry->seen, log->relid);
+		if (log->reader == 0)
+			add_stream(ancestry, log->id, log->relid);
+		else
+			add_inputs(ancestry, weir_progress_of(log->relid));
+	}
+}
+
+/* The time that a stream without one may borrow, or WEIR_TIME_MIN. */
+static int64
+time_to_lend(List *streams, TimestampTz now)
+{
+	int64 furthest = WEIR_TIME_MIN;
+	ListCell *cell;
+
+	foreach(cell, streams)
+	{
+		const Upstream *stream = lfirst(cell);
+		const StreamOptions *options = stream->layout->options;
+		int64 watermark = weir_watermark_now(stream->log, options);
+
+		if (!weir_time_is_integer(options->time_type) &&
+			!weir_watermark_borrows(stream->log, options))
+			furthest = Max(furthest, watermark);
+	}
+	return Min(furthest, now);
+}
+
+/* When the clock has done what a tick should record, or DT_NOEND. */
+static TimestampTz
+clock_due(const Upstream *stream, int64 time)
+{
+	const StreamOptions *options = stream->layout->options;
+	TimestampTz due = DT_NOEND;
+
+	if (weir_stream_has_event_time(options) && options->idle_us == WEIR_OFF)
 		return DT_NOEND;
-	log = weir_log_read(layout->log);
-	if (log == NULL)
-		return DT_NOEND;
-	if (log->watermark < time)
-		due = weir_watermark_reaches(log, options, time);
+	if (stream->log->watermark < time)
+		due = weir_watermark_reaches(stream->log, options, time);
 	if (options->timeline != InvalidAttrNumber && options->idle_us != WEIR_OFF)
 	{
-		TimestampTz timeline_due = weir_timelines_next_due(layout);
+		TimestampTz timeline_due = weir_timelines_next_due(stream->layout);
 
 		due = Min(due, timeline_due);
 	}
-	return Max(due, weir_time_add(log->arrival, TICK_US));
+	return due;
 }
 
 static TimestampTz
-await_stream(const LogInfo *log, int64 time)
+await_stream(const Upstream *stream, int64 time, int64 lent, TimestampTz now)
 {
-	TimestampTz now = weir_clock_now();
+	const LogInfo *log = stream->log;
+	const StreamOptions *options = stream->layout->options;
 	StoredBatch tick = weir_stored_empty(log->id);
-	TimestampTz due;
+	TimestampTz due = clock_due(stream, time);
 
-	if (!ConditionalLockRelationOid(log->relid, AccessShareLock))
-		return now + 2 * TICK_US;
-	if (!weir_is_stream(log->relid))
-		return DT_NOEND;
-	due = next_tick(weir_layout_of_log(log->id), time);
+	if (log->watermark < time && weir_watermark_borrows(log, options))
+	{
+		TimestampTz idle_from = weir_watermark_idle_from(log, options);
+		int64 offered = weir_time_add(lent, -options->lateness);
+
+		if (log->arrival == DT_NOBEGIN)
+			due = now; /* nothing says since when it is silent, so count from this tick */
+		else if (offered >= time || (offered > log->watermark && log->watermark == WEIR_TIME_MIN))
+		{
+			due = idle_from;
+			tick.newest = lent;
+		}
+		else if (due > now)
+		{
+			/* Through a view that this stream holds back, no news of the others comes. */
+			TimestampTz again = weir_time_add(now, Max(options->idle_us, TICK_US));
+
+			return Min(due, again);
+		}
+	}
+	due = Max(due, weir_time_add(log->arrival, TICK_US));
 	if (due > now)
 		return due;
 	weir_stored_write(&tick, GetCurrentCommandId(true));
 	return now + 2 * TICK_US;
 }
 
-/* Views form no cycles, but many paths may lead to one log. */
-static TimestampTz
-await_log(int64 id, int64 time, List **seen)
+TimestampTz
+weir_log_await(const ViewProgress *view, int64 time)
 {
-	LogInfo *log = weir_log_read(id);
-	TimestampTz next = DT_NOEND;
-	ViewProgress *upstream;
+	TimestampTz now = weir_clock_now();
+	Ancestry ancestry = {0};
+	TimestampTz next;
+	ListCell *cell;
+	int64 lent;
 
-	check_stack_depth();
-	if (log == NULL || list_member_oid(*seen, log->relid))
+	if (time == WEIR_TIME_MAX)
 		return DT_NOEND;
-	*seen = lappend_oid(*seen, log->relid);
-	if (log->reader == 0)
-		return await_stream(log, time);
-
-	upstream = weir_progress_of(log->relid);
-	for (int i = 0; upstream != NULL && i < upstream->ninputs; i++)
+	add_inputs(&ancestry, view);
+	lent = time_to_lend(ancestry.streams, now);
+	next = ancestry.locked ? now + 2 * TICK_US : DT_NOEND;
+	foreach(cell, ancestry.streams)
 	{
-		TimestampTz when = await_log(upstream->inputs[i].log, time, seen);
+		TimestampTz when = await_stream(lfirst(cell), time, lent, now);
 
 		next = Min(next, when);
 	}
 	return next;
-}
-
-TimestampTz
-weir_log_await(int64 log, int64 time)
-{
-	List *seen = NIL;
-
-	return time == WEIR_TIME_MAX ? DT_NOEND : await_log(log, time, &seen);
 }

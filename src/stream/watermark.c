@@ -20,14 +20,6 @@ follows_clock(const StreamOptions *options)
 	return options->time != InvalidAttrNumber && options->time == options->arrival;
 }
 
-static TimestampTz
-idle_from(const LogInfo *log, const StreamOptions *options)
-{
-	if (options->idle_us == WEIR_OFF || log->active == DT_NOBEGIN)
-		return DT_NOEND;
-	return weir_time_add(log->active, options->idle_us);
-}
-
 /* The watermark once no timeline holds it back. */
 static int64
 unhindered(const LogInfo *log, const StreamOptions *options)
@@ -35,10 +27,34 @@ unhindered(const LogInfo *log, const StreamOptions *options)
 	return Max(log->watermark, weir_time_add(log->newest, -options->lateness));
 }
 
+/*
+ * Before its first event, a stream's silence counts from its creation or its
+ * last entry.  If it has a watermark then, it has borrowed that for being idle.
+ */
+TimestampTz
+weir_watermark_idle_from(const LogInfo *log, const StreamOptions *options)
+{
+	if (options->idle_us == WEIR_OFF || log->arrival == DT_NOBEGIN)
+		return DT_NOEND;
+	if (log->active != DT_NOBEGIN)
+		return weir_time_add(log->active, options->idle_us);
+	if (log->watermark != WEIR_TIME_MIN)
+		return log->arrival;
+	return weir_time_add(log->arrival, options->idle_us);
+}
+
+bool
+weir_watermark_borrows(const LogInfo *log, const StreamOptions *options)
+{
+	return options->idle_us != WEIR_OFF && weir_stream_has_event_time(options) &&
+		   !weir_time_is_integer(options->time_type) &&
+		   (log->active == DT_NOBEGIN || unhindered(log, options) == WEIR_TIME_MIN);
+}
+
 static int64
 watermark_at(const LogInfo *log, const StreamOptions *options, TimestampTz now)
 {
-	TimestampTz from = idle_from(log, options);
+	TimestampTz from = weir_watermark_idle_from(log, options);
 
 	now = Max(now, log->arrival);
 	if (follows_clock(options))
@@ -59,7 +75,7 @@ weir_watermark_now(const LogInfo *log, const StreamOptions *options)
 TimestampTz
 weir_watermark_reaches(const LogInfo *log, const StreamOptions *options, int64 time)
 {
-	TimestampTz from = idle_from(log, options);
+	TimestampTz from = weir_watermark_idle_from(log, options);
 	int64 base = unhindered(log, options);
 	int64 distance;
 
@@ -198,8 +214,8 @@ weir_tracker_judge(Tracker *tracker, const Batch *batch)
 	return verdicts;
 }
 
-void
-weir_tracker_advance(Tracker *tracker, int64 time)
+static void
+advance(Tracker *tracker, int64 time)
 {
 	LogInfo *log = tracker->log;
 
@@ -208,6 +224,23 @@ weir_tracker_advance(Tracker *tracker, int64 time)
 	log->active = tracker->now;
 	if (follows_clock(tracker->options))
 		log->arrival = tracker->now = Max(tracker->now, time);
+}
+
+void
+weir_tracker_promise(Tracker *tracker, const StoredBatch *stored)
+{
+	LogInfo *log = tracker->log;
+
+	if (stored->watermark != WEIR_TIME_MIN)
+		advance(tracker, stored->watermark);
+
+	/* A first event that has come in the meantime makes the loan void. */
+	if (stored->newest != WEIR_TIME_MIN && weir_watermark_borrows(log, tracker->options))
+	{
+		log->watermark =
+			Max(log->watermark, weir_time_add(stored->newest, -tracker->options->lateness));
+		settle(tracker);
+	}
 }
 
 static char *

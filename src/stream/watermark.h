@@ -44,13 +44,20 @@ extern bool weir_tracker_skim(Tracker *tracker, const TimeSummary *times);
 /* Takes a batch of the stored columns, of which only the time and the timeline are read. */
 extern Verdict *weir_tracker_judge(Tracker *tracker, const Batch *batch);
 
-extern void weir_tracker_advance(Tracker *tracker, int64 time);
+/* Takes the time that a batch without a place brings: that of weir.advance(), or a borrowed one. */
+extern void weir_tracker_promise(Tracker *tracker, const StoredBatch *stored);
 
 /* Why an event is late or an outlier, as a phrase that could be an error message. */
 extern char *weir_tracker_explain(const Tracker *tracker, const Verdict *verdict);
 
 /* The watermark with the clock applied, which no entry may have recorded yet. */
 extern int64 weir_watermark_now(const LogInfo *log, const StreamOptions *options);
+
+/* Whether "idle" has no time of the stream's own to go on from, and must borrow one; see tick.c. */
+extern bool weir_watermark_borrows(const LogInfo *log, const StreamOptions *options);
+
+/* When the stream is idle if no event comes, or DT_NOEND. */
+extern TimestampTz weir_watermark_idle_from(const LogInfo *log, const StreamOptions *options);
 
 /* When the clock brings the watermark to time if no event comes, or DT_NOEND. */
 extern TimestampTz weir_watermark_reaches(const LogInfo *log, const StreamOptions *options,

@@ -101,3 +101,27 @@ RESET ROLE;
 BEGIN READ ONLY;
 SELECT weir.advance('kept');
 ROLLBACK;
+
+-- Under 'error' and max_backlog, a transaction does not read its own batches again for each write,
+-- nor after a rollback or weir.advance().  What is rolled back makes no later event late.
+CREATE STREAM careful (device int, tick int)
+  WITH (time = 'tick', timeline = 'device', disorder = 'error', max_backlog = '1');
+CREATE CONTINUOUS VIEW careful_count AS SELECT count(*) FROM careful;
+BEGIN;
+DO $$
+BEGIN
+  FOR i IN 1..3000 LOOP
+    INSERT INTO careful VALUES (i % 3, i);
+    BEGIN
+      PERFORM weir.advance('careful', i + 100);
+      INSERT INTO careful VALUES (1, i + 500), (2, i + 99);
+      RAISE 'event % was not late', i + 99 USING ERRCODE = 'assert_failure';
+    EXCEPTION WHEN data_exception THEN
+      PERFORM weir.advance('careful', i);
+    END;
+  END LOOP;
+END $$;
+SELECT pg_stat_get_xact_tuples_returned('weir_internal.batches_pkey'::regclass) < 50000 AS linear;
+COMMIT;
+SELECT weir.flush();
+TABLE careful_count;

@@ -157,7 +157,7 @@ weir_progress_read_at(int64 id, ItemPointer place)
 	HeapTuple tuple;
 
 	weir_table_scan(&scan, table, NULL, 1, &id, id);
-	if ((tuple = systable_getnext_ordered(scan.scan, BackwardScanDirection)) != NULL)
+	if ((tuple = weir_table_last(&scan)) != NULL)
 	{
 		progress = from_tuple(table, tuple);
 		*place = tuple->t_self;
@@ -196,18 +196,27 @@ weir_progress_of(Oid relid)
 	return progress;
 }
 
+/* One descent for each view, which skips all the old versions of its row. */
 List *
 weir_progress_list(void)
 {
 	Relation table = weir_table_open(WEIR_PROGRESS_TABLE, AccessShareLock);
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	const int64 least = PG_INT64_MIN;
 	List *all = NIL;
-	KeyScan scan;
 	HeapTuple tuple;
 
-	weir_table_scan(&scan, table, NULL, 0, NULL, 0);
-	while ((tuple = weir_table_next(&scan)) != NULL)
-		all = lappend(all, from_tuple(table, tuple));
-	weir_table_end(&scan);
+	do
+	{
+		KeyScan scan;
+
+		weir_table_peek(&scan, table, snapshot, 1, &least,
+						all ? ((ViewProgress *) linitial(all))->id - 1 : PG_INT64_MAX);
+		if ((tuple = weir_table_last(&scan)) != NULL)
+			all = lcons(from_tuple(table, tuple), all);
+		weir_table_end(&scan);
+	} while (tuple != NULL);
+	UnregisterSnapshot(snapshot);
 	table_close(table, NoLock);
 	return all;
 }

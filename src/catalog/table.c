@@ -6,6 +6,8 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_namespace.h"
@@ -90,9 +92,9 @@ weir_table_open(const char *name, LOCKMODE mode)
 	return table_open(weir_table_oid(name), mode);
 }
 
-void
-weir_table_scan(KeyScan *scan, Relation table, Snapshot snapshot, int nkeys, const int64 *keys,
-				int64 upto)
+static void
+begin_scan(KeyScan *scan, Relation table, Snapshot snapshot, bool unlocked, int nkeys,
+		   const int64 *keys, int64 upto)
 {
 	ScanKeyData conditions[INDEX_MAX_KEYS + 1];
 	int count = 0;
@@ -116,21 +118,54 @@ weir_table_scan(KeyScan *scan, Relation table, Snapshot snapshot, int nkeys, con
 		}
 	}
 	scan->snapshot = RegisterSnapshot(snapshot ? snapshot : GetLatestSnapshot());
-	scan->scan = systable_beginscan_ordered(table, scan->index, scan->snapshot, count, conditions);
+	scan->scan = systable_beginscan_ordered(
+		table, scan->index, unlocked ? SnapshotAny : scan->snapshot, count, conditions);
+}
+
+void
+weir_table_scan(KeyScan *scan, Relation table, Snapshot snapshot, int nkeys, const int64 *keys,
+				int64 upto)
+{
+	begin_scan(scan, table, snapshot, false, nkeys, keys, upto);
+}
+
+/* PostgreSQL tracks only reads under an MVCC snapshot, so fetch() applies ours afterwards. */
+void
+weir_table_peek(KeyScan *scan, Relation table, Snapshot snapshot, int nkeys, const int64 *keys,
+				int64 upto)
+{
+	begin_scan(scan, table, snapshot, IsolationIsSerializable(), nkeys, keys, upto);
+}
+
+static HeapTuple
+fetch(KeyScan *scan, ScanDirection direction)
+{
+	SysScanDesc rows = scan->scan;
+	MemoryContext outer;
+	HeapTuple tuple;
+
+	/* The index may allocate, on any call, what it frees when the scan ends. */
+	outer = MemoryContextSwitchTo(GetMemoryChunkContext(rows));
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		tuple = systable_getnext_ordered(rows, direction);
+	} while (tuple != NULL && rows->iscan->xs_snapshot == SnapshotAny &&
+			 !table_tuple_satisfies_snapshot(rows->heap_rel, rows->slot, scan->snapshot));
+	MemoryContextSwitchTo(outer);
+	return tuple;
 }
 
 HeapTuple
 weir_table_next(KeyScan *scan)
 {
-	MemoryContext outer;
-	HeapTuple tuple;
+	return fetch(scan, ForwardScanDirection);
+}
 
-	/* The index may allocate, on any call, what it frees when the scan ends. */
-	CHECK_FOR_INTERRUPTS();
-	outer = MemoryContextSwitchTo(GetMemoryChunkContext(scan->scan));
-	tuple = systable_getnext_ordered(scan->scan, ForwardScanDirection);
-	MemoryContextSwitchTo(outer);
-	return tuple;
+HeapTuple
+weir_table_last(KeyScan *scan)
+{
+	return fetch(scan, BackwardScanDirection);
 }
 
 void

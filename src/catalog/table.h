@@ -45,7 +45,17 @@ extern Relation weir_table_open(const char *name, LOCKMODE mode);
  */
 extern void weir_table_scan(KeyScan *scan, Relation table, Snapshot snapshot, int nkeys,
 							const int64 *keys, int64 upto);
+
+/*
+ * The same for what a writer reads on Weir's behalf.  It does not count as a
+ * read of a SERIALIZABLE transaction, so it makes neither that nor another fail.
+ */
+extern void weir_table_peek(KeyScan *scan, Relation table, Snapshot snapshot, int nkeys,
+							const int64 *keys, int64 upto);
+
+/* A scan calls the first repeatedly, or the second, which starts at the other end, once. */
 extern HeapTuple weir_table_next(KeyScan *scan);
+extern HeapTuple weir_table_last(KeyScan *scan);
 extern void weir_table_end(KeyScan *scan);
 
 extern void weir_table_insert(Relation table, Datum *values, bool *isnull);

@@ -15,6 +15,7 @@
 #include "storage/lwlock.h"
 
 #include "shared/shared.h"
+#include "shared/writers.h"
 
 #define WEIR_MAX_TEST_POINTS 8
 #define WEIR_MAX_LOG_FAILURES 4
@@ -69,6 +70,8 @@ typedef struct SharedDatabase
 
 	pg_atomic_uint32 written; /* batches have committed since the sequencer last looked */
 	pg_atomic_uint64 clock;	  /* the stopped clock, or DT_NOBEGIN */
+
+	PendingWriters writers;
 
 	/* The list of views is current while these are equal. */
 	uint64 reloads_asked;

@@ -37,10 +37,11 @@ static bool
 read_entry(const LogCursor *cursor, Snapshot snapshot, StoredBatch *entry)
 {
 	Relation table = weir_table_open("batches", AccessShareLock);
+	int64 keys[] = {cursor->log, cursor->entry};
 	KeyScan scan;
 	bool found;
 
-	weir_stored_scan(&scan, table, snapshot, cursor->log, cursor->entry);
+	weir_table_peek(&scan, table, snapshot, 2, keys, PG_INT64_MAX);
 	found = weir_stored_next(&scan, entry);
 	weir_table_end(&scan);
 	table_close(table, AccessShareLock);
@@ -95,17 +96,15 @@ unread_bytes(int64 log)
 		AllocSetContextCreate(CurrentMemoryContext, "weir backlog", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	const LogCursor *slowest = weir_backlog_slowest(weir_progress_list(), log);
-	int64 own = (int64) U64FromFullTransactionId(GetTopFullTransactionIdIfAny());
 	int64 bytes = 0;
 
 	if (slowest != NULL)
 	{
-		Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+		Snapshot snapshot = RegisterSnapshot(weir_pending_snapshot());
 		ListCell *cell;
 
-		foreach(cell, weir_pending_latest(snapshot, log))
-			if (((StoredBatch *) lfirst(cell))->number != own)
-				bytes += ((StoredBatch *) lfirst(cell))->bytes;
+		foreach(cell, weir_pending_committed(snapshot, log))
+			bytes += ((StoredBatch *) lfirst(cell))->bytes;
 		bytes += backlog_at(slowest, snapshot).bytes;
 		UnregisterSnapshot(snapshot);
 	}

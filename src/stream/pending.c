@@ -6,7 +6,9 @@
  * of placed batches alive, so a scan of them all would grow without bound.
  * Instead each process remembers which transactions could still have any: those
  * that its last look found or could not see.  That stays true whatever other
- * processes do, and whether or not this one's transaction commits.
+ * processes do, and whether or not this one's transaction commits.  So it also
+ * holds for another process, and the sequencer shares it with those that are new
+ * or have not looked for long.
  */
 #include "postgres.h"
 
@@ -16,6 +18,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "shared/writers.h"
 #include "stream/stored.h"
 
 /* Xids closer than this share one range scan. */
@@ -27,6 +30,19 @@ typedef struct XidSet
 	int count;
 	int capacity;
 } XidSet;
+
+/* One look at the batches without a place. */
+typedef struct Search
+{
+	Relation table;
+	Snapshot snapshot;
+	int64 log;		/* or 0 for all */
+	bool tracked;	/* it is a read of the user's, which SERIALIZABLE must know of */
+	int64 left_out; /* an xid, or 0 */
+
+	List *batches;
+	XidSet open; /* gains the writers of any log's batches */
+} Search;
 
 /* Every batch without a place is by a transaction in open_xids, or from unseen_from on. */
 static XidSet open_xids;
@@ -76,38 +92,46 @@ widen_xid(TransactionId xid, FullTransactionId next)
 	return (int64) U64FromFullTransactionId(next) - (uint32) (XidFromFullTransactionId(next) - xid);
 }
 
-/* Appends a log's batches by a range of xids, and notes in found who wrote any log's. */
-static List *
-scan_range(List *batches, Relation table, Snapshot snapshot, int64 log, int64 from, int64 upto,
-		   XidSet *found)
+static void
+scan_range(Search *search, int64 from, int64 upto)
 {
 	int64 keys[] = {PENDING_QUEUE, from};
 	StoredBatch stored;
 	KeyScan scan;
 
-	weir_table_scan(&scan, table, snapshot, 2, keys, upto);
+	if (from > upto)
+		return;
+	if (search->left_out != 0 && from <= search->left_out && search->left_out <= upto)
+	{
+		scan_range(search, from, search->left_out - 1);
+		scan_range(search, search->left_out + 1, upto);
+		return;
+	}
+	if (search->tracked)
+		weir_table_scan(&scan, search->table, search->snapshot, 2, keys, upto);
+	else
+		weir_table_peek(&scan, search->table, search->snapshot, 2, keys, upto);
 	while (weir_stored_next(&scan, &stored))
 	{
-		add_xid(found, stored.number);
-		if (log != 0 && stored.log != log)
+		add_xid(&search->open, stored.number);
+		if (search->log != 0 && stored.log != search->log)
 			continue;
 		stored.marks = stored.moves = stored.data = NULL;
-		batches = lappend(batches, memcpy(palloc(sizeof(stored)), &stored, sizeof(stored)));
+		search->batches =
+			lappend(search->batches, memcpy(palloc(sizeof(stored)), &stored, sizeof(stored)));
 	}
 	weir_table_end(&scan);
-	return batches;
 }
 
 List *
 weir_pending_list(Snapshot snapshot, int64 log)
 {
-	Relation table = weir_table_open("batches", AccessShareLock);
-	XidSet found = {0};
-	List *batches = scan_range(NIL, table, snapshot, log, 0, PG_INT64_MAX, &found);
+	Search search = {weir_table_open("batches", AccessShareLock), snapshot, log, .tracked = true};
 
-	table_close(table, NoLock);
-	list_sort(batches, compare_batches);
-	return batches;
+	scan_range(&search, 0, PG_INT64_MAX);
+	table_close(search.table, NoLock);
+	list_sort(search.batches, compare_batches);
+	return search.batches;
 }
 
 /* The open transactions that are no longer running, in order.  running is sorted. */
@@ -137,28 +161,54 @@ remember_open(XidSet *open, int64 xmax)
 	unseen_from = xmax;
 }
 
-List *
-weir_pending_latest(Snapshot snapshot, int64 log)
+/* Where there are too many to list, all from the first that is left out count as unseen. */
+static void
+share_open(void)
+{
+	PendingWriters writers = {.unseen_from = unseen_from};
+
+	for (int i = 0; i < open_xids.count && open_xids.xids[i] < writers.unseen_from; i++)
+	{
+		if (writers.count == lengthof(writers.xids))
+			writers.unseen_from = open_xids.xids[i];
+		else
+			writers.xids[writers.count++] = open_xids.xids[i];
+	}
+	weir_writers_set(&writers);
+}
+
+/* The order matters: an earlier snapshot would see batches that the sequencer has forgotten. */
+Snapshot
+weir_pending_snapshot(void)
+{
+	PendingWriters writers;
+
+	weir_writers_get(&writers);
+	if (writers.unseen_from > unseen_from)
+		remember_open(&(XidSet){writers.xids, writers.count, writers.count}, writers.unseen_from);
+	return GetLatestSnapshot();
+}
+
+static List *
+list_latest(Snapshot snapshot, int64 log, bool with_own)
 {
 	FullTransactionId next = ReadNextFullTransactionId();
-	FullTransactionId own = GetTopFullTransactionIdIfAny();
-	XidSet open = {0};
+	int64 own = (int64) U64FromFullTransactionId(GetTopFullTransactionIdIfAny());
+	Search search = {.log = log, .left_out = with_own ? 0 : own};
 	XidSet finished;
-	List *batches = NIL;
 	int64 tail = unseen_from;
-	Relation table;
 
 	if (snapshot->takenDuringRecovery)
 		return weir_pending_list(snapshot, log);
-	snapshot = RegisterSnapshot(snapshot);
-	table = weir_table_open("batches", AccessShareLock);
+	search.snapshot = snapshot = RegisterSnapshot(snapshot);
+	search.table = weir_table_open("batches", AccessShareLock);
 
 	for (uint32 i = 0; i < snapshot->xcnt; i++)
-		add_xid(&open, widen_xid(snapshot->xip[i], next));
-	sort_xids(&open);
-	finished = finished_xids(&open);
-	if (FullTransactionIdIsValid(own))
-		add_xid(&open, (int64) U64FromFullTransactionId(own));
+		add_xid(&search.open, widen_xid(snapshot->xip[i], next));
+	sort_xids(&search.open);
+	finished = finished_xids(&search.open);
+	if (own != 0)
+		add_xid(&search.open, own);
 
 	while (finished.count > 0 && tail - finished.xids[finished.count - 1] <= NEAR_XIDS)
 		tail = finished.xids[--finished.count];
@@ -167,16 +217,31 @@ weir_pending_latest(Snapshot snapshot, int64 log)
 		while (last + 1 < finished.count &&
 			   finished.xids[last + 1] - finished.xids[last] <= NEAR_XIDS)
 			last++;
-		batches = scan_range(batches, table, snapshot, log, finished.xids[first],
-							 finished.xids[last], &open);
+		scan_range(&search, finished.xids[first], finished.xids[last]);
 	}
-	batches = scan_range(batches, table, snapshot, log, tail, PG_INT64_MAX, &open);
-	remember_open(&open, widen_xid(snapshot->xmax, next));
+	scan_range(&search, tail, PG_INT64_MAX);
+	remember_open(&search.open, widen_xid(snapshot->xmax, next));
 
-	table_close(table, NoLock);
+	/* Only the sequencer lists all logs.  Without an xid, it has removed no batch itself. */
+	if (log == 0 && own == 0)
+		share_open();
+
+	table_close(search.table, NoLock);
 	UnregisterSnapshot(snapshot);
-	list_sort(batches, compare_batches);
-	return batches;
+	list_sort(search.batches, compare_batches);
+	return search.batches;
+}
+
+List *
+weir_pending_latest(Snapshot snapshot, int64 log)
+{
+	return list_latest(snapshot, log, true);
+}
+
+List *
+weir_pending_committed(Snapshot snapshot, int64 log)
+{
+	return list_latest(snapshot, log, false);
 }
 
 int64

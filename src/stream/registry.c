@@ -145,10 +145,10 @@ fetch_tuple(Relation table, int64 id, Snapshot snapshot)
 	/* Unlike the latest snapshot, the catalog's may be taken in parallel mode. */
 	if (snapshot == NULL)
 		snapshot = GetCatalogSnapshot(RelationGetRelid(table));
-	weir_table_scan(&scan, table, snapshot, 1, &id, id);
+	weir_table_peek(&scan, table, snapshot, 1, &id, id);
 
 	/* Versions that an old snapshot keeps alive lie before the live one. */
-	tuple = heap_copytuple(systable_getnext_ordered(scan.scan, BackwardScanDirection));
+	tuple = heap_copytuple(weir_table_last(&scan));
 	weir_table_end(&scan);
 	return tuple;
 }
@@ -196,17 +196,30 @@ weir_log_list(void)
 	return list_logs(InvalidOid);
 }
 
+/* Backwards as well: entries of equal key lie in the order of their rows. */
 LogInfo *
 weir_log_of_stream(Oid relid)
 {
-	ListCell *cell;
+	Relation table = weir_table_open("logs", AccessShareLock);
+	Relation index = index_open(weir_table_oid("logs_by_relation"), AccessShareLock);
+	LogInfo *log = NULL;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
 
-	if (!OidIsValid(relid))
-		return NULL;
-	foreach(cell, list_logs(relid))
-		if (((LogInfo *) lfirst(cell))->reader == 0)
-			return lfirst(cell);
-	return NULL;
+	ScanKeyInit(&key, COLUMN_RELATION + 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	scan = systable_beginscan_ordered(table, index, NULL, 1, &key);
+	while (log == NULL && (tuple = systable_getnext_ordered(scan, BackwardScanDirection)) != NULL)
+	{
+		LogInfo *found = log_from_tuple(table, tuple);
+
+		if (found->reader == 0)
+			log = found;
+	}
+	systable_endscan_ordered(scan);
+	index_close(index, AccessShareLock);
+	table_close(table, AccessShareLock);
+	return log;
 }
 
 int

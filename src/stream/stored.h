@@ -40,7 +40,7 @@ typedef struct StoredBatch
 	int64 watermark;
 	int64 position;
 
-	/* The other numbers are set when it is placed. */
+	/* The other numbers are set when it is placed.  Before that, only a tick has a newest. */
 	int64 all_timelines;
 	int64 newest;
 	int64 events_before;
@@ -90,6 +90,12 @@ extern List *weir_pending_list(Snapshot snapshot, int64 log);
 
 /* The same, and faster, for a snapshot that was taken since the last call. */
 extern List *weir_pending_latest(Snapshot snapshot, int64 log);
+
+/* The same without this transaction's own, which it does not read either. */
+extern List *weir_pending_committed(Snapshot snapshot, int64 log);
+
+/* The latest snapshot, after which those two go on from what the sequencer knows. */
+extern Snapshot weir_pending_snapshot(void);
 
 /* The rows in a log's batches without a place, as of now. */
 extern int64 weir_pending_rows(int64 log);

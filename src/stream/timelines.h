@@ -25,6 +25,7 @@ typedef struct Timeline
 	Slice value;
 	ItemPointerData tid; /* invalid until it is stored */
 
+	SubTransactionId saved_in; /* for disorder.c, which can undo its changes */
 	bool dirty;
 	bool announce; /* it is in the list of moves */
 	bool ranked;   /* it is in the heap, by ranked_at, which may lag behind its watermark */

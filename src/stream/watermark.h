@@ -68,6 +68,6 @@ extern void weir_disorder_check(const LogLayout *layout, const Batch *batch,
 								const TimeSummary *times);
 
 /* Tells those checks that this transaction has written a weir.advance(). */
-extern void weir_disorder_reset(void);
+extern void weir_disorder_advance(const StoredBatch *stored);
 
 #endif

@@ -301,7 +301,7 @@ weir_writer_advance(StreamWriter *writer, int64 time)
 	store_rows(writer);
 	stored.watermark = time;
 	weir_stored_write(&stored, writer->command);
-	weir_disorder_reset();
+	weir_disorder_advance(&stored);
 }
 
 void

@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/locks.h"
 #include "catalog/table.h"
 #include "catalog/version.h"
 #include "catalog/view.h"
@@ -34,6 +35,7 @@ weir_task_begin(void)
 {
 	SetCurrentStatementStartTimestamp();
 	StartTransactionCommand();
+	weir_locks_give_way();
 }
 
 void

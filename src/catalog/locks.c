@@ -1,0 +1,160 @@
+/*
+ * locks.c
+ *		Keeps Weir's lock waits from harming those who merely write.
+ *
+ * PostgreSQL looks for a deadlock once a wait, after deadlock_timeout, and
+ * whoever finds one fails.  Say a rebuild has locked table a and has waited two
+ * seconds for b, when the writer of b goes on to a.  The rebuild has had its
+ * look, so the writer would be the victim.  A transaction that gives way looks
+ * again and again, and so finds the cycle long before the writer does.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "storage/proc.h"
+#include "utils/guc.h"
+#include "utils/resowner.h"
+#include "utils/timeout.h"
+#include "utils/timestamp.h"
+
+#include "catalog/locks.h"
+
+#define LOOKS_PER_DEADLOCK_TIMEOUT 50
+#define MOST_ATTEMPTS 1000
+
+typedef struct WantedLock
+{
+	Oid relid;
+	LOCKMODE mode;
+} WantedLock;
+
+static TimeoutId look_timer;
+
+static void
+at_transaction_end(XactEvent event, void *arg)
+{
+	if ((event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE) &&
+		get_timeout_active(look_timer))
+		disable_timeout(look_timer, false);
+}
+
+void
+weir_locks_give_way(void)
+{
+	static bool registered = false;
+	int every_ms = Max(DeadlockTimeout / LOOKS_PER_DEADLOCK_TIMEOUT, 1);
+
+	if (!registered)
+	{
+		look_timer = RegisterTimeout(USER_TIMEOUT, CheckDeadLockAlert);
+		RegisterXactCallback(at_transaction_end, NULL);
+		registered = true;
+	}
+
+	/* Each look would be logged as a long wait. */
+	if (log_lock_waits)
+		set_config_option("log_lock_waits", "off", PGC_SUSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true,
+						  0, false);
+	enable_timeout_every(look_timer, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), every_ms),
+						 every_ms);
+}
+
+List *
+weir_locks_add(List *wanted, Oid relid, LOCKMODE mode)
+{
+	WantedLock *lock = palloc(sizeof(WantedLock));
+
+	*lock = (WantedLock){relid, mode};
+	return lappend(wanted, lock);
+}
+
+/*
+ * Takes all the locks and returns NULL, or takes none and returns the one that
+ * led to a deadlock.  Letting go cannot help if that was the first.
+ */
+static WantedLock *
+try_in_order(List *wanted, bool is_last_attempt)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner resources = CurrentResourceOwner;
+	WantedLock *volatile pending = NULL;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	PG_TRY();
+	{
+		for (int i = 0; i < list_length(wanted); i++)
+		{
+			pending = list_nth(wanted, i);
+			LockRelationOid(pending->relid, pending->mode);
+		}
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = resources;
+
+	if (error == NULL)
+		return NULL;
+	if (error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED || pending == linitial(wanted) ||
+		is_last_attempt)
+		ReThrowError(error);
+	FreeErrorData(error);
+	return pending;
+}
+
+void
+weir_locks_take(List *wanted)
+{
+	WantedLock *contested;
+	int attempts = 0;
+
+	weir_locks_give_way();
+	while (wanted != NIL && (contested = try_in_order(wanted, ++attempts == MOST_ATTEMPTS)) != NULL)
+		wanted = lcons(contested, list_delete_ptr(wanted, contested));
+}
+
+static bool
+holds_up(const LockData *locks, const LockInstanceData *waiter)
+{
+	for (int i = 0; i < locks->nelements; i++)
+	{
+		const LockInstanceData *lock = &locks->locks[i];
+
+		if (lock->pid != MyProcPid ||
+			memcmp(&lock->locktag, &waiter->locktag, sizeof(LOCKTAG)) != 0)
+			continue;
+		for (LOCKMODE mode = 1; mode <= MaxLockMode; mode++)
+			if ((lock->holdMask & LOCKBIT_ON(mode)) != 0 &&
+				DoLockModesConflict(mode, waiter->waitLockMode))
+				return true;
+	}
+	return false;
+}
+
+bool
+weir_locks_hold_up_others(void)
+{
+	LockData *locks = GetLockStatusData();
+	bool found = false;
+
+	for (int i = 0; i < locks->nelements && !found; i++)
+	{
+		const LockInstanceData *lock = &locks->locks[i];
+
+		found = lock->locktag.locktag_type == LOCKTAG_RELATION && lock->waitLockMode != NoLock &&
+				holds_up(locks, lock);
+	}
+	pfree(locks->locks);
+	pfree(locks);
+	return found;
+}

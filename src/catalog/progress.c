@@ -95,7 +95,7 @@ from_tuple(Relation table, HeapTuple tuple)
 	Datum values[NCOLUMNS];
 	bool isnull[NCOLUMNS];
 
-	heap_deform_tuple(tuple, RelationGetDescr(table), values, isnull);
+	weir_table_deform(table, tuple, lengthof(values), values, isnull);
 	progress->id = DatumGetInt64(values[COLUMN_ID]);
 	progress->relid = DatumGetObjectId(values[COLUMN_RELATION]);
 	progress->fingerprint = DatumGetInt64(values[COLUMN_FINGERPRINT]);

@@ -21,6 +21,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/table.h"
+#include "catalog/version.h"
 
 bool
 weir_is_installed(void)
@@ -37,6 +38,7 @@ weir_require_installed(void)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("extension \"weir\" is not installed in this database"),
 				errhint("Run CREATE EXTENSION weir."));
+	weir_version_require_current();
 }
 
 Oid
@@ -89,7 +91,29 @@ weir_table_oid(const char *name)
 Relation
 weir_table_open(const char *name, LOCKMODE mode)
 {
-	return table_open(weir_table_oid(name), mode);
+	Relation table;
+
+	/* Once, as the table may not be there yet, and again, as the lock may have been an update's. */
+	weir_version_check_table(name, mode);
+	table = table_open(weir_table_oid(name), mode);
+	weir_version_check_table(name, mode);
+	return table;
+}
+
+void
+weir_table_deform(Relation table, HeapTuple tuple, int ncolumns, Datum *values, bool *isnull)
+{
+	TupleDesc desc = RelationGetDescr(table);
+
+	if (desc->natts > ncolumns)
+		elog(ERROR, "table \"%s\" has %d columns, not %d", RelationGetRelationName(table),
+			 desc->natts, ncolumns);
+	heap_deform_tuple(tuple, desc, values, isnull);
+	for (int i = desc->natts; i < ncolumns; i++)
+	{
+		values[i] = (Datum) 0;
+		isnull[i] = true;
+	}
 }
 
 static void

@@ -24,6 +24,7 @@ typedef struct KeyScan
 	Snapshot snapshot;
 } KeyScan;
 
+/* In any version, while the second also requires the library's own. */
 extern bool weir_is_installed(void);
 extern void weir_require_installed(void);
 extern Oid weir_extension_owner(void);
@@ -35,7 +36,13 @@ extern Oid weir_relation_owner(Oid relid);
 extern int64 weir_new_id(void);
 
 extern Oid weir_table_oid(const char *name);
+
+/* Fails unless the table is as catalog/version.c lists it, and may be used in that mode now. */
 extern Relation weir_table_open(const char *name, LOCKMODE mode);
+
+/* Until the extension is updated, the columns that its version lacks are NULL. */
+extern void weir_table_deform(Relation table, HeapTuple tuple, int ncolumns, Datum *values,
+							  bool *isnull);
 
 /*
  * Scans the rows whose first nkeys - 1 key columns equal keys[], and whose

@@ -133,7 +133,7 @@ source_of_tuple(Relation table, HeapTuple tuple)
 	Datum values[NCOLUMNS];
 	bool isnull[NCOLUMNS];
 
-	heap_deform_tuple(tuple, RelationGetDescr(table), values, isnull);
+	weir_table_deform(table, tuple, lengthof(values), values, isnull);
 	source->id = DatumGetInt64(values[COLUMN_ID]);
 	source->stream = DatumGetObjectId(values[COLUMN_STREAM]);
 	source->log = DatumGetInt64(values[COLUMN_LOG]);
@@ -279,7 +279,7 @@ weir_source_chunks(int64 id, Size max_bytes)
 		bool isnull[CHUNK_NCOLUMNS];
 		bytea *data;
 
-		heap_deform_tuple(tuple, RelationGetDescr(table), values, isnull);
+		weir_table_deform(table, tuple, lengthof(values), values, isnull);
 		data = DatumGetByteaPCopy(values[CHUNK_DATA]);
 		chunk->number = DatumGetInt64(values[CHUNK_NUMBER]);
 		chunk->label = get_string(values, isnull, CHUNK_LABEL);

@@ -17,6 +17,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "catalog/version.h"
 #include "stream/backlog.h"
 #include "stream/registry.h"
 
@@ -113,6 +114,13 @@ unread_bytes(int64 log)
 	return bytes;
 }
 
+/* No view runs until then, and the update itself would wait for a writer that waited for one. */
+static bool
+awaits_update(void)
+{
+	return weir_version_state() == VERSION_OUTDATED;
+}
+
 bool
 weir_stream_is_full(Oid relid)
 {
@@ -120,7 +128,7 @@ weir_stream_is_full(Oid relid)
 	StreamOptions *options = weir_stream_options(relid);
 	LogInfo *log;
 
-	if (options == NULL || options->max_backlog_bytes == WEIR_OFF)
+	if (options == NULL || options->max_backlog_bytes == WEIR_OFF || awaits_update())
 		return false;
 	log = weir_log_of_stream(relid);
 	return log != NULL && unread_bytes(log->id) >= options->max_backlog_bytes;
@@ -146,7 +154,7 @@ weir_backlog_wait(const LogLayout *layout, int64 bytes)
 {
 	int64 limit = layout->options->max_backlog_bytes;
 
-	if (limit == WEIR_OFF || is_exempt())
+	if (limit == WEIR_OFF || is_exempt() || awaits_update())
 		return;
 	while (allowance.log != layout->log || allowance.room_bytes <= 0 ||
 		   GetCurrentTimestamp() > allowance.until)

@@ -81,7 +81,7 @@ log_from_tuple(Relation table, HeapTuple tuple)
 	bool *absent;
 	int count;
 
-	heap_deform_tuple(tuple, RelationGetDescr(table), values, isnull);
+	weir_table_deform(table, tuple, lengthof(values), values, isnull);
 	for (int i = 0; i < lengthof(numbers); i++)
 		*(int64 *) ((char *) log + numbers[i]) = DatumGetInt64(values[i]);
 	log->relid = DatumGetObjectId(values[COLUMN_RELATION]);
@@ -283,7 +283,7 @@ save_log(const LogInfo *log, bool with_columns)
 
 	if (old == NULL)
 		elog(ERROR, "log " INT64_FORMAT " is missing", log->id);
-	heap_deform_tuple(old, RelationGetDescr(table), values, isnull);
+	weir_table_deform(table, old, lengthof(values), values, isnull);
 	put_numbers(log, values);
 	if (with_columns)
 		put_columns(log, values);

@@ -98,7 +98,7 @@ from_tuple(Relation table, HeapTuple tuple, StoredBatch *stored)
 	Datum values[NCOLUMNS];
 	bool isnull[NCOLUMNS];
 
-	heap_deform_tuple(tuple, RelationGetDescr(table), values, isnull);
+	weir_table_deform(table, tuple, lengthof(values), values, isnull);
 	for (int i = 0; i < lengthof(numbers); i++)
 		*number_of(stored, i) = isnull[i] ? numbers[i].usual : DatumGetInt64(values[i]);
 	stored->marks = (struct varlena *) DatumGetPointer(values[COLUMN_MARKS]);

@@ -227,7 +227,7 @@ from_tuple(Relation table, HeapTuple tuple)
 	Datum values[NCOLUMNS];
 	bool isnull[NCOLUMNS];
 
-	heap_deform_tuple(tuple, RelationGetDescr(table), values, isnull);
+	weir_table_deform(table, tuple, lengthof(values), values, isnull);
 	timeline->hash = DatumGetInt64(values[COLUMN_HASH]);
 	timeline->serial = DatumGetInt64(values[COLUMN_SERIAL]);
 	timeline->watermark = DatumGetInt64(values[COLUMN_WATERMARK]);

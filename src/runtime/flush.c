@@ -13,6 +13,8 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "access/xlog.h"
+#include "access/xlog_internal.h"
 #include "catalog/objectaddress.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
@@ -349,6 +351,20 @@ deadline_after(NullableDatum timeout)
 	return deadline;
 }
 
+/* Workers commit asynchronously, so what has been waited for may not be on disk yet. */
+static void
+make_durable(void)
+{
+	XLogRecPtr end = GetXLogInsertRecPtr();
+
+	/* That is where the next record will begin, which on a new page is past what can be flushed. */
+	if (XLogSegmentOffset(end, wal_segment_size) == SizeOfXLogLongPHD)
+		end -= SizeOfXLogLongPHD;
+	else if (end % XLOG_BLCKSZ == SizeOfXLogShortPHD)
+		end -= SizeOfXLogShortPHD;
+	XLogFlush(end);
+}
+
 Datum
 weir_flush(PG_FUNCTION_ARGS)
 {
@@ -381,5 +397,7 @@ weir_flush(PG_FUNCTION_ARGS)
 	foreach(cell, scope.logs)
 		await_log(&flush, ((LogInfo *) lfirst(cell))->id);
 	ConditionVariableCancelSleep();
+	if (synchronous_commit != SYNCHRONOUS_COMMIT_OFF)
+		make_durable();
 	PG_RETURN_VOID();
 }

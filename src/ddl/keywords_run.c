@@ -32,6 +32,7 @@
 #include "catalog/table.h"
 #include "catalog/view.h"
 #include "ddl/keywords.h"
+#include "runtime/preempt.h"
 
 static const char *
 command_tag(KeywordForm form)
@@ -149,6 +150,8 @@ execute(RawStmt *raw, Rewrite *rewrite)
 {
 	const char *text = rewrite->portable;
 	QueryCompletion completion;
+	MemoryContext statement;
+	MemoryContext caller;
 	List *plans;
 
 	if (IsAbortedTransactionBlockState())
@@ -159,13 +162,24 @@ execute(RawStmt *raw, Rewrite *rewrite)
 	PushActiveSnapshot(GetTransactionSnapshot());
 	weir_require_installed();
 	PreventCommandIfReadOnly(command_tag(rewrite->form));
+	weir_preempt_announce(raw->stmt);
 	check_targets(raw->stmt, &rewrite->form);
 
 	plans = pg_plan_queries(pg_analyze_and_rewrite_fixedparams(raw, text, NULL, 0, NULL), text, 0,
 							NULL);
 	InitializeQueryCompletion(&completion);
+
+	/*
+	 * In place of a portal's memory.  Other extensions' hooks take its deletion for
+	 * the end of the statement, so it must go before the next, after an error too.
+	 */
+	statement =
+		AllocSetContextCreate(CurTransactionContext, "Weir statement", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(statement);
 	ProcessUtility(linitial_node(PlannedStmt, plans), text, false, PROCESS_UTILITY_TOPLEVEL, NULL,
 				   NULL, None_Receiver, &completion);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(statement);
 	PopActiveSnapshot();
 }
 

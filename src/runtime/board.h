@@ -48,7 +48,8 @@ typedef struct SharedView
 	TimestampTz wake_at;	/* by weir_clock_now(); DT_NOBEGIN until a step has told */
 	TimestampTz rest_until; /* it does not run before, unless somebody waits for it */
 	Obstacle obstacle;
-	int yields; /* to obstacles, in a row */
+	int yields;		 /* to obstacles, in a row */
+	int preemptions; /* since a step last ended well */
 	Failure failure;
 
 	/* As of the last step that ended well. */

@@ -30,6 +30,7 @@
 #include "catalog/table.h"
 #include "runtime/board.h"
 #include "runtime/control.h"
+#include "runtime/preempt.h"
 #include "shared/cluster.h"
 #include "source/source.h"
 
@@ -269,6 +270,7 @@ weir_runtime_before_notify(void)
 void
 weir_runtime_before_utility(Node *stmt)
 {
+	weir_preempt_announce(stmt);
 	if (IsA(stmt, NotifyStmt))
 		weir_runtime_before_notify();
 	else if (IsA(stmt, CreatedbStmt))

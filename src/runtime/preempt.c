@@ -1,76 +1,159 @@
 /*
  * preempt.c
- *		Cancels a long step that keeps others from its view.
+ *		Cancels a long step that keeps a statement from a relation.
  *
  * Workers are superuser sessions, which a view's owner may not signal.  Without
- * this, the owner could not pause, replace or drop a view whose query hangs.  A
- * step that is cancelled here is rolled back, and counts as having yielded.
+ * this, the owner could not pause, replace or drop a view whose query hangs, nor
+ * alter or drop what it reads, and all users of such a relation would queue
+ * behind the attempt.  A step that is cancelled here is rolled back, and counts
+ * as having yielded.
+ *
+ * A step may also be long and sound.  One of 8 seconds would never end if it
+ * gave way each time that a table which it looks up is refreshed, say every 6.
+ * So each cancellation doubles the time that the view's next step is allowed.
+ * That does not hold against a statement on the view itself, or a DROP.  Only
+ * to a DROP does a source give way.
  */
 #include "postgres.h"
 
 #include <signal.h>
 
+#include "catalog/pg_extension.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
 #include "utils/timestamp.h"
 
+#include "catalog/table.h"
 #include "runtime/board.h"
 #include "runtime/preempt.h"
 
 /* Longer than a time slice and the end of an ordinary step. */
 #define LONG_STEP_US (5 * USECS_PER_SEC)
+#define MAX_DOUBLINGS 10
 
-static bool
-is_long(const WorkerSlot *slot, TimestampTz now)
+/* SQL's advisory locks are of kinds 1 and 2. */
+#define DROP_LOCK_KIND 0x5744
+
+/* Held by a transaction that drops something, for the launcher to see.  Nobody waits for it. */
+static LOCKTAG
+drop_lock(Oid database)
 {
-	return OidIsValid(slot->database) && slot->role == ROLE_POOL && slot->busy_since != 0 &&
-		   slot->busy_since + LONG_STEP_US < now;
+	LOCKTAG tag;
+
+	SET_LOCKTAG_ADVISORY(tag, database, ExtensionRelationId, 0, DROP_LOCK_KIND);
+	return tag;
+}
+
+void
+weir_preempt_announce(const Node *stmt)
+{
+	LOCKTAG tag = drop_lock(MyDatabaseId);
+
+	if ((IsA(stmt, DropStmt) || IsA(stmt, DropOwnedStmt)) && weir_is_installed())
+		(void) LockAcquire(&tag, ShareLock, false, false);
 }
 
 static bool
-any_is_long(TimestampTz now)
+is_on(const LockInstanceData *lock, const LOCKTAG *tag)
 {
-	bool found = false;
-
-	weir_cluster_lock();
-	for (int i = 0; i < max_worker_processes; i++)
-		found |= is_long(&weir_cluster->workers[i], now);
-	weir_cluster_unlock();
-	return found;
+	return memcmp(&lock->locktag, tag, sizeof(LOCKTAG)) == 0;
 }
 
-static void
-preempt(Oid database, Oid relid, TimestampTz now)
+static bool
+is_dropping(const LockData *locks, int pid, Oid database)
 {
-	SharedDatabase *db;
-	SharedView *view = NULL;
+	LOCKTAG tag = drop_lock(database);
 
-	weir_cluster_lock();
-	if ((db = weir_database_find(database)) != NULL)
-		view = weir_board_find(db, relid);
-	if (view != NULL && view->claimant != NULL && is_long(view->claimant, now))
+	for (int i = 0; i < locks->nelements; i++)
 	{
-		view->preempted = true;
-		(void) kill(view->claimant->pid, SIGINT);
+		if (locks->locks[i].pid == pid && is_on(&locks->locks[i], &tag))
+			return true;
 	}
-	weir_cluster_unlock();
+	return false;
+}
+
+static bool
+is_blocked_by(const LockData *locks, const LockInstanceData *waiter, int pid)
+{
+	LOCKMASK conflicts =
+		GetLockTagsMethodTable(&waiter->locktag)->conflictTab[waiter->waitLockMode];
+
+	for (int i = 0; i < locks->nelements; i++)
+	{
+		const LockInstanceData *lock = &locks->locks[i];
+
+		if (lock->pid == pid && (lock->holdMask & conflicts) != 0 && is_on(lock, &waiter->locktag))
+			return pid != waiter->pid;
+	}
+	return false;
+}
+
+/* The view whose step that worker is taking, or NULL. */
+static SharedView *
+view_of(const WorkerSlot *slot)
+{
+	foreach_view(view, weir_database_find(slot->database))
+	{
+		if (view->claimant == slot)
+			return view;
+	}
+	return NULL;
+}
+
+/* Needs the cluster lock. */
+static void
+preempt(const WorkerSlot *slot, Oid wanted, bool dropping, int64 busy_us)
+{
+	SharedView *view = view_of(slot);
+
+	if (slot->role == ROLE_POLLER && dropping)
+		(void) kill(slot->pid, SIGINT);
+	else if (view != NULL && (dropping || wanted == view->relid ||
+							  busy_us >= LONG_STEP_US << Min(view->preemptions, MAX_DOUBLINGS)))
+	{
+		view->preemptions += !view->preempted;
+		view->preempted = true;
+		(void) kill(slot->pid, SIGINT);
+	}
+}
+
+/* seen is a copy of the slot from before the locks were read. */
+static void
+let_waiters_pass(const WorkerSlot *slot, const WorkerSlot *seen, const LockData *locks,
+				 TimestampTz now)
+{
+	for (int i = 0; i < locks->nelements; i++)
+	{
+		const LockInstanceData *waiter = &locks->locks[i];
+		bool dropping;
+
+		if (waiter->locktag.locktag_type != LOCKTAG_RELATION || waiter->waitLockMode == NoLock ||
+			!is_blocked_by(locks, waiter, seen->pid))
+			continue;
+		dropping = is_dropping(locks, waiter->pid, seen->database);
+		weir_cluster_lock();
+		if (OidIsValid(slot->database) && slot->busy_since == seen->busy_since)
+			preempt(slot, waiter->locktag.locktag_field2, dropping, now - seen->busy_since);
+		weir_cluster_unlock();
+	}
 }
 
 void
 weir_preempt_steps(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	LockData *locks;
+	WorkerSlot *seen = palloc(max_worker_processes * sizeof(WorkerSlot));
+	LockData *locks = NULL;
 
-	if (!any_is_long(now))
-		return;
-	locks = GetLockStatusData();
-	for (int i = 0; i < locks->nelements; i++)
+	weir_cluster_lock();
+	memcpy(seen, weir_cluster->workers, max_worker_processes * sizeof(WorkerSlot));
+	weir_cluster_unlock();
+	for (int i = 0; i < max_worker_processes; i++)
 	{
-		const LockInstanceData *lock = &locks->locks[i];
-
-		if (lock->locktag.locktag_type == LOCKTAG_RELATION && lock->waitLockMode != NoLock &&
-			DoLockModesConflict(lock->waitLockMode, RowExclusiveLock))
-			preempt(lock->locktag.locktag_field1, lock->locktag.locktag_field2, now);
+		if (!OidIsValid(seen[i].database) || seen[i].busy_since == 0 ||
+			now - seen[i].busy_since < LONG_STEP_US)
+			continue;
+		locks = locks ? locks : GetLockStatusData();
+		let_waiters_pass(&weir_cluster->workers[i], &seen[i], locks, now);
 	}
 }

@@ -61,4 +61,30 @@ $blocker->quit;
 is($owner->sql(q{SELECT weir.resume('slow'); SELECT weir.flush(); TABLE slow}) =~ s/\s//gr,
 	3, 'which has lost nothing');
 
+# Each statement has a view or source of its own in its way, so that they can wait together.
+$owner->sql(
+	q{
+	DROP CONTINUOUS VIEW slow, slow_too;
+	CREATE STREAM doomed (n int);
+	CREATE TABLE followed (n int);
+	CREATE TABLE polled (n int);
+	CREATE STREAM checked (n int CHECK (gated(n) > 0));
+	SELECT weir.poll('checked', 'polled', 'n', every => '50 ms');
+	CREATE CONTINUOUS VIEW of_stream AS SELECT sum(gated(n)) FROM doomed;
+	CREATE CONTINUOUS VIEW of_table AS SELECT sum(gated(n)) FROM followed;
+	CREATE CONTINUOUS VIEW looking AS SELECT sum(gated(n)) FROM events JOIN names USING (n);
+	SELECT weir.flush()});
+$blocker = $server->session;
+$blocker->sql('SELECT pg_advisory_lock(1);');
+$owner->sql(join '', map { "INSERT INTO $_ VALUES (1);" } qw(doomed followed events polled));
+$server->await(q{SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'advisory'}, 4);
+
+my %sessions = map { $_ => $owner->session } 'DROP STREAM doomed CASCADE',
+  'DROP TABLE followed CASCADE', 'ALTER TABLE names ADD note text', 'DROP TABLE polled';
+$sessions{$_}->begin("SET client_min_messages = warning; $_") for keys %sessions;
+is($sessions{$_}->result, '', "$_ gets past work that hangs") for sort keys %sessions;
+$_->quit for $blocker, values %sessions;
+is($owner->sql(q{DO $$ BEGIN PERFORM weir.flush(); END $$; TABLE looking}),
+	4, 'the view that gave way has lost nothing');
+
 done_testing();

@@ -21,19 +21,51 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/backend_status.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "compat.h"
+
+/*
+ * Raises an error unless the current user has the privileges that a statement's
+ * range table asks for.  Extensions that hook this check, as pgaudit does, take
+ * it for granted that the executor is starting a statement, and may crash if it
+ * is not.  For them it is made by starting one that does nothing.
+ */
+static void
+check_privileges(PlannedStmt *statement)
+{
+	QueryDesc *executor;
+
+	if (ExecutorCheckPerms_hook == NULL)
+	{
+#if PG_VERSION_NUM >= 160000
+		ExecCheckPermissions(statement->rtable, statement->permInfos, true);
+#else
+		ExecCheckRTPerms(statement->rtable, true);
+#endif
+		return;
+	}
+	statement->planTree = (Plan *) makeNode(Result);
+	executor = CreateQueryDesc(statement, pgstat_get_backend_current_activity(MyProcPid, false),
+							   GetActiveSnapshot(), InvalidSnapshot, None_Receiver, NULL, NULL, 0);
+	ExecutorStart(executor, EXEC_FLAG_EXPLAIN_ONLY);
+	ExecutorEnd(executor);
+	FreeQueryDesc(executor);
+}
 
 /* Raises an error unless the current user may read this level's own relations. */
 void
 weir_check_query_privileges(const Query *query)
 {
+	PlannedStmt statement = {
+		.type = T_PlannedStmt, .commandType = CMD_SELECT, .rtable = query->rtable};
+
 #if PG_VERSION_NUM >= 160000
-	ExecCheckPermissions(query->rtable, query->rteperminfos, true);
-#else
-	ExecCheckRTPerms(query->rtable, true);
+	statement.permInfos = query->rteperminfos;
 #endif
+	check_privileges(&statement);
 }
 
 static void
@@ -229,15 +261,18 @@ weir_generation_expression(Relation relation, int attnum)
 void
 weir_check_insert_privileges(ParseState *parse, ParseNamespaceItem *item, Bitmapset *columns)
 {
+	PlannedStmt statement = {
+		.type = T_PlannedStmt, .commandType = CMD_INSERT, .rtable = parse->p_rtable};
+
 #if PG_VERSION_NUM >= 160000
 	item->p_perminfo->requiredPerms = ACL_INSERT;
 	item->p_perminfo->insertedCols = columns;
-	ExecCheckPermissions(parse->p_rtable, parse->p_rteperminfos, true);
+	statement.permInfos = parse->p_rteperminfos;
 #else
 	item->p_rte->requiredPerms = ACL_INSERT;
 	item->p_rte->insertedCols = columns;
-	ExecCheckRTPerms(parse->p_rtable, true);
 #endif
+	check_privileges(&statement);
 }
 
 void

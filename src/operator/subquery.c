@@ -377,7 +377,7 @@ start_executor(Subquery *subquery)
 {
 	subquery->executor = CreateQueryDesc(plan_for_step(subquery), "", GetActiveSnapshot(),
 										 InvalidSnapshot, None_Receiver, NULL, NULL, 0);
-	standard_ExecutorStart(subquery->executor, 0);
+	ExecutorStart(subquery->executor, 0);
 	subquery->executor->estate->es_direction = ForwardScanDirection;
 	find_batch_scan(subquery->executor->planstate, subquery);
 }
@@ -493,8 +493,8 @@ weir_subquery_end(Subquery *subquery)
 	if (subquery->owner == NULL)
 		return;
 	CurrentResourceOwner = subquery->owner;
-	standard_ExecutorFinish(subquery->executor);
-	standard_ExecutorEnd(subquery->executor);
+	ExecutorFinish(subquery->executor);
+	ExecutorEnd(subquery->executor);
 	FreeQueryDesc(subquery->executor);
 	CurrentResourceOwner = outer_owner;
 	release_executor(subquery, true);

@@ -18,6 +18,7 @@
 #include "ddl/lifecycle.h"
 #include "runtime/process.h"
 #include "shared/cluster.h"
+#include "shared/crash.h"
 #include "source/source.h"
 #include "weir.h"
 
@@ -40,6 +41,7 @@ request_shmem(void)
 	if (previous_shmem_request)
 		previous_shmem_request();
 	weir_cluster_request();
+	weir_crash_request_shmem();
 	weir_sources_request_shmem();
 }
 
@@ -50,6 +52,7 @@ start_shmem(void)
 		previous_shmem_startup();
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
 	weir_cluster_init();
+	weir_crash_init_shmem();
 	weir_sources_init_shmem();
 	LWLockRelease(AddinShmemInitLock);
 }

@@ -2,20 +2,30 @@
  * pause.c
  *		weir.pause() and weir.resume().
  *
- * Both are transactional.  They wait for a step that is under way, and keep
- * further steps out until the transaction ends, but never block readers.
+ * On a view, both are transactional.  They wait for a step that is under way, and
+ * keep further steps out until the transaction ends, but never block readers.
+ *
+ * Resuming also gives work that has crashed the server its tries again.  That is
+ * all it does for a stream, and no rollback undoes it.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/objectaddress.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/acl.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/progress.h"
+#include "catalog/stream.h"
+#include "catalog/table.h"
+#include "catalog/version.h"
 #include "runtime/access.h"
+#include "shared/crash.h"
 #include "shared/shared.h"
+#include "source/slots.h"
 
 PG_FUNCTION_INFO_V1(weir_pause);
 PG_FUNCTION_INFO_V1(weir_resume);
@@ -47,15 +57,52 @@ weir_pause(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-Datum
-weir_resume(PG_FUNCTION_ARGS)
+static void
+resume_view(Oid relid)
 {
-	ViewProgress *progress = lock_progress(PG_GETARG_OID(0), "weir.resume()");
+	ViewProgress *progress = lock_progress(relid, "weir.resume()");
 
 	progress->paused = false;
 	progress->stopped = NULL;
 	progress->stopped_sqlstate = 0;
 	weir_progress_update(progress);
 	CommandCounterIncrement();
+	weir_crash_pardon(WORK_STEP, progress->id);
+}
+
+static void
+resume_sources(Oid stream)
+{
+	List *sources;
+	ListCell *cell;
+
+	if (!has_privs_of_role(GetUserId(), weir_relation_owner(stream)))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_FOREIGN_TABLE, get_rel_name(stream));
+	PreventCommandIfReadOnly("weir.resume()");
+	sources = weir_source_list();
+	foreach(cell, sources)
+	{
+		const Source *source = lfirst(cell);
+
+		if (source->stream != stream)
+			continue;
+		weir_crash_pardon(WORK_SOURCE, source->id);
+		(void) weir_slot_ask(source->id);
+	}
+	weir_reload_at_commit();
+}
+
+Datum
+weir_resume(PG_FUNCTION_ARGS)
+{
+	Oid relid = PG_GETARG_OID(0);
+
+	weir_version_require_current();
+	if (weir_is_stream(relid))
+		resume_sources(relid);
+	else
+		resume_view(relid);
+	for (WorkKind part = WORK_RELOAD; part <= WORK_TRIM_REJECTS; part++)
+		weir_crash_pardon(part, 0);
 	PG_RETURN_VOID();
 }

@@ -31,6 +31,7 @@
 #include "runtime/process.h"
 #include "runtime/runner.h"
 #include "runtime/task.h"
+#include "shared/crash.h"
 #include "source/follow.h"
 #include "stream/log.h"
 #include "stream/sequencer.h"
@@ -344,23 +345,27 @@ advance(Step *step, ViewProgress *progress, ItemPointer place, MemoryContext con
 }
 
 static void
-stop(SharedView *view, ViewProgress *progress)
+stop(Step *step, ViewProgress *progress, int sqlstate, const char *message)
 {
-	progress->stopped = view->failure.message;
-	progress->stopped_sqlstate = view->failure.sqlstate;
+	step->wrote = true;
+	progress->stopped = pstrdup(message);
+	progress->stopped_sqlstate = sqlstate;
 	PushActiveSnapshot(GetTransactionSnapshot());
 	weir_progress_update(progress);
 	PopActiveSnapshot();
-	ereport(LOG,
-			errmsg("continuous view \"%s\" has stopped: %s", get_rel_name(view->relid),
-				   progress->stopped),
-			errhint("Remove the cause and call weir.resume()."));
+	ereport(
+		LOG,
+		errmsg("continuous view \"%s\" has stopped: %s", get_rel_name(progress->relid), message),
+		errhint("Remove the cause and call weir.resume()."));
 }
 
 /* A view has no progress row if it came from a dump without data. */
 static void
 revive(Oid relid)
 {
+	if (weir_crash_bars(WORK_REVIVAL, relid))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("starting it " WEIR_CRASHED "; remove the cause and run weir.rebuild()"));
 	PushActiveSnapshot(GetTransactionSnapshot());
 	if (weir_is_view(relid) && weir_progress_of(relid) == NULL)
 		weir_revive_hook(relid);
@@ -378,6 +383,10 @@ weir_step_run(Step *step)
 	ViewProgress *progress;
 	bool durable = false;
 
+	if (view->id != 0)
+		weir_crash_enter(WORK_STEP, view->id);
+	else
+		weir_crash_enter(WORK_REVIVAL, view->relid);
 	weir_task_begin();
 	callback.arg = describe_activity(view->relid, context);
 	pgstat_report_activity(STATE_RUNNING, callback.arg);
@@ -392,7 +401,10 @@ weir_step_run(Step *step)
 			 progress->stopped == NULL)
 	{
 		if (view->stopping)
-			stop(view, progress);
+			stop(step, progress, view->failure.sqlstate, view->failure.message);
+		else if (weir_crash_bars(WORK_STEP, view->id))
+			stop(step, progress, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+				 "its steps " WEIR_CRASHED);
 		else
 			durable = advance(step, progress, &place, context);
 	}
@@ -474,6 +486,7 @@ publish(const Step *step, TimestampTz now)
 		view->state_bytes += totals[i].state_bytes;
 	}
 	view->steps = step->steps;
+	view->preemptions = 0;
 	view->share_bytes = step->share_bytes;
 	view->vectorize = step->vectorize;
 	view->sink = step->sink;

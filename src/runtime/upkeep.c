@@ -20,6 +20,7 @@
 #include "catalog/version.h"
 #include "catalog/view.h"
 #include "runtime/task.h"
+#include "shared/crash.h"
 #include "source/source.h"
 #include "stream/log.h"
 #include "stream/sequencer.h"
@@ -43,6 +44,7 @@ weir_task_commit(bool durable)
 {
 	bool is_durable = synchronous_commit != SYNCHRONOUS_COMMIT_OFF;
 
+	durable |= weir_crash_may_recur();
 	if (durable != is_durable && TransactionIdIsValid(GetTopTransactionIdIfAny()))
 		set_config_option("synchronous_commit", durable ? "local" : "off", PGC_USERSET,
 						  PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
@@ -50,8 +52,12 @@ weir_task_commit(bool durable)
 }
 
 static void
-begin(const char *activity)
+begin(WorkKind part, const char *activity)
 {
+	if (weir_crash_bars(part, 0))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s " WEIR_CRASHED "; remove the cause and call weir.resume()", activity));
+	weir_crash_enter(part, 0);
 	weir_task_begin();
 	pgstat_report_activity(STATE_RUNNING, activity);
 	PushActiveSnapshot(GetTransactionSnapshot());
@@ -62,6 +68,7 @@ commit(void)
 {
 	PopActiveSnapshot();
 	weir_task_commit(false);
+	weir_crash_leave(true);
 }
 
 /* The progress of each whole view.  A half-restored one is left out, and so is not run. */
@@ -92,7 +99,7 @@ reload(SharedDatabase *db, uint64 asked)
 	bool installed;
 	bool outdated;
 
-	begin("reading the list of views");
+	begin(WORK_RELOAD, "reading the list of views");
 	installed = weir_is_installed();
 	if (installed)
 		weir_version_require_readable();
@@ -150,7 +157,7 @@ sequence(SharedDatabase *db)
 	int ngrown = 0;
 	ListCell *cell;
 
-	begin("placing events in logs");
+	begin(WORK_SEQUENCE, "placing events in logs");
 	weir_sequencer_run(&round);
 	if (round.failed != NIL)
 		note_log_errors(db, round.failed);
@@ -177,10 +184,10 @@ trim(SharedDatabase *db)
 	TimestampTz logs;
 	TimestampTz rejects;
 
-	begin("trimming logs");
+	begin(WORK_TRIM_LOGS, "trimming logs");
 	logs = weir_sequencer_trim();
 	commit();
-	begin("trimming rejects");
+	begin(WORK_TRIM_REJECTS, "trimming rejects");
 	rejects = weir_rejects_trim();
 	commit();
 

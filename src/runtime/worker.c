@@ -26,6 +26,7 @@
 #include "runtime/process.h"
 #include "runtime/runner.h"
 #include "runtime/task.h"
+#include "shared/crash.h"
 #include "source/source.h"
 
 #define IDLE_EXIT_US (10 * USECS_PER_SEC)
@@ -58,6 +59,10 @@ static void
 leave_slot(int code, Datum arg)
 {
 	LWLockReleaseAll();
+
+	/* Any other code means that a library has called exit(), which can be a crash too. */
+	if (code == 0 || code == 1)
+		weir_crash_leave(false);
 	weir_cluster_lock();
 	if (my_task.kind == TASK_STEP)
 	{
@@ -243,6 +248,7 @@ do_task(MemoryContext context)
 	MemoryContextSwitchTo(context);
 	error = try_task(&step, context);
 	LockReleaseSession(USER_LOCKMETHOD);
+	weir_crash_leave(error == NULL && step.wrote);
 
 	weir_cluster_lock();
 	gone = step.view != NULL && step.view->gone;
@@ -327,6 +333,7 @@ weir_worker_main(Datum arg)
 	if (!enter_slot(&weir_cluster->workers[DatumGetInt32(arg)]) || my_slot->leave)
 		return;
 
+	weir_crash_watch(DatumGetInt32(arg));
 	BackgroundWorkerInitializeConnectionByOid(my_db->oid, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
 	override_settings();
 	connected = true;

@@ -25,6 +25,7 @@
 #include "catalog/table.h"
 #include "catalog/version.h"
 #include "compat.h"
+#include "shared/crash.h"
 #include "shared/shared.h"
 #include "source/kafka.h"
 #include "source/poll.h"
@@ -305,7 +306,7 @@ may_see(const Source *source)
 static const char *
 status_of(const SourceSlot *slot)
 {
-	if (slot->id == 0)
+	if (slot->id == 0 || (slot->failures > 0 && weir_crash_bars(WORK_SOURCE, slot->id)))
 		return "stopped";
 	if (slot->failures > 0)
 		return "retrying";

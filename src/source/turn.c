@@ -20,6 +20,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/table.h"
+#include "shared/crash.h"
 #include "shared/shared.h"
 #include "source/turn.h"
 #include "stream/log.h"
@@ -35,6 +36,7 @@ typedef struct Turn
 	TurnBody body;
 	void *arg;
 	TurnOutcome outcome;
+	bool advanced;
 } Turn;
 
 static const char *const kept_settings[] = {"search_path", "TimeZone", "DateStyle",
@@ -77,6 +79,10 @@ check_runnable(const Source *source)
 {
 	const LogInfo *log = weir_log_of_stream(source->stream);
 
+	if (weir_crash_bars(WORK_SOURCE, source->id))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("its turns " WEIR_CRASHED
+					   "; remove the cause and call weir.resume() on its stream"));
 	if (!SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(source->owner)))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("the role that added the source has been dropped"));
@@ -112,6 +118,7 @@ run_body(void *arg)
 	Turn *turn = arg;
 	Source *source;
 
+	weir_crash_enter(WORK_SOURCE, turn->id);
 	(void) set_config_option("lock_timeout", LOCK_PATIENCE, PGC_USERSET, PGC_S_SESSION,
 							 GUC_ACTION_LOCAL, true, ERROR, false);
 	source = weir_is_installed() ? weir_source_read(turn->id) : NULL;
@@ -124,6 +131,7 @@ run_body(void *arg)
 	turn->outcome = weir_stream_is_full(source->stream) ? TURN_HELD : run_as_owner(turn, source);
 	if (source->held)
 	{
+		turn->advanced = true;
 		weir_source_update(source);
 		weir_test_point("source-before-commit");
 	}
@@ -167,6 +175,7 @@ weir_turn_run(int64 id, TurnBody body, void *arg, ErrorData **error)
 	Turn turn = {.id = id, .body = body, .arg = arg};
 
 	*error = weir_turn_transaction(run_body, &turn);
+	weir_crash_leave(*error == NULL && turn.advanced);
 	if (*error == NULL)
 		return turn.outcome;
 	return (*error)->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ? TURN_HELD : TURN_FAILED;

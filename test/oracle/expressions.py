@@ -15,6 +15,7 @@ CONDITIONS = [
     "s IS DISTINCT FROM 'blue'",
     "coalesce(k, 0) + v BETWEEN 2 AND 14",
     "length(note) % 5 <> 0",
+    "custom.is_odd(v)",
 ]
 
 # These keep the watermark.
@@ -54,6 +55,12 @@ AGGREGATES = [
     "sum(v * interval '1 second')",
     "bool_and(v > 1)",
     "regr_count(v, k)",
+    "custom.sum_pl(v)",
+    "custom.tally_in_place(v, note)",
+    "custom.histogram_in_place(v)",
+    "custom.max_in_place(custom.list_pl(v, s, NULL))",
+    "md5((custom.tally_sql(v, note) {over})::text)",
+    "hash_array(custom.set_sql(s) {over})",
 ]
 
 GROUP_AGGREGATES = [
@@ -68,6 +75,8 @@ GROUP_AGGREGATES = [
     "rank(5) WITHIN GROUP (ORDER BY v)",
     "weir.first(v, v * 7 % 10007)",
     "weir.last(upper(s), s)",
+    "custom.histogram_in_place(DISTINCT v)",
+    "hash_array(custom.trail_in_place(custom.item_sql(v, s, note) ORDER BY v, s, note))",
 ]
 
 PATTERNS = ["a+", "ab", "a{2,}b?", "(a|b)*", "(..)+", "a.*b", "(ab?){2}", "b|a.{1,3}"]
@@ -83,6 +92,7 @@ ORDERED_CALLS = [
     "nth_value(v, 3)",
     "hash_array(array_agg(v) {over})",
     "hashtext(string_agg(s, ',') {over})",
+    "hash_array(custom.trail_in_place(v) {over})",
     *(f"weir.match('{pattern}', v > 3, s <> 'red')" for pattern in PATTERNS),
 ]
 
@@ -105,6 +115,10 @@ def with_window(call: str, window: str) -> str:
         if call.startswith(wrapper):
             return f"{call.removesuffix(tail)} OVER {window}{tail}"
     return f"{call} OVER {window}"
+
+
+def without_window(call: str) -> str:
+    return call.replace(" {over}", "")
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,12 @@ import time
 from collections import Counter
 from random import Random
 
-from operators import OPERATORS, grow
+from compose import OPERATORS, RELAY, RELEASES, STOPPED_CLOCK, WAITING, World, grow
 from play import Case, Failure, play
-from scenario import Scenario, random_scenario
+from scenario import Scenario, random_scenario, random_widths
 from server import Server
 from shrink import Shrinker, attempt, blame
 
-ROUND_CASES = 50
 COMPOSED = [name for name, operator in OPERATORS.items() if operator.arity > 0]
 
 
@@ -39,25 +38,21 @@ def read_options() -> argparse.Namespace:
 
 def make_round(seed: int, options: argparse.Namespace) -> tuple[Scenario, list[Case]]:
     random = Random(seed)
-    scenario = random_scenario(random, options.density)
+    widths = random_widths(random)
+    scenario = random_scenario(random, widths, options.density)
+    offers = {*RELEASES, RELAY, WAITING, *[STOPPED_CLOCK] * scenario.stops_clock}
+    world = World(options.density, scenario.timeline, frozenset(offers))
     cases = [
         Case(
             number,
-            grow(
-                random,
-                options.depth + (random.random() < 0.25),
-                options.operators,
-                options.density,
-                scenario.timeline,
-            ),
-            options.density,
-            scenario.timeline,
+            grow(random, options.depth + (random.random() < 0.25), options.operators, world),
+            world,
             seed=random.getrandbits(32),
             vectorize=random.random() < 0.6,
             starts_late=random.random() < 0.15,
             tries_final=random.random() < 0.25,
         )
-        for number in range(ROUND_CASES)
+        for number in range(widths.cases)
     ]
     return scenario, [case for case in cases if options.only in (None, case.number)]
 
@@ -77,7 +72,7 @@ class Campaign:
             command += f" --density {self.options.density}"
         if self.options.operators != COMPOSED:
             command += f" --operators {' '.join(self.options.operators)}"
-        command += f" --only {case.number}" if case else f" --cases {ROUND_CASES}"
+        command += f" --only {case.number}" if case else " --cases 1"
         print(f"\n-- FAILED: {command}\n-- {failure.kind}: {failure.detail}", flush=True)
         if case is None or self.options.shrink == 0:
             return

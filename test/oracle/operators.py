@@ -1,56 +1,38 @@
-"""The operators that random queries are composed of.
+"""The operators that random queries are composed of.  compose.operator() has their rules."""
 
-Each makes its choices from a seed and returns None if it does not fit its inputs.  Whatever it
-does return, Weir must accept.  Orders end with all columns, so only identical rows tie.
-"""
-
-import zlib
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from random import Random
 from typing import Any
 
 import expressions as x
-from relation import COLUMNS, Relation, Tree, View, derive
+from compose import STOPPED_CLOCK, operator
+from relation import COLUMNS, Relation, derive
 from scenario import CLOSING_S, EVENTS, KEYS, STREAMS
 
-CASE_NAME = "<case>"
-MOST_ROWS = 700
 EPOCH = "timestamptz 'epoch'"
 
 
-@dataclass(frozen=True)
-class Operator:
-    build: Callable[..., Relation | None]
-    arity: int
-    weight: int
-
-
-OPERATORS: dict[str, Operator] = {}
-
-
-def operator(arity: int, weight: int = 2) -> Callable[[Callable[..., Relation | None]], None]:
-    def register(build: Callable[..., Relation | None]) -> None:
-        OPERATORS[build.__name__] = Operator(build, arity, weight)
-
-    return register
-
-
-def over_stream(random: Random, template: str, **changes: Any) -> Relation:
+def over_stream(random: Random, template: str, plain: bool = False, **changes: Any) -> Relation:
+    """A query over one of the streams.  A plain one has a row for each event, with its time."""
     name = random.choice(STREAMS)
     query = template.replace("{0}", name)
+    if plain:
+        changes.update(timed=True, appends=True, watermark=f"weir.watermark('public.{name}')")
     return replace(Relation(query, query, EVENTS, (name,)), **changes)
+
+
+def note_column(random: Random) -> str:
+    return random.choice(["note", "note", "event_id::text AS note"])
 
 
 @operator(0, 14)
 def stream(random: Random) -> Relation:
-    query = "SELECT ts, k, v, s, event_id::text AS note FROM {0}"
-    return over_stream(random, query, timed=True, appends=True)
+    return over_stream(random, f"SELECT ts, k, v, s, {note_column(random)} FROM {{0}}", plain=True)
 
 
 @operator(0, 3)
 def followed(random: Random) -> Relation:
-    query = "SELECT ts, k, v, s, event_id::text AS note FROM followed"
+    query = f"SELECT ts, k, v, s, {note_column(random)} FROM followed"
     return Relation(query, query, EVENTS / 2, follows=True)
 
 
@@ -85,8 +67,7 @@ def over_position(random: Random) -> Relation:
     calls = [x.with_window(call, "w") for call in x.some(random, x.ORDERED_CALLS + x.PEER_CALLS, 3)]
     if random.random() < 0.4:
         calls.append("lag(v) OVER (PARTITION BY s ORDER BY n)")
-    events = "(SELECT *, event_id::text AS note FROM {0}) x"
-    query = f"SELECT ts, k, v, s, {x.note(calls)} AS note FROM {events} WINDOW w AS {window}"
+    query = f"SELECT ts, k, v, s, {x.note(calls)} AS note FROM {{0}} WINDOW w AS {window}"
     return over_stream(random, query, appends=True, splits=True)
 
 
@@ -107,7 +88,7 @@ def where(random: Random, source: Relation) -> Relation:
     query = f"SELECT * FROM {{0}} x WHERE {random.choice(x.CONDITIONS)}"
     if random.random() < 0.3:
         query = f"WITH kept AS ({query}) SELECT * FROM kept"
-    return derive(query, source)
+    return derive(query, source, watermark=source.watermark)
 
 
 @operator(1, 1)
@@ -115,7 +96,7 @@ def failing(random: Random, source: Relation) -> Relation:
     divisor = random.choice(["v % 3", "k", "v - 2"])
     query = "SELECT * FROM {0} x WHERE 100 / (%s) > 9"
     twin = query % f"nullif({divisor}, 0)"
-    return derive(query % divisor, source, twin=twin, may_fail=True)
+    return derive(query % divisor, source, twin=twin, may_fail=True, watermark=source.watermark)
 
 
 @operator(1, 1)
@@ -127,7 +108,7 @@ def unnest(random: Random, source: Relation) -> Relation:
             "SELECT ts, k, u AS v, s, note FROM {0} x LEFT JOIN generate_series(k, 2) u ON true",
         ]
     )
-    return derive(query, source, rows=source.rows * 2)
+    return derive(query, source, rows=source.rows * 2, watermark=source.watermark)
 
 
 @operator(1)
@@ -153,14 +134,14 @@ def lookup(random: Random, source: Relation) -> Relation:
     # A query that names no stream follows all its tables, and must then join them on equal keys.
     if not source.streams and "=" not in on:
         return source
-    return derive(query, source)
+    return derive(query, source, watermark=source.watermark)
 
 
 def grouped(random: Random, ts: str, keys: list[str], extra: tuple[str, ...] = ()) -> str:
     """The select list of an aggregate, in which the columns that are not keys are computed."""
     k = "k" if "k" in keys else "min(k)"
     s = "s" if "s" in keys else "max(s)"
-    note = x.note([*extra, *x.some(random, x.GROUP_AGGREGATES, 3)])
+    note = x.note([*extra, *map(x.without_window, x.some(random, x.GROUP_AGGREGATES, 3))])
     v = f"({random.choice(x.NUMBERS)} % 1000)::int"
     return f"SELECT {ts} AS ts, {k} AS k, {v} AS v, {s} AS s, {note} AS note"
 
@@ -306,6 +287,24 @@ def sliding(random: Random, source: Relation) -> Relation | None:
         ]
     )
     return derive(f"SELECT * FROM {{0}} x WHERE {condition}", source, timed=False, appends=False)
+
+
+@operator(1, 5, needs=STOPPED_CLOCK)
+def by_clock(random: Random, source: Relation) -> Relation:
+    length = f"interval '{random.choice([40, 120, CLOSING_S - 150])} s'"
+    condition = random.choice(
+        [
+            f"ts > now() - {length}",
+            f"ts + {length} >= now()",
+            f"ts >= date_trunc('minute', now()) - {length}",
+            "ts < now()",
+            f"ts BETWEEN now() - {length} AND now()",
+            f"ts <= now() AND ts + v * interval '5 s' + {length} > now()",
+        ]
+    )
+    query = f"SELECT * FROM {{0}} x WHERE {condition}"
+    twin = query.replace("now()", "(TABLE twin.clock)")
+    return derive(query, source, twin=twin, timed=False, appends=False)
 
 
 JOINED = (
@@ -506,58 +505,3 @@ def share(random: Random, source: Relation) -> Relation:
     query = f"SELECT ts, k, v, s, {x.note([value])} AS note FROM {{0}} x"
     timed = source.timed and "ts" in partition
     return derive(query, source, timed=timed, appends=False, may_reject=True)
-
-
-def materialize(random: Random, source: Relation, final: bool = False) -> Relation:
-    """Makes a continuous view of the query, and returns a query that reads it."""
-    final = (final or (source.timed and random.random() < 0.4)) and not source.never_final
-    forgets = source.timed and not final and random.random() < 0.2
-    options = {
-        "emit = 'final'": final,
-        "correct_for = '30 s'": forgets,
-        "keep = '1 day'": source.timed and random.random() < 0.1,
-        "follow = 'followed'": source.follows,
-    }
-    chosen = tuple(option for option, wanted in options.items() if wanted)
-    name = f"{CASE_NAME}_{zlib.crc32(f'{chosen}{source.query}'.encode()):08x}"
-    view = View(name, source.query, chosen)
-    return replace(
-        source,
-        query=f"SELECT * FROM {name}",
-        views=(*source.views, view),
-        follows=False,
-        timelines=False,
-        lags=False,
-        timed=source.timed and (final or not source.lags),
-        appends=final,
-        waits=source.waits or final,
-        may_reject=source.may_reject or final or forgets,
-    )
-
-
-@operator(1, 4)
-def view(random: Random, source: Relation) -> Relation:
-    return materialize(random, source)
-
-
-def build(tree: Tree, density: int, timelines: bool) -> Relation | None:
-    inputs = [build(source, density, timelines) for source in tree.inputs]
-    if None in inputs:
-        return None
-    result = OPERATORS[tree.operator].build(Random(tree.seed), *inputs)
-    if result is not None and not inputs and result.streams:
-        result = replace(result, rows=result.rows * density, timelines=timelines)
-    return result if result is not None and result.rows <= MOST_ROWS * density else None
-
-
-def grow(random: Random, depth: int, names: list[str], density: int, timelines: bool) -> Tree:
-    """A tree that builds, with that many of the named operators on its longest path."""
-    choices = [name for name in OPERATORS if OPERATORS[name].arity == 0] if depth == 0 else names
-    while True:
-        (name,) = random.choices(choices, [OPERATORS[choice].weight for choice in choices])
-        depths = [depth - 1, random.randrange(max(depth, 1))][: OPERATORS[name].arity]
-        random.shuffle(depths)
-        inputs = tuple(grow(random, below, names, density, timelines) for below in depths)
-        tree = Tree(name, random.getrandbits(32), inputs)
-        if build(tree, density, timelines) is not None:
-            return tree

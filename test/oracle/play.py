@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from random import Random
+from time import monotonic, sleep
 from typing import Any
 
 import psycopg
-from operators import CASE_NAME, build, materialize
-from relation import Relation, Tree
-from scenario import CLOSING_S, STREAMS, Action, Kind, Scenario, StreamModel, time
-from server import Server
+from compose import World, build
+from relation import CASE_NAME, COLUMNS, Relation, Tree, View
+from scenario import STREAMS, Action, Kind, Scenario, StreamModel, insert, time
+from server import CUSTOM, Server
+from views import materialize
 
 
 @dataclass(frozen=True)
 class Case:
     number: int
     tree: Tree
-    density: int
-    timelines: bool
+    world: World
     seed: int  # of how its view is created
     vectorize: bool
     starts_late: bool
     tries_final: bool  # Weir may refuse that, but must be right if it does not
 
     def relation(self, final: bool = False) -> Relation | None:
-        query = build(self.tree, self.density, self.timelines)
+        query = build(self.tree, self.world)
         return None if query is None else materialize(Random(self.seed), query, final)
 
     def named(self, sql: str) -> str:
@@ -43,11 +45,35 @@ class Outcome:
     failures: dict[Case, Failure] = field(default_factory=dict)
     broken: Failure | None = None  # for which no one case is known to be to blame
     undecided: set[Case] = field(default_factory=set)
-    script: list[str] = field(default_factory=list)
+    script: list[str] = field(default_factory=lambda: [f"\\i {CUSTOM}"])
 
 
 def describe(error: psycopg.Error) -> str:
     return " ".join(str(error).split())
+
+
+def sunk(view: View) -> str:
+    """The rows that a view's sink adds up to.  One that went before it came says so."""
+    changes = f"SELECT {view.unpack}, weight, n FROM {view.sink_name()}"
+    copies = f"SELECT *, sum(weight) OVER (PARTITION BY {COLUMNS} ORDER BY n) FROM ({changes}) x"
+    totals = f"SELECT {COLUMNS}, sum(weight), min(sum) FROM ({copies}) x GROUP BY {COLUMNS}"
+    return (
+        f"SELECT ts, k, v, s, CASE WHEN min < 0 THEN 'went before it came' ELSE note END AS note "
+        f"FROM ({totals}) x, generate_series(least(min, 0) + 1, sum)"
+    )
+
+
+def claims(relation: Relation, closed: bool) -> Iterator[tuple[str, str, str]]:
+    """The pairs of queries that must give the same rows, each with a name for its failure."""
+    yield "wrong rows", relation.query, relation.twin
+    for view in relation.views:
+        table = view.select(view.name)
+        if view.holds is not None:
+            yield "wrong rows in a table", table, view.holds
+        elif view.removes and closed:
+            yield "rows that keep left", table, f"{table} LIMIT 0"
+        if view.sink is not None:
+            yield "wrong rows in a sink", sunk(view), view.twin if view.removes else table
 
 
 class Play:
@@ -57,6 +83,7 @@ class Play:
         self.waiting = list(cases)
         self.running: dict[Case, Relation] = {}
         self.models = {name: StreamModel(scenario.disorder) for name in STREAMS}
+        self.clock_s = 0
         self.outcome = Outcome()
 
     def run(self, sql: str) -> list[tuple[Any, ...]]:
@@ -70,14 +97,16 @@ class Play:
         for view in reversed(self.running.pop(case).views):
             self.server.run(case.named(f"DROP TABLE IF EXISTS {view.name}"))
 
+    def define(self, case: Case, statements: list[str]) -> None:
+        setting = f"SET weir.vectorize = {'on' if case.vectorize else 'off'}"
+        self.run(case.named(";\n".join([setting, *statements])))
+
     def create_views(self, case: Case, final: bool) -> None:
         relation = case.relation(final)
         assert relation is not None
         self.running[case] = relation
-        statements = [f"SET weir.vectorize = {'on' if case.vectorize else 'off'}"]
-        statements += [case.named(view.create()) for view in relation.views]
         try:
-            self.run(";\n".join(statements))
+            self.define(case, [sql for view in relation.views for sql in view.create()])
         except psycopg.Error as error:
             if final and "never final" in describe(error):
                 self.outcome.script.pop()
@@ -92,7 +121,7 @@ class Play:
 
     def flush(self) -> None:
         try:
-            self.run("SELECT weir.flush(timeout => '30 s')")
+            self.run("SELECT weir.flush(timeout => '100 s')")
         except psycopg.Error:
             for case, relation in list(self.running.items()):
                 try:
@@ -121,18 +150,19 @@ class Play:
             return None
         return numbers
 
-    def compare(self, case: Case, left_out: set[int]) -> None:
+    def compare(self, case: Case, left_out: set[int], kind: str, got: str, wanted: str) -> None:
         relation = self.running[case]
         unless = f" WHERE event_id <> ALL (ARRAY{sorted(left_out)})" if left_out else ""
         twins = [
             f"{name} AS (SELECT * FROM twin.{name}{unless})"
             for name in sorted(set(relation.streams))
         ]
-        results = [f"got AS ({case.named(relation.query)})", f"wanted AS ({relation.twin})"]
+        results = [f"got AS ({case.named(got)})", f"wanted AS ({case.named(wanted)})"]
         sql = (
             f"WITH {', '.join(twins + results)}\n"
-            "SELECT 'extra', x::text FROM (TABLE got EXCEPT ALL TABLE wanted) x UNION ALL\n"
-            "SELECT 'missing', x::text FROM (TABLE wanted EXCEPT ALL TABLE got) x"
+            "SELECT 'extra', left(x::text, 300) FROM (TABLE got EXCEPT ALL TABLE wanted) x\n"
+            "UNION ALL "
+            "SELECT 'missing', left(x::text, 300) FROM (TABLE wanted EXCEPT ALL TABLE got) x"
         )
         try:
             wrong = self.server.run(sql)
@@ -143,35 +173,76 @@ class Play:
         if wrong:
             self.outcome.script.append(f"{sql};")
             shown = "; ".join(" ".join(row) for row in wrong[:3] + wrong[3:][-3:])
-            self.fail(case, "wrong rows", f"{len(wrong)} differ: {shown}")
+            self.fail(case, kind, f"{len(wrong)} differ: {shown}")
 
     def check(self, closed: bool) -> None:
         self.flush()
         rejects: dict[str, list[tuple[Any, ...]]] = {}
         for name, *row in self.server.run(
             "SELECT relation::text, reason::text, (event->>'event_id')::int, "
-            "concat(message, ' ', event) FROM weir.rejects"
+            "left(concat(message, ' ', event), 1000) FROM weir.rejects"
         ):
             rejects.setdefault(name, []).append(tuple(row))
         for case, relation in list(self.running.items()):
             if closed or not relation.waits:
                 left_out = self.rejected(case, rejects)
-                if left_out is not None:
-                    self.compare(case, left_out)
+                for claim in claims(relation, closed):
+                    if left_out is not None and case in self.running:
+                        self.compare(case, left_out, *claim)
 
     def write(self, action: Action) -> None:
         model = self.models[action.stream]
-        values = ", ".join(event.sql() for event in action.events)
-        insert = f"INSERT INTO {action.stream} VALUES {values}"
+        statement = insert(action.stream, action.events)
         if action.kind is Kind.ADVANCE:
-            model.watermark = max(model.watermark, action.second)
+            model.advance(action.second)
             self.run(f"SELECT weir.advance('{action.stream}', {time(action.second)})")
         elif action.kind is Kind.ROLL_BACK:
-            self.run(f"BEGIN; {insert}; ROLLBACK")
+            self.run(f"BEGIN; {statement}; ROLLBACK")
         else:
-            self.run(insert)
+            self.run(statement)
             if rows := model.take(action.events):
                 self.run(f"INSERT INTO twin.{action.stream} VALUES {', '.join(rows)}")
+
+    def move_clock(self, seconds: int) -> None:
+        if self.scenario.idle:
+            self.flush()  # so that the events so far took their places at a known time
+            for model in self.models.values():
+                model.idle(seconds)
+        self.clock_s += seconds
+        self.set_clock()
+
+    def set_clock(self) -> None:
+        now = time(self.clock_s) if self.scenario.stops_clock else "NULL"
+        self.run(f"UPDATE twin.clock SET now = {now}; SELECT weir_internal.set_clock({now})")
+
+    def restart(self) -> None:
+        # A crash could have events placed again while the clock runs.
+        mode = "fast" if self.scenario.idle else "immediate"
+        if self.scenario.idle:
+            self.flush()
+        self.outcome.script.append(f"-- pg_ctl restart -m {mode}")
+        self.server.restart(mode)
+        self.set_clock()
+
+    def set_retention(self, retention: str) -> None:
+        for name in STREAMS:
+            self.run(f"ALTER FOREIGN TABLE {name} OPTIONS (SET retention '{retention}')")
+
+    def forget(self) -> None:
+        """Leaves the views as the only record of the events so far."""
+        self.create(list(self.waiting))
+        self.flush()
+        self.set_retention("0")
+        retained = " UNION ALL ".join(f"SELECT FROM {name}" for name in STREAMS)
+        deadline = monotonic() + 60
+        while self.server.run(f"SELECT EXISTS ({retained})")[0][0]:
+            if monotonic() > deadline:
+                raise psycopg.OperationalError("events stay in the logs past their retention")
+            if self.scenario.stops_clock:
+                self.move_clock(1)
+            sleep(0.01)
+        self.outcome.script.append(f"-- Wait until this is empty: {retained}")
+        self.set_retention("forever")
 
     def act(self, action: Action) -> None:
         match action.kind:
@@ -182,19 +253,23 @@ class Play:
             case Kind.CHECK:
                 self.check(closed=False)
             case Kind.RESTART:
-                self.outcome.script.append("-- pg_ctl restart -m immediate")
-                self.server.crash()
+                self.restart()
+            case Kind.CLOCK:
+                self.move_clock(action.second)
+            case Kind.FORGET:
+                self.forget()
             case Kind.CREATE_REST:
                 self.create(list(self.waiting))
             case _:
                 self.write(action)
 
     def through(self) -> None:
+        self.run("CREATE SCHEMA twin; CREATE TABLE twin.clock AS SELECT now()")
+        self.set_clock()
         for statement in self.scenario.setup():
             self.run(statement)
         self.create([case for case in self.waiting if not case.starts_late])
-        closing = [Action(Kind.ADVANCE, name, second=CLOSING_S) for name in STREAMS]
-        for action in (*self.scenario.actions, Action(Kind.CREATE_REST), *closing):
+        for action in self.scenario.complete():
             if self.running or self.waiting:
                 self.act(action)
         self.check(closed=True)

@@ -4,24 +4,61 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import Enum
 from typing import Any
 
 # Every query returns these, so any operator fits over any other.  ts is a timestamptz, k and v are
 # integers, s is one of a few texts, and note is a text that collects what operators computed.
 COLUMNS = "ts, k, v, s, note"
 
+# Stands in names for the case that they belong to.
+CASE_NAME = "<case>"
+
+
+class Sink(Enum):
+    TABLE = "table"
+    STREAM = "stream"
+
 
 @dataclass(frozen=True)
 class View:
-    """A continuous view, whose name has a placeholder for the case that it belongs to."""
+    """A continuous view."""
 
-    name: str
     query: str
-    options: tuple[str, ...]
+    twin: str  # what its readers and its sink get
+    options: tuple[str, ...] = ()
+    name: str = ""
+    sink: Sink | None = None
+    removes: bool = False  # keep takes rows from its table: all in the end, unless holds is given
+    holds: str | None = None  # what its table has, where its readers do not show that
+    columns: str = "ts timestamptz, k int, v int, s text, note text"
+    unpack: str = COLUMNS  # makes the usual columns from those
 
-    def create(self) -> str:
-        options = ", ".join(("continuous", *self.options))
+    def select(self, table: str) -> str:
+        return f"SELECT {self.unpack} FROM {table}"
+
+    def sink_name(self) -> str:
+        return f"{self.name}_sink"
+
+    def define(self, *more: str) -> str:
+        sink = [f"sink = '{self.sink_name()}'"] if self.sink else []
+        options = ", ".join(("continuous", *more, *self.options, *sink))
         return f"CREATE TABLE {self.name} WITH ({options}) AS\n  {self.query}"
+
+    def create(self) -> list[str]:
+        columns = f"{self.columns}, weight int, n bigint"
+        sinks = {
+            None: [],
+            Sink.TABLE: [
+                f"CREATE TABLE {self.sink_name()} ({columns} DEFAULT nextval('sunk'), "
+                "step xid8 DEFAULT pg_current_xact_id())"
+            ],
+            Sink.STREAM: [
+                f"CREATE FOREIGN TABLE {self.sink_name()} ({columns}) SERVER weir "
+                "OPTIONS (position 'n', retention 'forever')"
+            ],
+        }
+        return [*sinks[self.sink], self.define()]
 
 
 @dataclass(frozen=True)
@@ -41,6 +78,8 @@ class Relation:
     splits: bool = False  # it may take a late event for some rows and reject it for others
     timelines: bool = False  # the query itself reads streams that have them
     lags: bool = False  # a join may hold its rows by timelines, behind the watermark
+    watermark: str | None = None  # in SQL, if its rows are a stream's events at their own time
+    needs: frozenset[str] = frozenset()  # of its round, if only some forms of an operator do
 
 
 def derive(template: str, *inputs: Relation, twin: str | None = None, **changes: Any) -> Relation:

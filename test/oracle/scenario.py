@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from random import Random
@@ -12,7 +14,12 @@ EVENTS = 60  # about, in each stream
 KEYS = 5
 LATENESS_S = 20
 CLOSING_S = 3000  # when every window is over
-START = 1709510400  # 2024-03-04 00:00 UTC
+IDLE_S = 15
+
+# 2064-03-03 00:00 UTC.  A restart lets a stopped clock run for a moment, which must end nothing.
+START = 2971728000
+
+COLUMNS = "event_id, ts, k, v, s, note"
 
 
 class Kind(Enum):
@@ -24,6 +31,32 @@ class Kind(Enum):
     CHECK = "check"  # the views that do not wait
     RESTART = "restart"
     CREATE_REST = "create"  # the views that start from retained events
+    CLOCK = "clock"  # moves on, if the round has stopped it
+    FORGET = "forget"  # the events so far leave the logs
+    REDEPLOY = "redeploy"  # the views' definitions are run again
+
+
+@dataclass(frozen=True)
+class Widths:
+    """How long a round's texts are."""
+
+    share: float  # of the events, that have a long one
+    least: int
+    most: int
+    spills: float  # the chance that weir.state_memory is tiny
+    cases: int  # that the round can afford
+
+    def pick(self, random: Random) -> int:
+        return round(math.exp(random.uniform(math.log(self.least), math.log(self.most))))
+
+
+# With their weights.  Every view keeps 64 kB in memory, so it takes long texts to reach the disk.
+WIDTHS = {
+    Widths(0.3, 10, 200, 0.15, 50): 66,
+    Widths(0.7, 200, 4000, 0.7, 50): 16,
+    Widths(0.15, 2000, 60_000, 0.7, 30): 12,
+    Widths(0.03, 60_000, 2**20, 0.5, 10): 6,
+}
 
 
 @dataclass(frozen=True)
@@ -32,10 +65,11 @@ class Event:
     second: int
     k: int | None
     v: int | None
-    s: str | None
+    s: str | None  # in SQL, as the note is
+    note: str
 
     def sql(self, *more: int) -> str:
-        values = [self.id, time(self.second), self.k, self.v, self.s and f"'{self.s}'", *more]
+        values = [self.id, time(self.second), self.k, self.v, self.s, self.note, *more]
         return f"({', '.join('NULL' if value is None else str(value) for value in values)})"
 
 
@@ -54,27 +88,46 @@ class Scenario:
     timeline: bool
     spills: bool  # nearly all state is on disk
     actions: tuple[Action, ...]
+    stops_clock: bool = False
+    idle: bool = False  # the clock moves the watermarks
+    lateness_s: int = LATENESS_S
 
     def setup(self) -> list[str]:
-        columns = "event_id int, ts timestamptz, k int, v int, s text"
-        options = f"time 'ts', position 'n', lateness '{LATENESS_S} s', disorder '{self.disorder}'"
-        options += ", timeline 'k'" * self.timeline
+        columns = "event_id int, ts timestamptz, k int, v int, s text, note text"
+        typed = (
+            "item custom.item GENERATED ALWAYS AS (ROW(v, s, note)::custom.item) STORED, "
+            "list custom.list GENERATED ALWAYS AS (ARRAY[v::text, s, note]) STORED"
+        )
+        options = (
+            f"time 'ts', position 'n', lateness '{self.lateness_s} s', "
+            f"disorder '{self.disorder}', max_ahead 'off', retention 'forever'"
+        )
+        options += ", timeline 'k'" * self.timeline + f", idle '{IDLE_S} s'" * self.idle
         statements = [
             f"ALTER SYSTEM SET weir.state_memory = '{'64kB' if self.spills else '256MB'}'",
             "SELECT pg_reload_conf()",
-            "CREATE SCHEMA twin",
-            f"CREATE TABLE followed ({columns})",
+            "CREATE SEQUENCE sunk",
+            f"CREATE TABLE followed ({columns}, {typed})",
             "CREATE TABLE dimension (key int, label text, bonus int)",
             "INSERT INTO dimension VALUES (0, 'red', 1), (1, 'blue', 5), (1, NULL, 2), (3, 'x', 0)",
             "ANALYZE dimension",  # known to be small, it is hashed even for a few events
         ]
-        columns += ", n bigint"
+        columns += f", n bigint, {typed}"
         for name in STREAMS:
             statements += [
                 f"CREATE FOREIGN TABLE {name} ({columns}) SERVER weir OPTIONS ({options})",
                 f"CREATE TABLE twin.{name} ({columns})",
             ]
         return statements
+
+    def complete(self) -> list[Action]:
+        """The actions, with those that give idle streams a watermark and that close all windows."""
+        opening = [Action(Kind.ADVANCE, name, second=-100) for name in STREAMS if self.idle]
+        closing = [
+            Action(Kind.ADVANCE, name, second=CLOSING_S) for name in STREAMS if not self.idle
+        ]
+        closing += [Action(Kind.CLOCK, second=CLOSING_S - 200)] * self.stops_clock
+        return [*opening, *self.actions, Action(Kind.CREATE_REST), *closing]
 
     def without(self, first: int, count: int) -> Scenario:
         return replace(self, actions=self.actions[:first] + self.actions[first + count :])
@@ -98,10 +151,21 @@ class StreamModel:
     watermark: float = float("-inf")
     position: int = 0
     late: set[int] = field(default_factory=set)
+    silent_s: int = 0
+
+    def advance(self, second: int) -> None:
+        self.watermark = max(self.watermark, second)
+        self.silent_s = 0
+
+    def idle(self, seconds: int) -> None:
+        """The clock moves on by that much, under the option idle."""
+        self.silent_s += seconds
+        self.watermark += min(seconds, max(self.silent_s - IDLE_S, 0))
 
     def take(self, events: tuple[Event, ...]) -> list[str]:
         """Returns the rows for the twin table."""
         rows = []
+        self.silent_s = 0
         for event in events:
             second = event.second
             if second < self.watermark:
@@ -120,19 +184,33 @@ def time(second: int) -> str:
     return f"to_timestamp({START} + {second})"
 
 
-def random_event(random: Random, number: int, second: int) -> Event:
-    def nullable(value: int) -> int | None:
-        return None if random.random() < 0.1 else value
+class Author:
+    """Makes up the events of a round."""
 
-    text = random.choice(["red", "red", "green", "blue", None])
-    return Event(
-        number, second, nullable(random.randrange(KEYS - 1)), nullable(number * 7 % 11), text
-    )
+    def __init__(self, random: Random, widths: Widths) -> None:
+        self.random = random
+        self.widths = widths
+        self.ids = itertools.count(1)
+        self.long_key = f"custom.widen('green', {widths.pick(random)})"
+
+    def event(self, second: int) -> Event:
+        random, widths, number = self.random, self.widths, next(self.ids)
+
+        def nullable(value: int) -> int | None:
+            return None if random.random() < 0.1 else value
+
+        s = random.choice(["'red'", "'red'", "'green'", "'blue'", None])
+        if random.random() < widths.share / 3:
+            s = self.long_key
+        note = f"'{number}'"
+        if random.random() < widths.share:
+            note = f"custom.widen({note}, {widths.pick(random)})"
+        k, v = nullable(random.randrange(KEYS - 1)), nullable(number * 7 % 11)
+        return Event(number, second, k, v, s, note)
 
 
-def sends(
-    random: Random, stream: str, ids: Iterator[int], late: bool, density: int
-) -> list[Action]:
+def sends(author: Author, stream: str, late: bool, density: int) -> list[Action]:
+    random = author.random
     actions = []
     clock = sent = 0
     while sent < EVENTS * density:
@@ -142,43 +220,64 @@ def sends(
             delay = random.choice([0, 0, 0, random.randint(0, LATENESS_S), LATENESS_S])
             if late and random.random() < 0.08:
                 delay = random.randint(LATENESS_S, 120)
-            events.append(random_event(random, next(ids), clock - delay))
+            events.append(author.event(clock - delay))
         sent += len(events)
         actions.append(Action(Kind.SEND, stream, tuple(events)))
         if random.random() < 0.1:
-            actions.append(Action(Kind.ROLL_BACK, stream, (random_event(random, 0, clock + 99),)))
+            actions.append(Action(Kind.ROLL_BACK, stream, (author.event(clock + 99),)))
         if random.random() < 0.1:
             clock += 30
             actions.append(Action(Kind.ADVANCE, stream, second=clock - LATENESS_S))
     return actions
 
 
-def changes(random: Random, ids: Iterator[int]) -> list[Action]:
-    def insert() -> str:
-        events = [random_event(random, next(ids), random.randrange(300)) for _ in range(10)]
-        return f"INSERT INTO followed VALUES {', '.join(event.sql() for event in events)}"
+def insert(table: str, events: Iterable[Event]) -> str:
+    return f"INSERT INTO {table} VALUES {', '.join(event.sql() for event in events)}"
 
-    statements = [insert(), insert()]
-    for _ in range(5):
-        some = f"WHERE event_id % 4 = {random.randrange(4)}"
-        choices = [
-            insert(),
-            f"INSERT INTO followed SELECT * FROM followed {some}",
-            f"UPDATE followed SET v = (v + 3) % 11 {some}",
-            f"UPDATE followed SET k = (k + 1) % 4, ts = ts + '25 s' {some}",
-            f"DELETE FROM followed {some}",
+
+def change(random: Random, some: str) -> str:
+    """A statement on some rows of the followed table."""
+    return random.choice(
+        [
+            f"INSERT INTO followed SELECT {COLUMNS} FROM followed WHERE {some}",
+            f"UPDATE followed SET v = (v + 3) % 11 WHERE {some}",
+            f"UPDATE followed SET k = (k + 1) % 4, ts = ts + '25 s' WHERE {some}",
+            f"DELETE FROM followed WHERE {some}",
         ]
-        statements.append(random.choice(choices))
+    )
+
+
+def changes(author: Author) -> list[Action]:
+    random = author.random
+
+    def new_rows() -> str:
+        return insert("followed", [author.event(random.randrange(300)) for _ in range(10)])
+
+    statements = [new_rows(), new_rows()]
+    for _ in range(5):
+        some = f"event_id % 4 = {random.randrange(4)}"
+        statements.append(new_rows() if random.random() < 0.2 else change(random, some))
     if random.random() < 0.2:
-        statements.insert(random.randint(1, 4), f"TRUNCATE followed; {insert()}")
+        statements.insert(random.randint(1, 4), f"TRUNCATE followed; {new_rows()}")
     return [Action(Kind.CHANGE, sql=statement) for statement in statements]
 
 
-def random_scenario(random: Random, density: int) -> Scenario:
+def random_widths(random: Random) -> Widths:
+    return random.choices(list(WIDTHS), list(WIDTHS.values()))[0]
+
+
+def random_scenario(random: Random, widths: Widths, density: int) -> Scenario:
     disorder = random.choice(["none", "none", "none", "keep", "keep", "drop", "adjust"])
-    ids = iter(range(1, 10**6))
-    queues = [sends(random, name, ids, disorder != "none", density) for name in STREAMS]
-    queues.append(changes(random, ids))
+    author = Author(random, widths)
+    queues = [sends(author, name, disorder != "none", density) for name in STREAMS]
+    queues.append(changes(author))
+
+    stops_clock = random.random() < 0.3
+    timeline = disorder == "none" and random.random() < 0.3
+    idle = stops_clock and not timeline and random.random() < 0.5
+    if stops_clock:
+        moves = [1, 5, 10, 20, 40] if idle else [1, 20, 60, 90]
+        queues.append([Action(Kind.CLOCK, second=random.choice(moves)) for _ in range(6)])
 
     # One input may run far ahead of the others.
     paces = [random.choice([1, 1, 8]) for _ in queues]
@@ -190,9 +289,10 @@ def random_scenario(random: Random, density: int) -> Scenario:
         actions.append(queue.pop(0))
 
     pauses = [Kind.CHECK, Kind.CHECK, Kind.CREATE_REST] + [Kind.FLUSH] * random.choice([0, 3, 10])
-    for kind in pauses + [Kind.RESTART] * random.choice([0, 1]):
+    pauses += [Kind.RESTART] * random.choice([0, 1]) + [Kind.FORGET] * (random.random() < 0.2)
+    for kind in pauses:
         actions.insert(random.randint(len(actions) // 5, len(actions)), Action(kind))
-    timeline = disorder == "none" and random.random() < 0.3
+    spills = random.random() < widths.spills
     return Scenario(
-        disorder.replace("none", "keep"), timeline, random.random() < 0.25, tuple(actions)
+        disorder.replace("none", "keep"), timeline, spills, tuple(actions), stops_clock, idle
     )

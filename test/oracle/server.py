@@ -18,9 +18,11 @@ full_page_writes = off
 jit = off
 restart_after_crash = off
 max_locks_per_transaction = 1024
-statement_timeout = '60s'
+statement_timeout = '120s'
+weir.reject_retention = '24000d'
 """
 
+CUSTOM = Path("test/oracle/custom.sql")
 TROUBLE = ("TRAP:", "PANIC:", "WARNING:", "terminated by signal")
 
 
@@ -55,14 +57,15 @@ class Server:
         self.control("start")
         self.connect()
         self.run("CREATE EXTENSION weir")
+        self.run(CUSTOM.read_text())
         self.trouble()
 
     def stop(self) -> None:
         self.control("stop", "-m", "immediate")
 
-    def crash(self) -> None:
+    def restart(self, mode: str) -> None:
         self.connection.close()
-        self.control("restart", "-m", "immediate")
+        self.control("restart", "-m", mode)
         self.connect()
 
     def run(self, sql: str) -> list[tuple[Any, ...]]:

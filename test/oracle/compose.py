@@ -1,0 +1,89 @@
+"""The register of operators, and how random queries are composed of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from random import Random
+
+from relation import Relation, Tree
+
+MOST_ROWS = 700
+RELEASES = ("0.1", "0.2")
+
+# What a query may need of its round, beside a release.
+STOPPED_CLOCK = "stopped clock"
+RELAY = "relay"  # rows that pass through a sink, and so start a transaction of their own
+WAITING = "waiting"  # views that lack rows of their twin until the watermark passes
+
+Builder = Callable[..., Relation | None]
+
+
+@dataclass(frozen=True)
+class Operator:
+    build: Builder
+    arity: int
+    weight: int
+    needs: frozenset[str]
+
+
+@dataclass(frozen=True)
+class World:
+    """What the queries of a round must fit."""
+
+    density: int
+    timelines: bool
+    offers: frozenset[str]
+
+    def admits(self, relation: Relation) -> bool:
+        needs = set(relation.needs)
+        if relation.waits:
+            needs.add(WAITING)
+        # Such an aggregate crashes release 0.1.
+        if "_in_place(" in relation.twin:
+            needs.add("0.2")
+        return needs <= self.offers and relation.rows <= MOST_ROWS * self.density
+
+
+OPERATORS: dict[str, Operator] = {}
+
+
+def operator(arity: int, weight: int = 2, needs: str | None = None) -> Callable[[Builder], Builder]:
+    """Registers an operator.  One that release 0.1 refuses or gets wrong has needs="0.2".
+
+    It makes its choices from a seed and returns None if it does not fit its inputs.  Whatever it
+    does return, Weir must accept.  Orders end with all columns, so only identical rows tie.
+    """
+
+    def register(build: Builder) -> Builder:
+        OPERATORS[build.__name__] = Operator(
+            build, arity, weight, frozenset([needs] if needs else [])
+        )
+        return build
+
+    return register
+
+
+def build(tree: Tree, world: World) -> Relation | None:
+    inputs = [build(source, world) for source in tree.inputs]
+    if None in inputs:
+        return None
+    result = OPERATORS[tree.operator].build(Random(tree.seed), *inputs)
+    if result is not None and not inputs and result.streams:
+        result = replace(result, rows=result.rows * world.density, timelines=world.timelines)
+    return result if result is not None and world.admits(result) else None
+
+
+def grow(random: Random, depth: int, names: list[str], world: World) -> Tree:
+    """A tree that builds, with that many of the named operators on its longest path."""
+    leaves = [name for name in OPERATORS if OPERATORS[name].arity == 0]
+    choices = [
+        name for name in (names if depth else leaves) if OPERATORS[name].needs <= world.offers
+    ]
+    choices = choices or ["project"]
+    while True:
+        (name,) = random.choices(choices, [OPERATORS[choice].weight for choice in choices])
+        depths = [depth - 1, random.randrange(max(depth, 1))][: OPERATORS[name].arity]
+        random.shuffle(depths)
+        inputs = tuple(grow(random, below, names, world) for below in depths)
+        tree = Tree(name, random.getrandbits(32), inputs)
+        if build(tree, world) is not None:
+            return tree

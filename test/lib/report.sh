@@ -1,28 +1,63 @@
 # shellcheck shell=bash
 #
-# Counts checks that pass and fail.
+# Counts checks that pass, fail and are skipped.
 
 passed=0
 failed=0
+skipped=0
+
+# The exit status of a check that has tested nothing.
+nothing_ran=77
 
 # report LABEL COMMAND...: runs a check, and shows what it printed only if it fails.
+#
+# A check prints a line "skipped: REASON" for each part that it leaves out, and each counts as
+# skipped.  What is left of the check counts as passed, unless it exits with $nothing_ran.
 report() {
-	local label=$1 began=$SECONDS output
+	local label=$1 began=$SECONDS output status=0 reasons reason
 	shift
 
 	output=$(mktemp)
-	if "$@" >"$output" 2>&1; then
+	"$@" >"$output" 2>&1 || status=$?
+	mapfile -t reasons < <(sed -n 's/^skipped: //p' "$output")
+	if [ "$status" = 0 ]; then
 		passed=$((passed + 1))
 		echo "ok    $label ($((SECONDS - began)) s)"
-	else
+	elif [ "$status" != "$nothing_ran" ] || [ ${#reasons[@]} = 0 ]; then
 		failed=$((failed + 1))
 		echo "FAIL  $label"
 		head -n "${WEIR_REPORT_LINES:-80}" "$output"
 	fi
+	[ "$status" = "$nothing_ran" ] || label="part of $label"
+	for reason in "${reasons[@]}"; do
+		skipped=$((skipped + 1))
+		echo "skip  $label: $reason"
+	done
 	rm "$output"
 }
 
+# skip REASON: a check that cannot be made here.
+skip() {
+	echo "skipped: $1"
+	return "$nothing_ran"
+}
+
+# run_tap FILE: a check that runs a TAP test.  Tests in a row with one reason are one skipped part.
+run_tap() {
+	local tap status=0
+
+	tap=$(timeout "${WEIR_TEST_TIMEOUT:-300}" prove --verbose -I test/lib "$1") || status=$?
+	grep -vE '^ok [0-9]+' <<<"$tap"
+	sed -nE 's/^(.* \.\. )?skipped: /skipped: /p; s/^ok [0-9]+ # skip */skipped: /Ip' <<<"$tap" | uniq
+	[ "$status" = 0 ] || return 1
+	awk '/^ok [0-9]+/ && !/^ok [0-9]+ # skip/ { ran = 1 } END { exit !ran }' <<<"$tap" ||
+		return "$nothing_ran"
+}
+
 report_totals() {
-	echo "$passed passed, $failed failed"
+	local totals="$passed passed, $failed failed"
+
+	[ "$skipped" = 0 ] || totals+=", $skipped skipped"
+	echo "$totals"
 	[ "$failed" = 0 ]
 }

@@ -92,7 +92,7 @@ is( $server->with(database => 'latin')->sql(
 	"c3ab\ne282ac",
 	"the listener ignores the database's client_encoding");
 
-$server->configure(shared_preload_libraries => '');
+$server->append('data/postgresql.auto.conf', "shared_preload_libraries = ''\n");
 $server->restart;
 like(
 	$server->with(database => 'template1')->error('CREATE EXTENSION weir'),

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "batch/batch.h"
+#include "compat.h"
 
 Batch *
 weir_batch_create(TupleDesc desc, int nrows)
@@ -97,6 +98,35 @@ weir_batch_range(const Batch *batch, int first, int nrows)
 		result->events = events;
 	}
 	return result;
+}
+
+/* The bytes of the values of varying length in some rows. */
+static Size
+varying_bytes(const Batch *batch, int first, int count)
+{
+	Size bytes = 0;
+
+	for (int i = 0; i < batch->desc->natts; i++)
+	{
+		const Datum *values = batch->columns[i].values;
+
+		if (TupleDescAttr(batch->desc, i)->attlen != -1 || values == weir_column_of_nulls().values)
+			continue;
+		for (int row = first; row < first + count; row++)
+			bytes += values[row] != 0 ? VARSIZE_ANY(DatumGetPointer(values[row])) : 0;
+	}
+	return bytes;
+}
+
+int
+weir_batch_fitting_rows(const Batch *batch, int first)
+{
+	int count = batch->nrows - first;
+
+	/* The row that filled a builder took it past the limit, and its batch should stay whole. */
+	while (count > 1 && varying_bytes(batch, first, count - 1) > WEIR_BATCH_BYTES)
+		count /= 2;
+	return count;
 }
 
 void

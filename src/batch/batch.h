@@ -86,6 +86,9 @@ extern Batch *weir_batch_gather(const Batch *batch, const int32 *rows, int nrows
 extern Batch *weir_batch_range(const Batch *batch, int first, int nrows);
 extern Column weir_column_gather(const Column *column, const int32 *rows, int nrows);
 
+/* How many rows from first on stay within WEIR_BATCH_BYTES, even if each copies what they share. */
+extern int weir_batch_fitting_rows(const Batch *batch, int first);
+
 /* A column of NULLs, of any type and up to WEIR_BATCH_ROWS long.  Costs nothing. */
 extern Column weir_column_of_nulls(void);
 

@@ -27,7 +27,9 @@ typedef struct MapOp
 	List *filters; /* Evaluators */
 	List *outputs;
 	bool can_fail;
-	bool used; /* in this step */
+	bool used;		/* in this step */
+	bool may_widen; /* its rows may have more bytes than its input's */
+	MemoryContext attempt_context;
 	MemoryContext scratch;
 
 	/* If it remembers. */
@@ -61,6 +63,22 @@ compile(MapOp *map, List *exprs)
 	return evaluators;
 }
 
+static bool
+computes_varying_values(const MapNode *node)
+{
+	ListCell *cell;
+
+	foreach(cell, node->outputs)
+	{
+		Node *output = lfirst(cell);
+
+		if (TupleDescAttr(node->node.desc, foreach_current_index(cell))->attlen == -1 &&
+			!IsA(output, Var) && !(IsA(output, Const) && ((Const *) output)->constisnull))
+			return true;
+	}
+	return false;
+}
+
 static void
 map_init(WeirOp *op)
 {
@@ -73,6 +91,9 @@ map_init(WeirOp *op)
 		map->lookup = weir_lookup_create(op);
 	map->filters = compile(map, node->filters);
 	map->outputs = compile(map, node->outputs);
+	map->may_widen = node->query != NULL || computes_varying_values(node);
+	map->attempt_context =
+		AllocSetContextCreate(CurrentMemoryContext, "weir map rows", ALLOCSET_START_SMALL_SIZES);
 	map->scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "weir map", ALLOCSET_START_SMALL_SIZES);
 	if (node->remember)
@@ -132,6 +153,7 @@ static void
 attempt_rows(void *arg, int first, int count)
 {
 	MapOp *map = arg;
+	MemoryContext outer = MemoryContextSwitchTo(map->attempt_context);
 
 	map->tried =
 		count == map->input->nrows ? map->input : weir_batch_range(map->input, first, count);
@@ -139,6 +161,7 @@ attempt_rows(void *arg, int first, int count)
 		weir_lookup_run(map->lookup, map->tried);
 	else
 		evaluate(map);
+	MemoryContextSwitchTo(outer);
 }
 
 static void
@@ -181,7 +204,14 @@ pass_on(MapOp *map, const Batch *result, const int32 *rows, int first)
 		MemoryContextSwitchTo(outer);
 		MemoryContextReset(map->scratch);
 	}
-	weir_emit_batch(&map->op, result);
+
+	/* Rows that share a large constant or looked-up value are small only until they are stored. */
+	for (int done = 0, count; done < result->nrows; done += count)
+	{
+		count = map->may_widen ? weir_batch_fitting_rows(result, done) : result->nrows;
+		weir_emit_batch(&map->op,
+						count == result->nrows ? result : weir_batch_range(result, done, count));
+	}
 }
 
 static void
@@ -196,6 +226,7 @@ accept_rows(void *arg, int first, int count)
 			pass_on(map, result, rows, first);
 	else if (map->result)
 		pass_on(map, map->result, map->result_rows, first);
+	MemoryContextReset(map->attempt_context);
 }
 
 static void
@@ -206,6 +237,7 @@ discard_rows(void *arg)
 	if (map->lookup)
 		weir_lookup_abandon(map->lookup);
 	reset_evaluators(map);
+	MemoryContextReset(map->attempt_context);
 }
 
 static void

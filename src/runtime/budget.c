@@ -12,26 +12,21 @@
 #include "miscadmin.h"
 
 #include "runtime/budget.h"
+#include "shared/memory.h"
 #include "state/store.h"
 
 /* The share rises toward its true value with each pass, and soon hardly moves. */
 #define MAX_PASSES 4
 
-static int64
-limit_bytes(void)
-{
-	return (int64) weir_state_memory_kb * 1024;
-}
-
 /* The share of the large views, among which the given one counts whatever its size. */
 static int64
-fair_share(const SharedView *growing)
+fair_share(int64 limit, const SharedView *growing)
 {
 	int64 share = 0;
 
 	for (int pass = 0; pass < MAX_PASSES; pass++)
 	{
-		int64 left = limit_bytes();
+		int64 left = limit;
 		int large = 0;
 
 		for (SharedDatabase *db = weir_database_first(); db; db = weir_database_next(db))
@@ -55,21 +50,22 @@ fair_share(const SharedView *growing)
 int64
 weir_budget_share(const SharedView *view)
 {
+	int64 limit = weir_memory_limit();
 	int64 share;
 
-	if (weir_shared_count_state(0) < limit_bytes() / 2)
-		return limit_bytes() / 2;
+	if (weir_memory_count(0) < limit / 2)
+		return limit / 2;
 	weir_cluster_lock();
-	share = fair_share(view);
+	share = fair_share(limit, view);
 	weir_cluster_unlock();
 	return share;
 }
 
 /* Wakes the views that are well over their share, and returns the memory of one that cannot run. */
 static dsa_pointer
-squeeze(void)
+squeeze(int64 limit)
 {
-	int64 share = fair_share(NULL);
+	int64 share = fair_share(limit, NULL);
 
 	for (SharedDatabase *db = weir_database_first(); db; db = weir_database_next(db))
 	{
@@ -94,12 +90,14 @@ squeeze(void)
 void
 weir_budget_enforce(void)
 {
-	while (weir_shared_count_state(0) > limit_bytes())
+	int64 limit = weir_memory_limit();
+
+	while (weir_memory_count(0) > limit)
 	{
 		dsa_pointer memory;
 
 		weir_cluster_lock();
-		memory = squeeze();
+		memory = squeeze(limit);
 		weir_cluster_unlock();
 		if (!DsaPointerIsValid(memory))
 			break;

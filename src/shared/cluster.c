@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "shared/cluster.h"
+#include "shared/memory.h"
 
 #define AREA_BYTES (1024 * 1024)
 
@@ -36,6 +37,7 @@ weir_cluster_request(void)
 {
 	RequestAddinShmemSpace(fixed_bytes() + AREA_BYTES);
 	RequestNamedLWLockTranche("weir", 1);
+	weir_memory_request();
 }
 
 void
@@ -44,13 +46,13 @@ weir_cluster_init(void)
 	bool found;
 	dsa_area *area;
 
+	weir_memory_init();
 	weir_cluster = ShmemInitStruct("weir", fixed_bytes() + AREA_BYTES, &found);
 	if (found)
 		return;
 	memset(weir_cluster, 0, fixed_bytes());
 	weir_cluster->lock = &GetNamedLWLockTranche("weir")->lock;
 	weir_cluster->area_tranche = LWLockNewTrancheId();
-	pg_atomic_init_u64(&weir_cluster->state_bytes, 0);
 	pg_atomic_init_u64(&weir_cluster->ticket, 0);
 	ConditionVariableInit(&weir_cluster->points_changed);
 
@@ -68,19 +70,13 @@ weir_shared_area(void)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
-		LWLockRegisterTranche(weir_cluster->area_tranche, "weir_state");
+		LWLockRegisterTranche(weir_cluster->area_tranche, "weir_lists");
 		area = dsa_attach_in_place(area_place(), NULL);
 		dsa_pin_mapping(area);
 		on_shmem_exit(dsa_on_shmem_exit_release_in_place, PointerGetDatum(area_place()));
 		MemoryContextSwitchTo(caller);
 	}
 	return area;
-}
-
-int64
-weir_shared_count_state(int64 change_bytes)
-{
-	return (int64) pg_atomic_add_fetch_u64(&weir_cluster->state_bytes, change_bytes);
 }
 
 /* Tickets keep up with the microsecond clock, which carries their order over a restart. */

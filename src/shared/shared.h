@@ -8,11 +8,8 @@
 #include "datatype/timestamp.h"
 #include "utils/dsa.h"
 
-/* The one dynamic area of the cluster, mapped for the life of the process. */
+/* The dynamic area for lists of databases and views, mapped for the life of the process. */
 extern dsa_area *weir_shared_area(void);
-
-/* Adds to the bytes of view state in that area, and returns the new total. */
-extern int64 weir_shared_count_state(int64 change_bytes);
 
 /* A number above every one taken before, in this run of the server or an earlier one. */
 extern int64 weir_shared_ticket(void);

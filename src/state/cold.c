@@ -25,7 +25,7 @@
 
 #include "catalog/table.h"
 #include "compat.h"
-#include "shared/shared.h"
+#include "shared/memory.h"
 #include "state/cold.h"
 
 #define COLD_TABLE "cold"
@@ -38,14 +38,14 @@
 #define FILTER_MIN_HASHES 4096
 #define FILTER_HASHES_PER_WORD 6
 
-/* The filter takes at most this fraction of weir.state_memory, and is less exact beyond. */
+/* The filter takes at most this fraction of the memory for state, and is less exact beyond. */
 #define FILTER_MEMORY_DIVISOR 8
 
 /* All of a hash's bits are in one word, so that a test is one cache miss. */
 static uint64 *
 filter_word(const ColdState *state, uint32 hash, uint64 *bits)
 {
-	uint64 *words = dsa_get_address(weir_shared_area(), state->filter);
+	uint64 *words = dsa_get_address(weir_memory_area(), state->filter);
 	uint64 mixed = hash * UINT64CONST(0x9E3779B97F4A7C15);
 
 	*bits = 0;
@@ -69,7 +69,7 @@ static void
 filter_free(ColdState *state)
 {
 	if (DsaPointerIsValid(state->filter))
-		dsa_free(weir_shared_area(), state->filter);
+		dsa_free(weir_memory_area(), state->filter);
 	state->filter = InvalidDsaPointer;
 	state->filter_words = 0;
 	state->filter_room = 0;
@@ -79,12 +79,11 @@ static void
 filter_create(ColdState *state, int64 nhashes)
 {
 	int64 room = Max(2 * nhashes, FILTER_MIN_HASHES);
-	int64 most = weir_state_memory_kb * (1024 / FILTER_MEMORY_DIVISOR / sizeof(uint64));
+	int64 most = weir_memory_limit() / FILTER_MEMORY_DIVISOR / (int64) sizeof(uint64);
 	int64 words = Min(pg_nextpower2_64(room / FILTER_HASHES_PER_WORD), pg_prevpower2_64(most + 1));
 
 	filter_free(state);
-	state->filter = dsa_allocate_extended(weir_shared_area(), words * sizeof(uint64),
-										  DSA_ALLOC_HUGE | DSA_ALLOC_ZERO);
+	state->filter = weir_memory_allocate(words * sizeof(uint64), DSA_ALLOC_ZERO);
 	state->filter_words = words;
 	state->filter_room = Max(room, words * FILTER_HASHES_PER_WORD);
 }

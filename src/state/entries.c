@@ -16,7 +16,7 @@
 #include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
-#include "shared/shared.h"
+#include "shared/memory.h"
 #include "state/entries.h"
 
 #define MIN_SLOTS 16
@@ -49,7 +49,7 @@ slot_count(const Entries *entries)
 void
 weir_entries_attach(Entries *entries, EntryTable *table)
 {
-	entries->area = weir_shared_area();
+	entries->area = weir_memory_area();
 	entries->table = table;
 	entries->slots = dsa_get_address(entries->area, table->slots);
 }
@@ -125,8 +125,7 @@ resize(Entries *entries, uint64 nslots)
 	const EntrySlot *old_slots = entries->slots;
 	dsa_pointer old = table->slots;
 
-	table->slots = dsa_allocate_extended(entries->area, nslots * sizeof(EntrySlot),
-										 DSA_ALLOC_HUGE | DSA_ALLOC_ZERO);
+	table->slots = weir_memory_allocate(nslots * sizeof(EntrySlot), DSA_ALLOC_ZERO);
 	table->mask = nslots - 1;
 	table->multiplier = pg_prng_uint64(&pg_global_prng_state) | 1;
 	table->bytes += ((int64) nslots - (int64) old_count) * (int64) sizeof(EntrySlot);
@@ -141,6 +140,15 @@ resize(Entries *entries, uint64 nslots)
 	}
 	if (DsaPointerIsValid(old))
 		dsa_free(entries->area, old);
+}
+
+/* It grows when five eighths are taken, and this says so from nine sixteenths on. */
+int64
+weir_entries_next_growth(const EntryTable *table)
+{
+	int64 nslots = (int64) table->mask + 1;
+
+	return table->count > nslots / 16 * 9 ? 2 * nslots * (int64) sizeof(EntrySlot) : 0;
 }
 
 void
@@ -182,7 +190,7 @@ weir_entries_insert(Entries *entries, const EntryKey *key, int value_len)
 
 	if ((uint64) table->count >= slot_count(entries) / 8 * 5)
 		resize(entries, Max(slot_count(entries) * 2, MIN_SLOTS));
-	slot.entry = dsa_allocate_extended(entries->area, size, DSA_ALLOC_HUGE);
+	slot.entry = weir_memory_allocate(size, 0);
 	place(entries, slot);
 	table->count++;
 	table->bytes += size;
@@ -216,7 +224,7 @@ weir_entries_move(Entries *entries, Entry *entry, int value_len)
 	dsa_pointer old = slot->entry;
 	Entry *moved;
 
-	slot->entry = dsa_allocate_extended(entries->area, size, DSA_ALLOC_HUGE);
+	slot->entry = weir_memory_allocate(size, 0);
 	moved = dsa_get_address(entries->area, slot->entry);
 	memcpy(moved, entry,
 		   weir_entry_value(entry) - (char *) entry + Min(entry->value_len, value_len));

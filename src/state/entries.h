@@ -76,6 +76,9 @@ extern Entry *weir_entries_insert(Entries *entries, const EntryKey *key, int val
 extern Entry *weir_entries_move(Entries *entries, Entry *entry, int value_len);
 extern void weir_entries_remove(Entries *entries, Entry *entry);
 
+/* The bytes of the slots that the table is about to need beside its present ones; mostly 0. */
+extern int64 weir_entries_next_growth(const EntryTable *table);
+
 /* Gives back the slots of a table that has become sparse. */
 extern void weir_entries_trim(Entries *entries);
 

@@ -18,6 +18,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "shared/memory.h"
 #include "shared/shared.h"
 #include "state/cold.h"
 #include "state/journal.h"
@@ -47,6 +48,7 @@ typedef struct SharedStore
 
 	int64 counted_bytes; /* this store's part of the cluster's total */
 	int64 live_bytes;	 /* of the keys and values in memory */
+	int widest_bytes;	 /* of any value since the load */
 	int64 owner_bytes[WEIR_MAX_OWNERS];
 } SharedStore;
 
@@ -118,6 +120,12 @@ count_bytes(SharedStore *shared, uint32 space, int64 change)
 }
 
 static inline void
+note_width(SharedStore *shared, int value_len)
+{
+	shared->widest_bytes = Max(shared->widest_bytes, value_len);
+}
+
+static inline void
 mark_dirty(Store *store, Entry *entry)
 {
 	if (entry->dirty_at != WEIR_ENTRY_CLEAN)
@@ -137,6 +145,7 @@ add_entry(Store *store, const EntryKey *key, int len)
 	Entry *entry = weir_entries_insert(&store->entries, key, len);
 
 	store->shared->live_bytes += key->bytes.len + len;
+	note_width(store->shared, len);
 	count_bytes(store->shared, key->space, key->bytes.len + len);
 	return entry;
 }
@@ -145,6 +154,7 @@ static inline Entry *
 resize_entry(Store *store, Entry *entry, int len)
 {
 	store->shared->live_bytes += len - entry->value_len;
+	note_width(store->shared, len);
 	count_bytes(store->shared, entry->space, len - entry->value_len);
 	if (likely(weir_entry_suits(entry, len)))
 	{
@@ -199,15 +209,25 @@ report_memory(SharedStore *shared)
 	int64 change = bytes - shared->counted_bytes;
 
 	shared->counted_bytes = bytes;
-	return weir_shared_count_state(change);
+	return weir_memory_count(change);
 }
 
+/*
+ * Past the limit, a store gives up what it has beyond its share.  That is not enough
+ * while others grow at the same time, or are yet to be woken to give up theirs.  So
+ * past the leeway too, it gives up whatever it has.
+ */
 static int64
 excess_bytes(Store *store)
 {
-	int64 over_limit = report_memory(store->shared) - (int64) weir_state_memory_kb * 1024;
+	const EntryTable *table = &store->shared->table;
+	int64 limit = weir_memory_limit();
+	int64 coming = weir_entries_next_growth(table);
+	int64 over_limit = report_memory(store->shared) + coming - limit;
+	int64 over_share = table->bytes + coming - store->share_bytes;
+	int64 excess = Max(Min(over_limit, over_share), over_limit - limit / WEIR_MEMORY_LEEWAY);
 
-	return Min(over_limit, store->shared->table.bytes - store->share_bytes);
+	return Min(excess, table->bytes - MIN_SHARE_BYTES);
 }
 
 static void
@@ -247,7 +267,7 @@ make_room(Store *store)
 	int64 excess;
 
 	while ((excess = excess_bytes(store)) > 0 && table->count > 0)
-		move_to_disk(store, excess + table->bytes / 3);
+		move_to_disk(store, Max(excess - weir_entries_next_growth(table), 0) + table->bytes / 3);
 	store->check_at_bytes = table->bytes + ACCOUNTING_BYTES;
 }
 
@@ -479,10 +499,17 @@ weir_store_bytes(const Store *store, int owner)
 	return bytes;
 }
 
+int
+weir_store_widest(const Store *store)
+{
+	return store->shared->widest_bytes;
+}
+
 static void
 count_cold_record(void *arg, const Record *record)
 {
 	count_bytes(arg, record->space, record->key.len + record->value.len);
+	note_width(arg, record->value.len);
 }
 
 /*
@@ -548,14 +575,14 @@ void
 weir_store_begin(Store *store, dsa_pointer *memory, const JournalExtent *committed,
 				 int64 share_bytes)
 {
-	dsa_area *area = weir_shared_area();
+	dsa_area *area = weir_memory_area();
 	bool current = DsaPointerIsValid(*memory) &&
 				   is_current(dsa_get_address(area, *memory), store->journal.id, committed);
 
 	if (!current)
 	{
 		weir_store_release(memory);
-		*memory = dsa_allocate0(area, sizeof(SharedStore));
+		*memory = weir_memory_allocate(sizeof(SharedStore), DSA_ALLOC_ZERO);
 	}
 	store->shared = dsa_get_address(area, *memory);
 	weir_entries_attach(&store->entries, &store->shared->table);
@@ -563,7 +590,7 @@ weir_store_begin(Store *store, dsa_pointer *memory, const JournalExtent *committ
 	store->cold.state = &store->shared->cold;
 	resetStringInfo(&store->journal.pending);
 	store->nest_level = GetCurrentTransactionNestLevel();
-	store->share_bytes = Max(share_bytes, MIN_SHARE_BYTES);
+	store->share_bytes = share_bytes;
 	store->check_at_bytes = 0;
 	store->must_compact = false;
 	store->ndirty = 0;
@@ -652,10 +679,10 @@ weir_store_release(dsa_pointer *memory)
 
 	if (!DsaPointerIsValid(pointer))
 		return;
-	shared = dsa_get_address(weir_shared_area(), pointer);
+	shared = dsa_get_address(weir_memory_area(), pointer);
 	weir_entries_attach(&entries, &shared->table);
 	*memory = InvalidDsaPointer;
-	weir_shared_count_state(-shared->counted_bytes);
+	weir_memory_count(-shared->counted_bytes);
 	weir_entries_clear(&entries);
 	weir_cold_release(&shared->cold);
 	dsa_free(entries.area, pointer);

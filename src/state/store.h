@@ -34,8 +34,8 @@ extern Space *weir_store_space(Store *store, int owner, const RowFormat *key);
 /*
  * Begins a step.  *memory is where the view's shared state is remembered
  * between steps, InvalidDsaPointer at first.  While all state is within
- * weir.state_memory nothing moves to disk; beyond it, this view's does, until
- * it is down to share_bytes.
+ * weir_memory_limit() nothing moves to disk; beyond it, this view's does, until
+ * it is down to share_bytes, or further if the others leave it no room.
  *
  * Moving entries writes to tables, and even a step that only reads may do it.
  * So the transaction must abort, or call weir_store_commit() and save the extent.
@@ -48,6 +48,9 @@ extern bool weir_store_commit(Store *store, JournalExtent *extent);
 
 /* Bytes of an owner's keys and values, in memory and on disk; of all owners for -1. */
 extern int64 weir_store_bytes(const Store *store, int owner);
+
+/* No value in the store has more bytes. */
+extern int weir_store_widest(const Store *store);
 
 /* Gives shared memory back; the next step would load it again.  No step may be running. */
 extern void weir_store_release(dsa_pointer *memory);

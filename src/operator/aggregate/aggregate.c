@@ -222,9 +222,16 @@ end_group(WeirOp *op, const Timer *timer)
 }
 
 static void
+push_batch(Grouping *g, const Batch *batch)
+{
+	weir_grouping_add(g, weir_timers_admit(g->timers, batch));
+}
+
+static void
 aggregate_init(WeirOp *op)
 {
 	static const GroupingMethods methods = {.held_size = sizeof(Group),
+											.push = push_batch,
 											.load = load_group,
 											.evaluate = evaluate_batch,
 											.apply = apply_batch,
@@ -234,14 +241,6 @@ aggregate_init(WeirOp *op)
 	weir_grouping_init(g, &methods, false);
 	if (g->node->fill)
 		((AggregateOp *) op)->series = weir_series_create(g);
-}
-
-static void
-aggregate_push(WeirOp *op, int input, const Batch *batch)
-{
-	Grouping *g = (Grouping *) op;
-
-	weir_grouping_add(g, weir_timers_admit(g->timers, batch));
 }
 
 static void
@@ -276,7 +275,7 @@ aggregate_explain(const WeirOp *op, OperatorInfo *info)
 const OperatorMethods weir_aggregate_methods = {
 	.size = sizeof(AggregateOp),
 	.init = aggregate_init,
-	.push = aggregate_push,
+	.push = weir_grouping_push,
 	.settle = aggregate_settle,
 	.explain = aggregate_explain,
 };

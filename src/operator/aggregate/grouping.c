@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 
 #include "batch/guard.h"
+#include "batch/select.h"
 #include "operator/aggregate/grouping.h"
 
 /* The first byte of an outcome. */
@@ -286,6 +287,43 @@ weir_grouping_add(Grouping *g, const Batch *batch)
 		attempt_rows(&adding, 0, batch->nrows);
 		accept_rows(&adding, 0, batch->nrows);
 	}
+}
+
+/*
+ * All states that a batch touches are in memory at once, several times over.  So
+ * where they may be large, it goes in parts.  These are by key and not by row, as
+ * each state should still be unpacked only once.
+ */
+void
+weir_grouping_push(WeirOp *op, int input, const Batch *batch)
+{
+	Grouping *g = (Grouping *) op;
+	int most_keys = Max(WEIR_HELD_BYTES / 2 / Max(weir_store_widest(op->store), 1), 1);
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext part_context;
+	RowGroups groups = {0};
+	GroupedRows grouped;
+
+	if (batch->nrows > most_keys)
+		weir_row_group(g->key_format, batch, op->vectorize, &groups);
+	if (groups.ngroups <= most_keys)
+	{
+		g->methods->push(g, batch);
+		return;
+	}
+	grouped = weir_rows_by_group(&groups, batch->nrows);
+	part_context = AllocSetContextCreate(caller, "weir some groups", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(part_context);
+	for (int group = 0; group < groups.ngroups; group += most_keys)
+	{
+		int first = grouped.starts[group];
+		int end = grouped.starts[Min(group + most_keys, groups.ngroups)];
+
+		g->methods->push(g, weir_batch_gather(batch, grouped.rows + first, end - first));
+		MemoryContextReset(part_context);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(part_context);
 }
 
 /* Sets the output columns ahead of the calls. */

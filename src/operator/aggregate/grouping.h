@@ -28,6 +28,9 @@ typedef struct GroupingMethods
 {
 	Size held_size;
 
+	/* Takes a batch, or all its rows of some keys, to weir_grouping_add(). */
+	void (*push)(Grouping *grouping, const Batch *batch);
+
 	/* Reads a key's state into a zeroed entry, allocating in the current context. */
 	void (*load)(Grouping *grouping, Held *held);
 
@@ -90,6 +93,9 @@ typedef struct GroupName
 #define WEIR_NO_OUTCOME WEIR_SLICE("", 0)
 
 extern void weir_grouping_init(Grouping *grouping, const GroupingMethods *methods, bool mergeable);
+
+/* The operator's own push. */
+extern void weir_grouping_push(WeirOp *op, int input, const Batch *batch);
 
 /* Evaluates and applies a batch, and rejects the rows that fail. */
 extern void weir_grouping_add(Grouping *grouping, const Batch *batch);

@@ -468,14 +468,6 @@ end_windows(WeirOp *op, const Timer *timer)
 }
 
 static void
-hop_push(WeirOp *op, int input, const Batch *batch)
-{
-	HopOp *hop = (HopOp *) op;
-
-	weir_grouping_add(&hop->grouping, weir_hops_place(&hop->grouping, batch, &hop->placements));
-}
-
-static void
 hop_settle(WeirOp *op)
 {
 	HopOp *hop = (HopOp *) op;
@@ -492,9 +484,16 @@ hop_settle(WeirOp *op)
 }
 
 static void
+push_batch(Grouping *g, const Batch *batch)
+{
+	weir_grouping_add(g, weir_hops_place(g, batch, &((HopOp *) g)->placements));
+}
+
+static void
 hop_init(WeirOp *op)
 {
 	static const GroupingMethods methods = {.held_size = sizeof(HopKey),
+											.push = push_batch,
 											.load = load_key,
 											.evaluate = evaluate_batch,
 											.apply = apply_batch,
@@ -521,7 +520,7 @@ hop_explain(const WeirOp *op, OperatorInfo *info)
 const OperatorMethods weir_hop_methods = {
 	.size = sizeof(HopOp),
 	.init = hop_init,
-	.push = hop_push,
+	.push = weir_grouping_push,
 	.settle = hop_settle,
 	.explain = hop_explain,
 };

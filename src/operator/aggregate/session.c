@@ -613,6 +613,7 @@ static void
 session_init(WeirOp *base)
 {
 	static const GroupingMethods methods = {.held_size = sizeof(SessionKey),
+											.push = weir_grouping_add,
 											.load = load_key,
 											.evaluate = evaluate_batch,
 											.apply = apply_batch,
@@ -632,12 +633,6 @@ session_init(WeirOp *base)
 }
 
 static void
-session_push(WeirOp *op, int input, const Batch *batch)
-{
-	weir_grouping_add((Grouping *) op, batch);
-}
-
-static void
 session_settle(WeirOp *op)
 {
 	weir_grouping_flush((Grouping *) op);
@@ -653,7 +648,7 @@ session_explain(const WeirOp *op, OperatorInfo *info)
 const OperatorMethods weir_session_methods = {
 	.size = sizeof(SessionOp),
 	.init = session_init,
-	.push = session_push,
+	.push = weir_grouping_push,
 	.settle = session_settle,
 	.explain = session_explain,
 };

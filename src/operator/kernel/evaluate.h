@@ -4,6 +4,9 @@
  *
  * Typed loops do the parts that they can, and PostgreSQL's interpreter does the
  * rest.  Either way the values and the errors are the interpreter's.
+ *
+ * Several rows whose results are too large together raise a data error too, so
+ * evaluate a batch in weir_guard_rows().
  */
 #ifndef WEIR_OPERATOR_EVALUATE_H
 #define WEIR_OPERATOR_EVALUATE_H

@@ -62,6 +62,19 @@ keep_result(const Interpreter *interpreter, Datum value)
 	return datumCopy(value, false, interpreter->result_len);
 }
 
+/*
+ * Small rows can have large results, as with repeat().  A data error has the guard
+ * try fewer rows at a time, and a single row never gets this one.  It comes as soon
+ * as the batch is on course to be too large, so that little work is lost.
+ */
+static void
+check_size(Size bytes, int done, int nrows)
+{
+	if (bytes > WEIR_BATCH_BYTES / 8 && done < nrows && bytes / done * nrows > 2 * WEIR_BATCH_BYTES)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg_internal("results of an expression are too large for one batch"));
+}
+
 static Column
 run_interpreter(Kernel *kernel, const Batch *batch)
 {
@@ -69,6 +82,7 @@ run_interpreter(Kernel *kernel, const Batch *batch)
 	Datum *values = palloc(batch->nrows * (sizeof(Datum) + sizeof(bool)));
 	bool *isnull = (bool *) (values + batch->nrows);
 	bool any_null = false;
+	Size bytes = 0;
 	TupleTableSlot *slot;
 
 	if (interpreter->running)
@@ -93,7 +107,12 @@ run_interpreter(Kernel *kernel, const Batch *batch)
 		if (isnull[row])
 			values[row] = 0;
 		else if (!interpreter->result_byval)
+		{
 			values[row] = keep_result(interpreter, values[row]);
+			if (interpreter->result_len == -1)
+				bytes += VARSIZE_ANY(DatumGetPointer(values[row]));
+			check_size(bytes, row + 1, batch->nrows);
+		}
 		ResetExprContext(interpreter->econtext);
 	}
 	interpreter->running = false;

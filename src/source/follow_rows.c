@@ -11,11 +11,18 @@
  *
  * Between transactions the order is right because whoever changes a row next
  * has waited for this transaction to end.
+ *
+ * TRUNCATE fires its triggers by name, and one that comes after ours may still
+ * delete or insert rows, which no row trigger can tell from changes made after
+ * the truncation.  So ours retracts all rows and notes the table as emptied.
+ * Its changes are passed over from then on, and what it holds when the
+ * transaction ends is added in their place.
  */
 #include "postgres.h"
 
 #include "access/detoast.h"
 #include "access/htup_details.h"
+#include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
@@ -57,6 +64,14 @@ typedef struct Mapping
 	bool *isnull;
 } Mapping;
 
+/* A truncated table.  Either xid is a subtransaction's, and counts unless that is rolled back. */
+typedef struct Emptied
+{
+	Oid relid;
+	TransactionId truncated_by;
+	TransactionId left_by; /* it has left the feed since; or InvalidTransactionId */
+} Emptied;
+
 /* This transaction's changes for one feed. */
 typedef struct Held
 {
@@ -68,11 +83,14 @@ typedef struct Held
 	CommandId last_command;
 	bool disordered;
 	bool broken; /* an error interrupted a write to rows */
+	List *emptied;
 } Held;
 
 static List *held_feeds = NIL; /* in TopTransactionContext */
 
 PG_FUNCTION_INFO_V1(weir_follow);
+
+static void hold_refilled_rows(const Held *held, const LogInfo *feed);
 
 static Mapping *
 map_columns(const LogInfo *feed, Relation table)
@@ -180,34 +198,40 @@ write_held(Held *held)
 		tuplesort_end(sort);
 }
 
-static void
-write_all_held(void)
+void
+weir_follow_write_held(void)
 {
 	bool installed = weir_is_installed();
 	ListCell *cell;
 
+	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	foreach(cell, held_feeds)
 	{
 		Held *held = lfirst(cell);
+		LogInfo *feed = installed ? weir_log_read(held->feed) : NULL;
 
 		if (held->broken)
 			ereport(ERROR, errcode(ERRCODE_TRANSACTION_ROLLBACK),
 					errmsg("an earlier error lost changes to a followed table"));
 
 		/* This transaction may have dropped the view since. */
-		if (installed && weir_log_read(held->feed) != NULL)
+		if (feed != NULL)
+		{
+			hold_refilled_rows(held, feed);
 			write_held(held);
+		}
 		tuplestore_end(held->rows);
 	}
 	PopActiveSnapshot();
+	held_feeds = NIL;
 }
 
 static void
 on_transaction_event(XactEvent event, void *arg)
 {
 	if (held_feeds != NIL && (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE))
-		write_all_held();
+		weir_follow_write_held();
 	held_feeds = NIL;
 }
 
@@ -242,14 +266,46 @@ begin_holding(const Mapping *mapping)
 }
 
 static Held *
-held_for(const Mapping *mapping)
+find_held(int64 feed)
 {
 	ListCell *cell;
 
 	foreach(cell, held_feeds)
-		if (((Held *) lfirst(cell))->feed == mapping->feed)
+		if (((Held *) lfirst(cell))->feed == feed)
 			return lfirst(cell);
-	return begin_holding(mapping);
+	return NULL;
+}
+
+static Held *
+held_for(const Mapping *mapping)
+{
+	Held *held = find_held(mapping->feed);
+
+	return held != NULL ? held : begin_holding(mapping);
+}
+
+static bool
+is_in_force(const Emptied *emptied)
+{
+	return TransactionIdIsCurrentTransactionId(emptied->truncated_by) &&
+		   !TransactionIdIsCurrentTransactionId(emptied->left_by);
+}
+
+/* The note that the feed has none of the table's rows and awaits them at the end; or NULL. */
+static Emptied *
+find_emptied(int64 feed, Relation table)
+{
+	Held *held = find_held(feed);
+	ListCell *cell;
+
+	foreach(cell, held != NULL ? held->emptied : NIL)
+	{
+		Emptied *emptied = lfirst(cell);
+
+		if (emptied->relid == RelationGetRelid(table) && is_in_force(emptied))
+			return emptied;
+	}
+	return NULL;
 }
 
 /* Holds the row that read_row() left in the mapping. */
@@ -326,7 +382,45 @@ weir_follow_write_rows(const LogInfo *feed, Relation table)
 void
 weir_follow_hold_rows(const LogInfo *feed, Relation table, int weight)
 {
-	scan_table(map_columns(feed, table), table, weight, NULL);
+	Emptied *emptied = find_emptied(feed->id, table);
+
+	Assert(emptied == NULL || weight < 0);
+	if (emptied != NULL)
+		emptied->left_by = GetCurrentTransactionId();
+	else
+		scan_table(map_columns(feed, table), table, weight, NULL);
+}
+
+static void
+hold_truncation(Mapping *mapping, Relation table)
+{
+	Held *held = held_for(mapping);
+	MemoryContext outer;
+	Emptied *emptied;
+
+	scan_table(mapping, table, -1, NULL);
+	outer = MemoryContextSwitchTo(TopTransactionContext);
+	emptied = palloc(sizeof(Emptied));
+	*emptied = (Emptied){RelationGetRelid(table), GetCurrentTransactionId(), InvalidTransactionId};
+	held->emptied = lappend(held->emptied, emptied);
+	MemoryContextSwitchTo(outer);
+}
+
+static void
+hold_refilled_rows(const Held *held, const LogInfo *feed)
+{
+	ListCell *cell;
+
+	foreach(cell, held->emptied)
+	{
+		const Emptied *emptied = lfirst(cell);
+		Relation table = is_in_force(emptied) ? try_table_open(emptied->relid, NoLock) : NULL;
+
+		if (table == NULL)
+			continue;
+		scan_table(map_columns(feed, table), table, +1, NULL);
+		table_close(table, NoLock);
+	}
 }
 
 /* The command of this transaction that wrote a row version, or for -1 that deleted it. */
@@ -371,7 +465,7 @@ hold_change(Mapping *mapping, TupleTableSlot *slot, CommandId command, int weigh
 	hold_row(mapping, command, weight);
 }
 
-/* The trigger's mapping, made once a statement. */
+/* The trigger's mapping, made once a statement.  No table is truncated while one writes to it. */
 static Mapping *
 mapping_of(FmgrInfo *function, const TriggerData *data)
 {
@@ -385,7 +479,8 @@ mapping_of(FmgrInfo *function, const TriggerData *data)
 		/* A dump can bring the trigger without its feed, or onto a copy of the table. */
 		if (feed != NULL && feed->reader != 0 &&
 			(feed->relid == RelationGetRelid(data->tg_relation) ||
-			 has_superclass(RelationGetRelid(data->tg_relation))))
+			 has_superclass(RelationGetRelid(data->tg_relation))) &&
+			find_emptied(feed->id, data->tg_relation) == NULL)
 			function->fn_extra = map_columns(feed, data->tg_relation);
 		else
 			function->fn_extra = palloc0(sizeof(Mapping));
@@ -408,7 +503,7 @@ weir_follow(PG_FUNCTION_ARGS)
 		return PointerGetDatum(NULL);
 
 	if (TRIGGER_FIRED_BY_TRUNCATE(data->tg_event))
-		scan_table(mapping, data->tg_relation, -1, NULL);
+		hold_truncation(mapping, data->tg_relation);
 	else if (!TRIGGER_FIRED_FOR_ROW(data->tg_event) || !TRIGGER_FIRED_AFTER(data->tg_event))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("function \"follow\" must be fired after each row"));

@@ -18,4 +18,7 @@ extern void weir_follow_write_rows(const LogInfo *feed, Relation table);
 /* Adds or retracts all rows, in their turn among the transaction's other changes. */
 extern void weir_follow_hold_rows(const LogInfo *feed, Relation table, int weight);
 
+/* Writes what is held.  That happens by itself at commit, unless rows are held only then. */
+extern void weir_follow_write_held(void);
+
 #endif

@@ -13,6 +13,7 @@
 #include "catalog/pg_authid.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_trigger.h"
+#include "commands/comment.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -160,17 +161,42 @@ weir_trigger_drop(const OwnTrigger *trigger)
 	performDeletion(&address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
 }
 
-void
-weir_trigger_enable(const OwnTrigger *trigger)
+static HeapTuple
+copy_row(Relation catalog, const OwnTrigger *trigger)
 {
-	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
 	HeapTuple tuple = get_catalog_object_by_oid(catalog, Anum_pg_trigger_oid, trigger->oid);
 
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "could not find tuple for trigger %u", trigger->oid);
-	((Form_pg_trigger) GETSTRUCT(tuple))->tgenabled = TRIGGER_FIRES_ALWAYS;
-	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+	return tuple;
+}
+
+static void
+finish_change(Relation catalog, const OwnTrigger *trigger)
+{
 	table_close(catalog, RowExclusiveLock);
 	CacheInvalidateRelcacheByRelid(trigger->relid);
 	CommandCounterIncrement();
+}
+
+void
+weir_trigger_enable(const OwnTrigger *trigger)
+{
+	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
+	HeapTuple tuple = copy_row(catalog, trigger);
+
+	((Form_pg_trigger) GETSTRUCT(tuple))->tgenabled = TRIGGER_FIRES_ALWAYS;
+	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+	finish_change(catalog, trigger);
+}
+
+void
+weir_trigger_remove(const OwnTrigger *trigger)
+{
+	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
+
+	CatalogTupleDelete(catalog, &copy_row(catalog, trigger)->t_self);
+	deleteDependencyRecordsFor(TriggerRelationId, trigger->oid, false);
+	DeleteComments(trigger->oid, TriggerRelationId, 0);
+	finish_change(catalog, trigger);
 }

@@ -39,4 +39,7 @@ extern void weir_trigger_create(Oid relid, TriggerRole role, const char *name, i
 extern void weir_trigger_drop(const OwnTrigger *trigger);
 extern void weir_trigger_enable(const OwnTrigger *trigger);
 
+/* Drops it without locking readers out.  The caller keeps the table's writers out. */
+extern void weir_trigger_remove(const OwnTrigger *trigger);
+
 #endif

@@ -18,6 +18,7 @@
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/locks.h"
 #include "catalog/table.h"
 #include "ddl/cycle.h"
 #include "ddl/history.h"
@@ -224,6 +225,31 @@ finish_start(Start *start, List *adopting)
 	CommandCounterIncrement();
 }
 
+/* Adds the locks on the tables that a plan follows. */
+static List *
+add_locks_to_start(List *wanted, const ViewPlan *plan)
+{
+	for (int i = 0; i < plan->ninputs; i++)
+		if (plan->inputs[i].kind == INPUT_TABLE)
+			wanted =
+				weir_follow_locks_to_start(wanted, plan->inputs[i].relid, plan->inputs[i].only);
+	return wanted;
+}
+
+/* Adds the locks on the tables that have triggers for a progress row, which may be NULL. */
+static List *
+add_locks_to_stop(List *wanted, const ViewProgress *progress)
+{
+	for (int i = 0; progress != NULL && i < progress->ninputs; i++)
+	{
+		LogInfo *feed = weir_log_read(progress->inputs[i].log);
+
+		if (feed != NULL && feed->reader == progress->id && !weir_is_view(feed->relid))
+			wanted = weir_follow_locks_to_stop(wanted, feed);
+	}
+	return wanted;
+}
+
 ViewPlan *
 weir_lifecycle_start(Oid relid, bool from_now)
 {
@@ -232,6 +258,7 @@ weir_lifecycle_start(Oid relid, bool from_now)
 
 	if (has_sink)
 		weir_cycle_lock();
+	weir_locks_take(add_locks_to_start(NIL, start->plan));
 	enter_streams(start, from_now);
 	finish_start(start, NIL);
 	if (has_sink)
@@ -267,6 +294,7 @@ weir_lifecycle_forget(Oid relid)
 
 	if (progress == NULL)
 		return;
+	weir_locks_take(add_locks_to_stop(NIL, progress));
 	discard_progress(progress);
 	weir_rejects_forget(relid);
 }
@@ -437,8 +465,10 @@ weir_lifecycle_restart(Oid relid, RestartOptions options)
 {
 	List *starts = NIL;
 	List *adopting = NIL;
+	List *tables = NIL;
 	ListCell *cell;
 
+	weir_locks_give_way();
 	if (options.replaced)
 		weir_cycle_lock();
 	foreach(cell, lock_with_readers(relid))
@@ -448,9 +478,11 @@ weir_lifecycle_restart(Oid relid, RestartOptions options)
 			prepare_restart(lfirst_oid(cell), lfirst_oid(cell) == relid ? options : of_reader);
 
 		starts = lappend(starts, start);
+		tables = add_locks_to_start(add_locks_to_stop(tables, start->old), start->plan);
 		if (start->progress.adopt)
 			adopting = lappend_oid(adopting, lfirst_oid(cell));
 	}
+	weir_locks_take(tables);
 	foreach(cell, starts)
 	{
 		Start *start = lfirst(cell);
@@ -484,6 +516,7 @@ weir_lifecycle_revive(Oid relid)
 			errmsg("continuous view \"%s\" was restored without its state", get_rel_name(relid)),
 			errhint("Call weir.rebuild() on it."));
 
+	weir_locks_take(add_locks_to_start(NIL, start->plan));
 	enter_streams(start, false);
 	finish_start(start, NIL);
 }

@@ -6,7 +6,7 @@
  * that stores rows has a row trigger too.  A table's rows are in a feed exactly
  * while it has the feed's triggers, so whoever adds or removes them adds or
  * retracts the rows, under a lock that keeps writers out and with a snapshot
- * taken after that lock.
+ * taken after that lock.  A partition whose detaching is pending is no member.
  *
  * The triggers' arguments are the feed's id and whether descendants count.
  * They are dumped with their table, and restored after its rows.
@@ -22,6 +22,7 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "commands/tablecmds.h"
+#include "commands/trigger.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
@@ -30,7 +31,9 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
+#include "utils/snapmgr.h"
 
+#include "catalog/locks.h"
 #include "catalog/table.h"
 #include "catalog/trigger.h"
 #include "catalog/view.h"
@@ -39,6 +42,10 @@
 
 #define SCOPE_ONLY "only"
 #define SCOPE_TREE "tree"
+
+/* A running pg_dump could not describe a trigger that has gone, so stopping keeps readers out. */
+#define LOCK_TO_START ShareRowExclusiveLock
+#define LOCK_TO_STOP AccessExclusiveLock
 
 static void
 refuse(Oid relid, const char *detail)
@@ -118,18 +125,80 @@ append_feeds(List *feeds, Oid relid, bool for_children)
 	return feeds;
 }
 
+/* A table's parents, or its children, by links that no detaching has begun to undo. */
+static List *
+list_kin(Oid relid, bool parents)
+{
+	Relation catalog = table_open(InheritsRelationId, AccessShareLock);
+	List *kin = NIL;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, parents ? Anum_pg_inherits_inhrelid : Anum_pg_inherits_inhparent,
+				BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	scan = systable_beginscan(catalog, parents ? InheritsRelidSeqnoIndexId : InheritsParentIndexId,
+							  true, NULL, 1, &key);
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_inherits link = (Form_pg_inherits) GETSTRUCT(tuple);
+
+		if (!link->inhdetachpending)
+			kin = lappend_oid(kin, parents ? link->inhparent : link->inhrelid);
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return kin;
+}
+
+/* The table and, unless only, its descendants.  Takes no lock, and any of them may be gone. */
+static List *
+list_members(Oid relid, bool only)
+{
+	List *members = list_make1_oid(relid);
+
+	for (int i = 0; !only && i < list_length(members); i++)
+		members = list_concat_unique_oid(members, list_kin(list_nth_oid(members, i), false));
+	return members;
+}
+
+static List *
+triggers_for(Oid relid, int64 feed)
+{
+	List *triggers = weir_trigger_list(relid, TRIGGER_FOLLOWS);
+	ListCell *cell;
+
+	foreach(cell, triggers)
+		if (feed_of(lfirst(cell)) != feed)
+			triggers = foreach_delete_current(triggers, cell);
+	return triggers;
+}
+
+static void
+require_triggers(Oid relid, const LogInfo *feed)
+{
+	int needed = get_rel_relkind(relid) == RELKIND_RELATION ? 2 : 1;
+
+	/* It may have left the tree since the caller looked. */
+	if (list_length(triggers_for(relid, feed->id)) < needed &&
+		list_member_oid(list_members(feed->relid, false), relid))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("followed table \"%s\" lacks Weir's triggers; run weir.rebuild()",
+					   get_rel_name(relid)),
+				errhint("If a dump is being restored, wait until that has finished."));
+}
+
 bool
 weir_follow_scope_differs(const LogInfo *feed, bool only)
 {
+	List *triggers = triggers_for(feed->relid, feed->id);
+	const OwnTrigger *first = triggers != NIL ? linitial(triggers) : NULL;
 	ListCell *cell;
 
-	foreach(cell, weir_trigger_list(feed->relid, TRIGGER_FOLLOWS))
-	{
-		OwnTrigger *trigger = lfirst(cell);
-
-		if (feed_of(trigger) == feed->id)
-			return strcmp(lsecond(trigger->args), only ? SCOPE_ONLY : SCOPE_TREE) != 0;
-	}
+	if (first != NULL && strcmp(lsecond(first->args), only ? SCOPE_ONLY : SCOPE_TREE) != 0)
+		return true;
+	foreach(cell, list_members(feed->relid, only))
+		require_triggers(lfirst_oid(cell), feed);
 	return false;
 }
 
@@ -172,36 +241,86 @@ drop_triggers(Oid relid, int64 feed)
 {
 	ListCell *cell;
 
-	foreach(cell, weir_trigger_list(relid, TRIGGER_FOLLOWS))
-		if (feed_of(lfirst(cell)) == feed)
-			weir_trigger_drop(lfirst(cell));
+	foreach(cell, triggers_for(relid, feed))
+		weir_trigger_remove(lfirst(cell));
 }
 
-/* A dump without data has triggers for feeds that it does not have. */
+bool
+weir_follow_has_feed(const OwnTrigger *trigger)
+{
+	return weir_log_read(feed_of(trigger)) != NULL;
+}
+
+/*
+ * A dump without data has triggers for feeds that it does not have.  It creates
+ * each and then enables it, which would fail if it had been dropped in between.
+ * So a stray goes once it is enabled and the table has a real feed, whichever
+ * comes last.  Until then the feed may yet come, with a parallel restore's data.
+ */
 static void
 drop_stray_triggers(Oid relid)
 {
 	ListCell *cell;
 
 	foreach(cell, weir_trigger_list(relid, TRIGGER_FOLLOWS))
-		if (weir_log_read(feed_of(lfirst(cell))) == NULL)
-			weir_trigger_drop(lfirst(cell));
+	{
+		OwnTrigger *trigger = lfirst(cell);
+
+		if (trigger->enabled == TRIGGER_FIRES_ALWAYS && !weir_follow_has_feed(trigger))
+			weir_trigger_drop(trigger);
+	}
+}
+
+void
+weir_follow_trigger_restored(Oid relid)
+{
+	if (append_feeds(NIL, relid, false) != NIL)
+		drop_stray_triggers(relid);
+}
+
+static List *
+add_locks(List *wanted, List *members, LOCKMODE mode)
+{
+	ListCell *cell;
+
+	foreach(cell, members)
+		wanted = weir_locks_add(wanted, lfirst_oid(cell), mode);
+	return wanted;
+}
+
+List *
+weir_follow_locks_to_start(List *wanted, Oid relid, bool only)
+{
+	return add_locks(wanted, list_members(relid, only), LOCK_TO_START);
+}
+
+List *
+weir_follow_locks_to_stop(List *wanted, const LogInfo *feed)
+{
+	return add_locks(wanted, list_members(feed->relid, false), LOCK_TO_STOP);
+}
+
+/* A child may come or go while a lock is awaited, so this looks again until nothing has. */
+static List *
+lock_members(Oid relid, bool only, LOCKMODE mode)
+{
+	List *locked = NIL;
+	List *members;
+
+	while (!equal(members = list_members(relid, only), locked))
+	{
+		weir_locks_take(add_locks(NIL, members, mode));
+		locked = members;
+	}
+	return members;
 }
 
 void
 weir_follow_start(const LogInfo *feed, bool only)
 {
-	List *members = list_make1_oid(feed->relid);
 	ListCell *cell;
 
-	LockRelationOid(feed->relid, ShareRowExclusiveLock);
-	if (!only)
-	{
-		/* A child may leave the tree while its lock is awaited, so look again afterwards. */
-		find_all_inheritors(feed->relid, ShareRowExclusiveLock, NULL);
-		members = find_all_inheritors(feed->relid, ShareRowExclusiveLock, NULL);
-	}
-	foreach(cell, members)
+	foreach(cell, lock_members(feed->relid, only, LOCK_TO_START))
 	{
 		Relation table;
 
@@ -218,10 +337,7 @@ weir_follow_stop(const LogInfo *feed)
 {
 	ListCell *cell;
 
-	LockRelationOid(feed->relid, AccessExclusiveLock);
-	if (get_rel_relkind(feed->relid) == '\0')
-		return;
-	foreach(cell, find_all_inheritors(feed->relid, AccessExclusiveLock, NULL))
+	foreach(cell, lock_members(feed->relid, false, LOCK_TO_STOP))
 		drop_triggers(lfirst_oid(cell), feed->id);
 }
 
@@ -239,19 +355,11 @@ weir_follow_seed_view(const LogInfo *feed, const Progress *progress)
 static List *
 inherited_feeds(Oid relid)
 {
-	Relation catalog = table_open(InheritsRelationId, AccessShareLock);
 	List *feeds = NIL;
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
+	ListCell *cell;
 
-	ScanKeyInit(&key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(relid));
-	scan = systable_beginscan(catalog, InheritsRelidSeqnoIndexId, true, NULL, 1, &key);
-	while ((tuple = systable_getnext(scan)) != NULL)
-		feeds = append_feeds(feeds, ((Form_pg_inherits) GETSTRUCT(tuple))->inhparent, true);
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
+	foreach(cell, list_kin(relid, true))
+		feeds = append_feeds(feeds, lfirst_oid(cell), true);
 	return feeds;
 }
 
@@ -259,8 +367,10 @@ inherited_feeds(Oid relid)
 static void
 move_rows(Oid relid, const LogInfo *feed, int weight)
 {
-	Relation table = table_open(relid, ShareRowExclusiveLock);
+	Relation table;
 
+	weir_locks_give_way();
+	table = table_open(relid, ShareRowExclusiveLock);
 	if (weight > 0)
 		add_triggers(table, feed->id, SCOPE_TREE);
 	else
@@ -299,6 +409,16 @@ weir_follow_reattach(Oid relid)
 	if (changed)
 		foreach(cell, find_inheritance_children(relid, ShareRowExclusiveLock))
 			weir_follow_reattach(lfirst_oid(cell));
+}
+
+void
+weir_follow_detach_pending(Oid relid)
+{
+	CommandCounterIncrement();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	weir_follow_reattach(relid);
+	PopActiveSnapshot();
+	weir_follow_write_held();
 }
 
 /* DROP locks all that it will remove before it removes anything, and nothing else locks a guard. */

@@ -30,6 +30,7 @@
 #include "catalog/table.h"
 #include "catalog/trigger.h"
 #include "catalog/view.h"
+#include "shared/restore_end.h"
 
 #define RESTORE_LOCK_KIND 0x5745
 
@@ -283,5 +284,5 @@ weir_view_is_restoring(void)
 	if (LockAcquire(&tag, RowExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
 		return true;
 	LockRelease(&tag, RowExclusiveLock, false);
-	return false;
+	return weir_shared_restore_is_on();
 }

@@ -11,11 +11,10 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
+#include "commands/extension.h"
 #include "commands/tablecmds.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
-#include "utils/acl.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/stream.h"
@@ -24,6 +23,8 @@
 #include "ddl/alter.h"
 #include "ddl/definition.h"
 #include "ddl/options.h"
+#include "ddl/replication.h"
+#include "ddl/restore.h"
 #include "shared/shared.h"
 #include "source/follow.h"
 
@@ -185,6 +186,26 @@ check_depends(AlterObjectDependsStmt *stmt)
 		refuse_trigger_change(trigger);
 }
 
+/*
+ * Weir writes its own tables without the executor.  A tool that copies one and
+ * learns of changes by a trigger, as pg_repack does, would swap in a stale copy.
+ */
+static void
+check_new_trigger(CreateTrigStmt *stmt)
+{
+	Oid relid = RangeVarGetRelid(stmt->relation, NoLock, true);
+
+	if (get_rel_namespace(relid) != get_namespace_oid(WEIR_INTERNAL_SCHEMA, false) ||
+		(creating_extension && CurrentExtensionObject == get_extension_oid("weir", false)))
+		return;
+	ereport(
+		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		errmsg("cannot create a trigger on \"%s.%s\"", WEIR_INTERNAL_SCHEMA, get_rel_name(relid)),
+		errdetail("Weir's writes to its own tables fire no triggers."),
+		errhint("Give pg_repack the option --exclude-extension=weir.  VACUUM FULL and "
+				"CLUSTER work on these tables."));
+}
+
 void
 weir_alter_check(Node *stmt)
 {
@@ -194,13 +215,8 @@ weir_alter_check(Node *stmt)
 		check_rename((RenameStmt *) stmt);
 	else if (IsA(stmt, AlterObjectDependsStmt))
 		check_depends((AlterObjectDependsStmt *) stmt);
-}
-
-/* Every script that pg_dump writes turns this setting off, and few other sessions do. */
-bool
-weir_alter_is_restoring(void)
-{
-	return !check_function_bodies && has_privs_of_role(GetUserId(), weir_extension_owner());
+	else if (IsA(stmt, CreateTrigStmt))
+		check_new_trigger((CreateTrigStmt *) stmt);
 }
 
 static bool
@@ -235,7 +251,7 @@ keep_firing(AlterTableStmt *stmt, const OwnTrigger *trigger)
 static void
 allow_drop(const OwnTrigger *trigger)
 {
-	if (!weir_alter_is_restoring())
+	if (!weir_restore_is_running())
 		refuse_trigger_change(trigger);
 	if (trigger->role == TRIGGER_GUARDS && weir_is_view(trigger->relid))
 		weir_definition_unbind(weir_view_definition(trigger->relid));
@@ -281,14 +297,27 @@ weir_alter_trigger_created(CreateTrigStmt *stmt)
 	trigger = weir_trigger_by_name(RangeVarGetRelid(stmt->relation, NoLock, true), stmt->trigname);
 	if (trigger == NULL)
 		return;
-	weir_trigger_enable(trigger);
+
+	/* One without a feed is left for the restore to enable, which shows that it is done with it. */
+	if (trigger->role == TRIGGER_GUARDS || IsBinaryUpgrade || weir_follow_has_feed(trigger))
+		weir_trigger_enable(trigger);
 	if (trigger->role != TRIGGER_GUARDS || !weir_is_view(trigger->relid))
 		return;
 
 	weir_definition_bind(weir_view_definition(trigger->relid));
 	if (IsBinaryUpgrade)
 		return;
-	if (strcmp(application_name, "pg_restore") == 0)
-		weir_view_announce_restore();
+	weir_restore_completed_view();
+	weir_replication_unsubscribe();
 	weir_reload_at_commit();
+}
+
+void
+weir_alter_table_altered(AlterTableStmt *stmt)
+{
+	if (list_length(stmt->cmds) != 1 ||
+		linitial_node(AlterTableCmd, stmt->cmds)->subtype != AT_EnableAlwaysTrig)
+		return;
+	CommandCounterIncrement();
+	weir_follow_trigger_restored(RangeVarGetRelid(stmt->relation, NoLock, true));
 }

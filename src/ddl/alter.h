@@ -9,9 +9,6 @@
 
 #include "catalog/trigger.h"
 
-/* Whether the session seems to be restoring a dump, as a role that may. */
-extern bool weir_alter_is_restoring(void);
-
 /* Call before any utility statement runs. */
 extern void weir_alter_check(Node *stmt);
 
@@ -23,5 +20,8 @@ extern void weir_alter_check_inheritance(Oid child, Oid parent);
 
 /* Call after CREATE TRIGGER, which is how a restore completes a view. */
 extern void weir_alter_trigger_created(CreateTrigStmt *stmt);
+
+/* Call after ALTER TABLE, which is how it completes a trigger. */
+extern void weir_alter_table_altered(AlterTableStmt *stmt);
 
 #endif

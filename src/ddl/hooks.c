@@ -37,6 +37,9 @@
 #include "ddl/hooks.h"
 #include "ddl/keywords.h"
 #include "ddl/lifecycle.h"
+#include "ddl/renamed.h"
+#include "ddl/replication.h"
+#include "ddl/restore.h"
 #include "ddl/stream.h"
 #include "ddl/types.h"
 #include "runtime/control.h"
@@ -296,14 +299,18 @@ static void
 after_rename(RenameStmt *stmt)
 {
 	Oid relid;
+	List *relids;
 	ListCell *cell;
 
 	if (stmt->renameType != OBJECT_COLUMN && stmt->renameType != OBJECT_ATTRIBUTE)
 		return;
 	relid = RangeVarGetRelid(stmt->relation, NoLock, true);
-	if (OidIsValid(relid) && is_readable())
-		foreach(cell, find_all_inheritors(relid, NoLock, NULL))
-			weir_sources_rename_column(lfirst_oid(cell), stmt->subname, stmt->newname);
+	if (!OidIsValid(relid) || !is_readable())
+		return;
+	relids = find_all_inheritors(relid, NoLock, NULL);
+	foreach(cell, relids)
+		weir_sources_rename_column(lfirst_oid(cell), stmt->subname, stmt->newname);
+	weir_renamed_column(relids, stmt->subname);
 }
 
 static bool
@@ -328,6 +335,7 @@ run_update(PlannedStmt *pstmt, Call *call)
 		weir_version_before_update();
 	run_next(pstmt, call);
 	weir_version_after_update();
+	weir_replication_unsubscribe();
 }
 
 static void
@@ -350,11 +358,13 @@ run_statement(PlannedStmt *pstmt, Call *call, bool active)
 
 	if (IsA(stmt, CreateTrigStmt) && (active || IsBinaryUpgrade))
 		weir_alter_trigger_created((CreateTrigStmt *) stmt);
+	else if (IsA(stmt, AlterTableStmt) && active)
+		weir_alter_table_altered((AlterTableStmt *) stmt);
 	else if (IsA(stmt, RenameStmt) && active)
 		after_rename((RenameStmt *) stmt);
 	else if (IsA(stmt, AlterEnumStmt) && active)
 		weir_types_check_enum((AlterEnumStmt *) stmt);
-	else if (IsA(stmt, AlterDomainStmt) && active && !weir_alter_is_restoring())
+	else if (IsA(stmt, AlterDomainStmt) && active && !weir_restore_is_running())
 		weir_types_check_domain((AlterDomainStmt *) stmt);
 }
 
@@ -397,6 +407,7 @@ on_utility(PlannedStmt *pstmt, const char *text, bool read_only_tree, ProcessUti
 	bool active;
 
 	weir_runtime_before_utility(stmt);
+	weir_restore_before_utility();
 
 	if (is_passed_on(stmt))
 		run_next(pstmt, &call);
@@ -406,14 +417,34 @@ on_utility(PlannedStmt *pstmt, const char *text, bool read_only_tree, ProcessUti
 		run_with_notes(pstmt, &call, active);
 		if (active && weir_is_installed())
 			weir_stream_after_utility();
+		if (!IsBinaryUpgrade && weir_is_installed())
+			weir_replication_after_utility(stmt);
 	}
 
 	weir_runtime_after_utility(stmt);
 }
 
+/* DETACH CONCURRENTLY commits halfway, calls no hook for that, and may never get further. */
+static void
+at_transaction_end(XactEvent event, void *arg)
+{
+	AlterTableCmd *command;
+	PartitionCmd *detach;
+
+	if (event != XACT_EVENT_PRE_COMMIT || notes == NULL || !IsA(notes->stmt, AlterTableStmt))
+		return;
+	command = linitial_node(AlterTableCmd, ((AlterTableStmt *) notes->stmt)->cmds);
+	if (command->subtype != AT_DetachPartition || !weir_is_installed())
+		return;
+	detach = castNode(PartitionCmd, command->def);
+	weir_follow_detach_pending(RangeVarGetRelid(detach->name, NoLock, false));
+}
+
 void
 weir_ddl_install_hooks(void)
 {
+	RegisterXactCallback(at_transaction_end, NULL);
+	weir_replication_install_hook();
 	next_utility_hook = ProcessUtility_hook;
 	ProcessUtility_hook = on_utility;
 	next_access_hook = object_access_hook;

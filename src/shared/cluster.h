@@ -88,6 +88,8 @@ typedef struct SharedDatabase
 	Failure failure;								/* of that, or of a worker's start */
 	LogFailure log_failures[WEIR_MAX_LOG_FAILURES]; /* the latest ones */
 
+	TimestampTz restore_end; /* see restore_end.h */
+
 	int holds;				   /* commands that need the workers to stay away */
 	TimestampTz starved_since; /* it has waited for a process slot since then; or 0 */
 	TimestampTz sources_starved_since;

@@ -61,3 +61,7 @@ SELECT weir.match(repeat('a', n::int), ok) OVER () FROM logins;
 SELECT weir.match('(a{100}){11}', true) OVER ();
 SELECT weir.match(repeat('(', 101), true) OVER ();
 SELECT weir.match(repeat(' ', 1001), true) OVER ();
+
+-- The form in which PostgreSQL prints a call, as in a dump.
+SELECT weir.match('ab?', ARRAY[true, false]) OVER ();
+SELECT weir.match('a', ARRAY[1]) OVER ();

@@ -70,14 +70,18 @@ uint32
 weir_match_read_event(const Matcher *matcher, Datum conditions, bool isnull)
 {
 	uint32 event = WEIR_ANY_EVENT;
+	ArrayType *array;
 	Datum *values;
 	bool *nulls;
 	int count;
 
 	if (isnull)
 		return event;
-	deconstruct_array(DatumGetArrayTypeP(conditions), BOOLOID, sizeof(bool), true, TYPALIGN_CHAR,
-					  &values, &nulls, &count);
+	array = DatumGetArrayTypeP(conditions);
+	if (ARR_ELEMTYPE(array) != BOOLOID)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("conditions of weir.match() must be of type boolean"));
+	deconstruct_array(array, BOOLOID, sizeof(bool), true, TYPALIGN_CHAR, &values, &nulls, &count);
 	weir_matcher_check_conditions(matcher, count);
 	for (int i = 0; i < count; i++)
 		if (!nulls[i] && DatumGetBool(values[i]))

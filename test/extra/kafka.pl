@@ -4,28 +4,13 @@
 use strict;
 use warnings;
 
-use IPC::Run ();
 use Test::More;
+use Weir::Kafka;
 use Weir::Manual qw(example);
 use Weir::Server;
 
-# The cluster lives in a producer that waits for input.  Its topics have four partitions.
-my ($idle, $banner) = ('', '');
-my $cluster = IPC::Run::start([qw(kcat -P -b 127.0.0.1:1 -t idle -X test.mock.num.brokers=2)],
-	\$idle, '>&', \$banner, IPC::Run::timeout(300));
-END { local $? = 0; $cluster->kill_kill(grace => 1) if $cluster }
-$cluster->pump until $banner =~ /127\.0\.0\.1:\d+,127\.0\.0\.1:\d+\s/;
-my ($brokers) = $banner =~ /(127\.0\.0\.1:\d+,127\.0\.0\.1:\d+)/;
-
-sub produce
-{
-	my ($topic, $partition, $lines, @options) = @_;
-	my $input = join '', map { "$_\n" } @$lines;
-
-	IPC::Run::run([ qw(kcat -P -b), $brokers, '-t', $topic, '-p', $partition, @options ], \$input)
-	  or die "kcat failed\n";
-	return;
-}
+my $cluster = Weir::Kafka->new;
+my $brokers = $cluster->brokers;
 
 # Each partition is in time order and spans the same time, but the first has most of the events.
 sub produce_range
@@ -36,7 +21,7 @@ sub produce_range
 	{
 		my @times = grep { ($_ % 10 < 7 ? 0 : $_ % 10 - 6) == $partition } $first .. $end;
 
-		produce('sales', $partition, [ map { qq({"ts": $_, "amount": $_}) } @times ]);
+		$cluster->produce('sales', $partition, [ map { qq({"ts": $_, "amount": $_}) } @times ]);
 	}
 	return;
 }
@@ -53,7 +38,7 @@ $server->sql(
 is($server->sql($totals), '30000|450015000', 'a topic is read from its start');
 is($server->sql('SELECT late FROM weir.streams'), 0, 'partitions are merged by event time');
 
-produce(
+$cluster->produce(
 	'sales', 1,
 	[
 		'k#not json', 'k#', "k#\xff",
@@ -109,26 +94,26 @@ is($server->sql('SELECT FROM weir.flush(); SELECT count(*) FROM share'),
 	6600, 'a source can take some of the partitions');
 
 # The mock cluster cannot add partitions, so the source is made to forget two that were empty.
-produce('growing', 0, ['{"amount": 1}']);
+$cluster->produce('growing', 0, ['{"amount": 1}']);
 $server->sql(
 	qq{
 	CREATE STREAM grown (amount int);
 	SELECT weir.kafka('grown', '$brokers', 'growing');
 	SELECT weir.flush();
 	UPDATE weir_internal.sources SET position[1] = '0:1 1:0' WHERE stream = 'grown'::regclass});
-produce('growing', 3, [ '{"amount": 20}', "\xef\xbb\xbf{\"AMOUNT\": \"300\"}\r" ]);
+$cluster->produce('growing', 3, [ '{"amount": 20}', "\xef\xbb\xbf{\"AMOUNT\": \"300\"}\r" ]);
 my $grown = q{
 	SELECT FROM weir.flush();
 	SELECT sum(amount), (SELECT position FROM weir.sources WHERE stream = 'grown'::regclass) FROM grown};
 is($server->sql($grown), '321|0:1 1:0 2:0 3:2', 'new partitions are read from their start');
 
-produce('growing', 1, [ ('{"amount": 2000}') x 2 ], '-X', 'transactional.id=test');
+$cluster->produce('growing', 1, [ ('{"amount": 2000}') x 2 ], '-X', 'transactional.id=test');
 like($server->sql($grown), qr/^4321[|]/, "a producer's transaction counts once it is committed");
 $server->sql('DROP STREAM grown');
 
 # The mock cluster keeps 5 MB of a partition.
 $server->stop;
-produce('sales', 2, [ ('{"ts": 40000, "pad": "' . 'x' x 100000 . '"}') x 80 ]);
+$cluster->produce('sales', 2, [ ('{"ts": 40000, "pad": "' . 'x' x 100000 . '"}') x 80 ]);
 $server->start;
 $server->sql('SELECT weir.flush()');
 is( $server->sql(
@@ -167,8 +152,7 @@ $server->sql(qq{SELECT weir.kafka('share', '$brokers', 'sales', partitions => '{
 like($server->error('SELECT weir.flush()'), qr/has no partition 9/, 'a missing partition is shown');
 
 $server->sql('DROP STREAM share');
-$cluster->kill_kill(grace => 1);
-undef $cluster;
+$cluster->stop;
 like($server->error($totals), qr/08006.*could not read Kafka topic/, 'and so is a lost broker');
 is($server->sql('SELECT status FROM weir.sources'), 'retrying', 'which is retried');
 

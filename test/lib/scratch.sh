@@ -140,9 +140,10 @@ scratch_install() {
 	fi
 
 	WEIR_SERVER_USER=$(id -nu postgres 2>/dev/null || echo nobody)
+	PG_CONFIG=$(command -v "$PG_CONFIG")
 	PATH=$root$("$PG_CONFIG" --bindir):$PATH
 	TMPDIR=$scratch/run
-	export PATH TMPDIR WEIR_SERVER_USER
+	export PATH PG_CONFIG TMPDIR WEIR_SERVER_USER
 	mkdir "$TMPDIR"
 	give_to_server "$TMPDIR"
 	make_template

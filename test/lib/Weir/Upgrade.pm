@@ -8,8 +8,15 @@ use Carp qw(croak);
 use Exporter qw(import);
 use File::Temp qw(tempdir);
 use Test::More;
+use Weir::Manual qw(read_file);
 
-our @EXPORT_OK = qw(install leave_work_open carries_on);
+our @EXPORT_OK = qw(release install feed write_lines leave_work_open carries_on);
+
+# The commit of the release that the working tree must carry on from.
+sub release
+{
+	return read_file('test/release/commit') =~ s/\s+\z//r;
+}
 
 # Runs test/install, for a commit if one is given, and returns the directory of the programs.
 sub install
@@ -24,68 +31,87 @@ sub install
 	return $bindir;
 }
 
-sub _feed
+# Brings the file that a source reads, which no dump or pg_upgrade carries, up to that number.
+sub write_lines
 {
-	my ($server, $first, $count) = @_;
-	my $numbers = "generate_series($first, $first + $count - 1) i";
+	my ($server, $high) = @_;
 
-	$server->sql(
-		qq{CALL oracle.send('sales', \$\$
-		     SELECT timestamptz '2020-01-01' + i * interval '1s', i % 5, oracle.pick(i, 1, 100) / 4.0,
-		            (enum_range(NULL::size))[1 + i % 3], 'item ' || i % 11
-		     FROM $numbers\$\$);
-		   INSERT INTO stock SELECT i, i % 5, (enum_range(NULL::size))[1 + i % 2] FROM $numbers;
-		   DELETE FROM stock WHERE id % 7 = 0 AND id < $first;});
+	$server->append('lines', '');
+	my $have = $server->run(qw(wc -l lines)) =~ s/ .*//r;
+	$server->append('lines', join '', map { "$_\n" } $have + 1 .. $high);
 	return;
 }
 
-# Leaves windows open, and events that no view has read.
+# Sends the events after the last ones, up to that number, by every way in.
+sub feed
+{
+	my ($server, $high) = @_;
+
+	write_lines($server, $high);
+	$server->sql(
+		"SELECT coalesce(max(id), 0) + 1 AS low FROM orders \\gset\nCALL feed(:low, $high)");
+	return;
+}
+
+# Leaves the views of test/lib/upgrade.sql with open windows, and with state in memory and on disk
+# whose events are gone.  Further events are unread, in a source's spool, or yet without a place.
 sub leave_work_open
 {
 	my ($server) = @_;
 
-	$server->sql(<<'SQL');
-CREATE TYPE size AS ENUM ('small', 'medium', 'large');
-CREATE STREAM sales (at timestamptz, shop int, amount numeric, size size, item text) WITH (time = at);
-CREATE TABLE shops (id int PRIMARY KEY, name text);
-INSERT INTO shops SELECT i, 'shop ' || i FROM generate_series(0, 3) i;
-CREATE TABLE stock (id int PRIMARY KEY, shop int, size size);
-CREATE TABLE archive (amount numeric);
-CALL oracle.view('minutes', $$SELECT date_trunc('minute', at) AS minute, size, sum(amount),
-  avg(amount), count(DISTINCT item), max(item) FROM sales GROUP BY 1, 2$$);
-CALL oracle.view('hours', $$SELECT date_trunc('hour', minute), max(sum) FROM minutes GROUP BY 1$$);
-CALL oracle.view('hops', $$SELECT window_start, sum(amount)
-  FROM sales, weir.hop(at, interval '2 min', interval '30 s') GROUP BY 1$$);
-CALL oracle.view('lists', $$SELECT shop, array_length(array_agg(item), 1),
-  length(string_agg(item, ',')), bit_xor(length(item)), avg(amount * interval '1s'),
-  percentile_disc(0.5) WITHIN GROUP (ORDER BY amount) FROM sales GROUP BY ROLLUP (shop)$$);
-CALL oracle.view('by_shop', 'SELECT name, count(*) FROM sales LEFT JOIN shops ON id = shop GROUP BY 1');
-CALL oracle.view('best', 'SELECT at, amount FROM sales ORDER BY amount DESC, at LIMIT 5');
-CALL oracle.view('large', 'SELECT amount FROM sales WHERE amount > 20', 'sink = archive');
-CALL oracle.view('stocked', 'SELECT shop, size, count(*) FROM stock GROUP BY 1, 2');
-CALL oracle.view('matched', $$SELECT s.size, count(*) FROM sales s JOIN stock t USING (shop, size)
-  GROUP BY 1$$, 'follow = stock');
-SQL
-	_feed($server, 1, 200);
-	$server->check('before the upgrade');
+	write_lines($server, 0);
+	$server->sql('\i test/lib/upgrade.sql');
+	feed($server, 100);
+	$server->sql(
+		q{ALTER SYSTEM SET weir.state_memory = '64kB'; SELECT pg_reload_conf(), weir.flush()});
+	feed($server, 150);
+	$server->sql('SELECT weir.flush()');
+	$server->await('SELECT EXISTS (TABLE weir_internal.cold)');
+	$server->sql('ALTER SYSTEM RESET weir.state_memory; SELECT pg_reload_conf()');
+	feed($server, 200);
+	$server->sql('SELECT weir.flush()');
+	$server->await('SELECT NOT EXISTS (TABLE sales) AND NOT EXISTS (TABLE prices)');
+
 	$server->sql('SELECT weir.pause(v.view) FROM weir.views v');
-	_feed($server, 201, 100);
+	feed($server, 250);
+	$server->sql(q{SELECT weir.flush(stream) FROM weir.streams});
+	$server->sql(q{SELECT weir_internal.arm('sequence-before-commit', 'wait')});
+	feed($server, 270);
+	$server->await(
+		q{SELECT EXISTS (SELECT FROM weir_internal.source_chunks WHERE data LIKE '%: 270%')});
 	return;
 }
 
 sub carries_on
 {
 	my ($server) = @_;
+	my $listener = $server->session;
 
 	is($server->sql('SELECT DISTINCT status FROM weir.views'), 'paused', 'views are still paused');
-	$server->sql('SELECT weir.resume(v.view) FROM weir.views v');
-	$server->check('unread events count once');
-	_feed($server, 301, 100);
-	$server->check('open windows carry on');
-	is($server->sql('SELECT count(*) = (SELECT count(*) FROM large) FROM archive'),
-		't', 'the sink has each row once');
-	$server->sql(q{CALL oracle.view('afresh', 'SELECT size, count(*) FROM sales GROUP BY 1')});
-	$server->check('a new view reads the old log');
+	$listener->sql('LISTEN large');
+	$server->sql('SELECT weir.resume(v.view) FROM weir.views v; SELECT weir.flush()');
+	feed($server, 400);
+	$server->sql(
+		q{SELECT weir.advance('sales', '2020-01-01 00:10'), weir.advance('prices', '2020-01-01 00:10'),
+		         weir.advance('ticks', 600)});
+	$server->check('every view carries on, and each event counts once');
+	is($server->sql('SELECT count(*) FROM weir.rejects'), 0, 'nothing is rejected');
+
+	is($server->sql(q{SELECT oracle.difference('TABLE archive', 'TABLE large')}),
+		'', 'a sink has each row once');
+	is( $server->sql(
+			q{SELECT oracle.difference('TABLE sizes',
+			    'SELECT size, count FROM history GROUP BY 1, 2 HAVING sum(weight) <> 0')}),
+		'',
+		'a sink has each change once');
+	is( ($listener->sql('SELECT') =~ /"seq": (\d+)/g)[-1],
+		$server->sql('SELECT count(*) FROM large'),
+		'notifications go on counting');
+	$listener->quit;
+
+	$server->sql(q{CALL oracle.view('afresh', 'SELECT size, sum(amount) FROM kept GROUP BY 1')});
+	$server->restart('immediate');
+	$server->check('the state that was taken over is stored, and a new view reads the old log');
 	return;
 }
 

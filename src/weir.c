@@ -13,6 +13,7 @@
 #include "storage/lwlock.h"
 #include "utils/guc.h"
 
+#include "batch/refusal.h"
 #include "compat.h"
 #include "ddl/hooks.h"
 #include "ddl/lifecycle.h"
@@ -105,6 +106,7 @@ _PG_init(void)
 	shmem_startup_hook = start_shmem;
 
 	weir_ddl_install_hooks();
+	weir_refusal_install_hooks();
 	weir_revive_hook = weir_lifecycle_revive;
 	weir_launcher_register();
 }

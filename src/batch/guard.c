@@ -13,6 +13,7 @@
 #include "utils/resowner.h"
 
 #include "batch/guard.h"
+#include "batch/refusal.h"
 
 static bool
 raised_in(const ErrorData *error, const char *const *files)
@@ -98,7 +99,10 @@ weir_error_is_data(const ErrorData *error)
 		case ERRCODE_PROGRAM_LIMIT_EXCEEDED:
 			return !raised_in(error, server_limits);
 		case ERRCODE_FEATURE_NOT_SUPPORTED:
-			return raised_in(error, value_types);
+			return raised_in(error, value_types) || weir_error_is_refusal(error);
+		case ERRCODE_EXTERNAL_ROUTINE_INVOCATION_EXCEPTION:
+		case ERRCODE_INTERNAL_ERROR:
+			return weir_error_is_refusal(error);
 		case ERRCODE_AMBIGUOUS_FUNCTION:
 		case ERRCODE_INVALID_NAME:
 		case ERRCODE_UNDEFINED_FUNCTION:
@@ -114,8 +118,15 @@ weir_error_is_data(const ErrorData *error)
 	}
 }
 
-ErrorData *
-weir_guard_call(void (*attempt)(void *arg), void *arg)
+bool
+weir_error_is_violation(const ErrorData *error)
+{
+	return ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION &&
+		   !is_remote(error);
+}
+
+static ErrorData *
+guard(void (*attempt)(void *arg), void *arg, bool (*is_also_data)(const ErrorData *error))
 {
 	MemoryContext caller = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -139,9 +150,15 @@ weir_guard_call(void (*attempt)(void *arg), void *arg)
 	MemoryContextSwitchTo(caller);
 	CurrentResourceOwner = owner;
 
-	if (error != NULL && !weir_error_is_data(error))
+	if (error != NULL && !weir_error_is_data(error) && !(is_also_data && is_also_data(error)))
 		ReThrowError(error);
 	return error;
+}
+
+ErrorData *
+weir_guard_call(void (*attempt)(void *arg), void *arg)
+{
+	return guard(attempt, arg, NULL);
 }
 
 typedef struct RowsAttempt
@@ -176,7 +193,7 @@ weir_guard_rows(const GuardMethods *methods, void *arg, int nrows)
 
 		CHECK_FOR_INTERRUPTS();
 		rows.count = Min(rows.count, nrows - rows.first);
-		error = weir_guard_call(attempt_rows, &rows);
+		error = guard(attempt_rows, &rows, methods->is_also_data);
 		if (error == NULL)
 		{
 			if (methods->accept != NULL)

@@ -11,6 +11,9 @@
 
 extern bool weir_error_is_data(const ErrorData *error);
 
+/* A constraint of this database, such as a foreign key, has refused a row. */
+extern bool weir_error_is_violation(const ErrorData *error);
+
 /*
  * Calls attempt in a subtransaction, in the current memory context.  Returns
  * NULL, or the data error that rolled it back.
@@ -30,6 +33,9 @@ typedef struct GuardMethods
 
 	/* A row that fails by itself.  May raise the error again. */
 	void (*reject)(void *arg, int row, ErrorData *error);
+
+	/* Optional.  Further errors that are a row's fault here. */
+	bool (*is_also_data)(const ErrorData *error);
 } GuardMethods;
 
 /* Accepts or rejects each of nrows rows, in order, trying fewer at a time after a failure. */

@@ -2,17 +2,16 @@
  * file.c
  *		Takes the rows that have been appended to the file of a file_fdw table.
  *
- * The file is read with COPY's own reader and the table's options, as file_fdw
- * does it, but not through the wrapper, whose scan ends at the first bad line.
- * Here such a line is rejected, and counts as a row like any other.
+ * The file is cut into records, and COPY's own reader parses those with the
+ * table's options.  The wrapper is not used, since its scan ends at the first bad
+ * line.  Here such a line is rejected, and counts as a row like any other.
  *
- * The position is the number of rows taken and, if those were all, the file's
- * size and time of change then, by which an unchanged file is not read again.
+ * Each turn first checks that the file still begins with what has been taken.
+ * If not, nothing says which of its lines are new, so the source fails.
  */
 #include "postgres.h"
 
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "access/htup_details.h"
 #include "access/relation.h"
@@ -23,7 +22,6 @@
 #include "commands/defrem.h"
 #include "executor/executor.h"
 #include "foreign/foreign.h"
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/acl.h"
@@ -36,30 +34,47 @@
 #include "batch/guard.h"
 #include "source/payload.h"
 #include "source/poll.h"
+#include "source/records.h"
 #include "source/rows.h"
 #include "source/turn.h"
-#include "stream/json.h"
 
 /* A last line without a line end is whole once the file has been still for longer than this. */
 #define SETTLE_S 1
 
+/* The items of the source's position.  Version 0.1 stored no more than the first two. */
+enum
+{
+	POSITION_ROWS,
+	POSITION_VERSION, /* of the file if all was taken, by which it is not read again; or empty */
+	POSITION_BYTES,
+	POSITION_CHECKSUM,
+	POSITION_UNCLOSED_AT /* when the next record was first found to end in a quotation; or 0 */
+};
+
 typedef struct FileScan
 {
 	Source *source;
+	Relation relation;
 	TupleDesc desc;
 	const char *path; /* or the program */
 	bool is_program;
 	List *options; /* COPY's */
-	CopyFromState reader;
+	CopyFormatOptions format;
 
-	int64 taken; /* before this turn */
-	int64 read;
-	bool ended;
-	bool unsettled; /* it ended at a line that may still be growing */
+	RecordReader *reader;
+	int64 rows_taken;
+	Record end; /* what ended the reading; its kind is RECORD_WHOLE until then */
 
+	/* The piece that is being taken, and the last attempt at a part of it. */
+	Record *records;
+	int nrecords;
+	MemoryContext attempt_context;
+	CopyFromState copy;
 	HeapTuple *rows;
-	int nrows;
 } FileScan;
+
+/* What COPY is reading.  Its callback takes no argument. */
+static StringInfoData feed;
 
 static bool
 is_file_fdw(Relation relation)
@@ -143,6 +158,7 @@ read_options(FileScan *scan)
 		elog(ERROR, "file_fdw table has neither a file nor a program");
 	add_column_option(scan, "force_not_null");
 	add_column_option(scan, "force_null");
+	ProcessCopyOptions(NULL, &scan->format, true, scan->options);
 }
 
 /* Something that changes whenever the file does; NULL if it has just changed, or is no file. */
@@ -155,170 +171,310 @@ settled_version(const FileScan *scan)
 	if (scan->is_program || stat(scan->path, &file) != 0 || !S_ISREG(file.st_mode) ||
 		llabs((long long) (now - file.st_mtime)) <= SETTLE_S)
 		return NULL;
-	return psprintf("%lld bytes at %lld", (long long) file.st_size, (long long) file.st_mtime);
+	return psprintf("%lld bytes at %lld, changed at %lld, inode %llu", (long long) file.st_size,
+					(long long) file.st_mtime, (long long) file.st_ctime,
+					(unsigned long long) file.st_ino);
 }
 
-/* COPY would take it for a part of the first value.  A pipe cannot be peeked at, and keeps it. */
+static int
+read_feed(void *buffer, int least, int most)
+{
+	int count = Min(most, feed.len - feed.cursor);
+
+	memcpy(buffer, feed.data + feed.cursor, count);
+	feed.cursor += count;
+	return count;
+}
+
 static void
-skip_byte_order_mark(CopyFromState reader)
+begin_copy(FileScan *scan, const Record *records, int count)
 {
-	char start[sizeof(UTF8_BOM) - 1];
+	Slice header = weir_records_header(scan->reader);
+	char line_end = weir_records_line_end(scan->reader);
 
-	if (reader->file_encoding == PG_UTF8 && !reader->opts.binary &&
-		pread(fileno(reader->copy_file), start, sizeof(start), 0) == sizeof(start) &&
-		memcmp(start, UTF8_BOM, sizeof(start)) == 0 &&
-		fseek(reader->copy_file, sizeof(start), SEEK_SET) != 0)
-		ereport(ERROR, errcode_for_file_access(),
-				errmsg("could not seek in file \"%s\": %m", reader->filename));
-}
-
-/* Counts the line that has just been read, unless more of it may come. */
-static bool
-count_line(FileScan *scan)
-{
-	/* The reader looks for the end of the file only if it finds no end of the line. */
-	if (scan->read >= scan->taken && scan->reader->raw_reached_eof && !scan->is_program &&
-		!settled_version(scan))
+	initStringInfo(&feed);
+	appendBinaryStringInfo(&feed, header.data, header.len);
+	for (int i = 0; i < count; i++)
 	{
-		scan->ended = scan->unsettled = true;
-		return false;
+		if (records[i].kind == RECORD_STRAY_QUOTE)
+			ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+					errmsg("a quote is not closed, or does not enclose a whole field"));
+		if (records[i].kind == RECORD_REST)
+			ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+					errmsg("the line went on after its beginning had been taken"));
+		appendBinaryStringInfo(&feed, records[i].text.data, records[i].text.len);
+		if (!scan->format.binary)
+			appendStringInfoChar(&feed, line_end);
 	}
-	return ++scan->read > scan->taken;
+	scan->copy =
+		BeginCopyFrom(NULL, scan->relation, NULL, NULL, false, read_feed, NIL, scan->options);
+
+	/* Left to guess, COPY would take a stray CR in the first record for its end. */
+	scan->copy->eol_type = line_end == '\r' ? EOL_CR : EOL_NL;
+}
+
+/* A header that COPY refuses is the file's fault, and no line's. */
+static void
+check_header(FileScan *scan)
+{
+	if (weir_records_header(scan->reader).len == 0)
+		return;
+	begin_copy(scan, NULL, 0);
+	(void) NextCopyFrom(scan->copy, CreateStandaloneExprContext(),
+						palloc(scan->desc->natts * sizeof(Datum)),
+						palloc(scan->desc->natts * sizeof(bool)));
+	EndCopyFrom(scan->copy);
 }
 
 static void
-read_piece(void *arg)
+parse_records(void *arg, int first, int count)
 {
 	FileScan *scan = arg;
-	Datum *values = palloc(scan->desc->natts * sizeof(Datum));
-	bool *isnull = palloc(scan->desc->natts * sizeof(bool));
-	ExprContext *context = CreateStandaloneExprContext();
-	Size bytes = 0;
+	MemoryContext caller = MemoryContextSwitchTo(scan->attempt_context);
+	ExprContext *context;
+	Datum *values;
+	bool *isnull;
 
-	while (!scan->ended && scan->nrows < SOURCE_PIECE_ROWS && bytes < SOURCE_PIECE_BYTES)
+	scan->copy = NULL;
+	MemoryContextReset(scan->attempt_context);
+	context = CreateStandaloneExprContext();
+	values = palloc(scan->desc->natts * sizeof(Datum));
+	isnull = palloc(scan->desc->natts * sizeof(bool));
+	begin_copy(scan, scan->records + first, count);
+	for (int i = 0; i < count; i++)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
-		char **fields;
-		int nfields;
-
 		CHECK_FOR_INTERRUPTS();
 		ResetExprContext(context);
-		if (scan->read < scan->taken && !scan->reader->opts.binary)
-			scan->ended = !NextCopyFromRawFields(scan->reader, &fields, &nfields);
-		else
-			scan->ended = !NextCopyFrom(scan->reader, context, values, isnull);
-		MemoryContextSwitchTo(caller);
-		if (!scan->ended && count_line(scan))
-		{
-			scan->rows[scan->nrows] = heap_form_tuple(scan->desc, values, isnull);
-			bytes += scan->rows[scan->nrows++]->t_len;
-		}
+		MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+		if (!NextCopyFrom(scan->copy, context, values, isnull))
+			ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+					errmsg("the end-of-data marker is no row"));
+		MemoryContextSwitchTo(scan->attempt_context);
+		scan->rows[i] = heap_form_tuple(scan->desc, values, isnull);
 	}
+	EndCopyFrom(scan->copy);
+	MemoryContextSwitchTo(caller);
 }
 
-/* Returns the error of a bad line, which to the guard is no data error if fields are missing. */
-static ErrorData *
-try_piece(FileScan *scan)
-{
-	MemoryContext context = CurrentMemoryContext;
-	ErrorData *volatile error = NULL;
-
-	PG_TRY();
-	{
-		error = weir_guard_call(read_piece, scan);
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		if (geterrcode() != ERRCODE_BAD_COPY_FILE_FORMAT)
-			PG_RE_THROW();
-		error = CopyErrorData();
-		FlushErrorState();
-	}
-	PG_END_TRY();
-	return error;
-}
-
-/* The reader can go on after an error only if it had found the end of the line, below a header. */
 static void
-reject_line(FileScan *scan, ErrorData *error)
+write_rows(void *arg, int first, int count)
 {
-	CopyFromState reader = scan->reader;
+	FileScan *scan = arg;
+
+	weir_rows_write(scan->source, scan->desc, scan->rows, count);
+}
+
+static bool
+is_bad_line(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_BAD_COPY_FILE_FORMAT;
+}
+
+static void
+reject_record(void *arg, int row, ErrorData *error)
+{
+	FileScan *scan = arg;
+	const Record *record = &scan->records[row];
+	const char *column = scan->copy ? scan->copy->cur_attname : NULL;
 
 	error->message =
-		psprintf("line %llu%s: %s", (unsigned long long) reader->cur_lineno,
-				 reader->cur_attname ? psprintf(", column \"%s\"", reader->cur_attname) : "",
-				 error->message);
-	if (!reader->line_buf_valid || (reader->opts.header_line && reader->cur_lineno == 1))
-		ReThrowError(error);
-	reader->cur_attname = reader->cur_attval = NULL;
-	if (count_line(scan))
-		weir_payload_reject(scan->source, &(Payload){.text = WEIR_SLICE_OF(&reader->line_buf)},
-							error, NULL);
+		psprintf("%s %lld%s: %s", scan->format.binary ? "row" : "line",
+				 (long long) (scan->format.binary ? scan->rows_taken + row + 1 : record->line),
+				 column ? psprintf(", column \"%s\"", column) : "", error->message);
+	weir_payload_reject(scan->source, &(Payload){.text = record->text}, error, NULL);
 }
 
-static TurnOutcome
-read_file(FileScan *scan)
+/* A last line without a line end is whole if nothing has been written since the reading began. */
+static Record
+next_record(FileScan *scan, const char *version)
+{
+	Record record = weir_records_next(scan->reader);
+
+	if (record.kind == RECORD_UNENDED && !scan->format.binary)
+	{
+		const char *now = settled_version(scan);
+
+		if (scan->is_program || (version && now && strcmp(version, now) == 0))
+			record.kind = weir_records_accept_end(scan->reader);
+	}
+	return record;
+}
+
+static void
+take_piece(FileScan *scan, const char *version)
+{
+	static const GuardMethods methods = {.attempt = parse_records,
+										 .accept = write_rows,
+										 .reject = reject_record,
+										 .is_also_data = is_bad_line};
+	Size bytes = 0;
+
+	for (scan->nrecords = 0; scan->nrecords < SOURCE_PIECE_ROWS && bytes < SOURCE_PIECE_BYTES;)
+	{
+		Record record = next_record(scan, version);
+
+		if (record.kind >= RECORD_NONE)
+		{
+			scan->end = record;
+			break;
+		}
+		record.text.data = memcpy(palloc(record.text.len), record.text.data, record.text.len);
+		scan->records[scan->nrecords++] = record;
+		bytes += record.text.len;
+	}
+	weir_guard_rows(&methods, scan, scan->nrecords);
+	scan->rows_taken += scan->nrecords;
+}
+
+static void
+read_file(FileScan *scan, const char *version)
 {
 	TurnPace pace = {.began = GetCurrentTimestamp()};
 	MemoryContext piece_context =
-		AllocSetContextCreate(CurrentMemoryContext, "Weir file rows", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "Weir file records", ALLOCSET_DEFAULT_SIZES);
 
+	scan->attempt_context =
+		AllocSetContextCreate(CurrentMemoryContext, "Weir file rows", ALLOCSET_DEFAULT_SIZES);
+	scan->records = palloc(SOURCE_PIECE_ROWS * sizeof(Record));
 	scan->rows = palloc(SOURCE_PIECE_ROWS * sizeof(HeapTuple));
 	do
 	{
 		MemoryContext caller = MemoryContextSwitchTo(piece_context);
-		ErrorData *error;
 
-		scan->nrows = 0;
-		error = try_piece(scan);
-		if (scan->nrows > 0)
-			weir_rows_write(scan->source, scan->desc, scan->rows, scan->nrows);
-		if (error)
-			reject_line(scan, error);
+		take_piece(scan, version);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(piece_context);
-	} while (!scan->ended && !(scan->read > scan->taken && weir_turn_should_stop(&pace)));
+	} while (scan->end.kind == RECORD_WHOLE && !weir_turn_should_stop(&pace));
+}
 
-	if (scan->read < scan->taken)
+#define REPLACED_DETAIL                                                                             \
+	"A polled file must only be appended to.  Put it back, or drop the source and add it again to " \
+	"take the new file from its start."
+
+/* Passes as many rows as have been taken, whatever they hold. */
+static void
+skip_rows(FileScan *scan)
+{
+	for (int64 count = 0; count < scan->rows_taken; count++)
+	{
+		RecordKind kind = weir_records_next(scan->reader).kind;
+
+		if (kind == RECORD_UNENDED)
+			kind = weir_records_accept_end(scan->reader);
+		if (kind >= RECORD_NONE)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("\"%s\" has %lld rows, but %lld have been taken from it",
+						   RelationGetRelationName(scan->relation), (long long) count,
+						   (long long) scan->rows_taken),
+					errdetail(REPLACED_DETAIL));
+	}
+}
+
+static int64
+position_item(const FileScan *scan, int item)
+{
+	const List *position = scan->source->position;
+
+	return item < list_length(position) ? pg_strtoint64(list_nth(position, item)) : 0;
+}
+
+static void
+open_at_position(FileScan *scan)
+{
+	FilePlace place = {.bytes = position_item(scan, POSITION_BYTES),
+					   .checksum = (pg_crc32c) position_item(scan, POSITION_CHECKSUM)};
+
+	scan->rows_taken = position_item(scan, POSITION_ROWS);
+	scan->reader = weir_records_open(scan->path, scan->is_program, &scan->format);
+	check_header(scan);
+	if (scan->rows_taken == 0 || place.bytes == 0)
+		skip_rows(scan);
+	else if (!weir_records_resume(scan->reader, place))
+	{
+		/* If it has fewer rows now, that is the clearer thing to say. */
+		weir_records_close(scan->reader);
+		scan->reader = weir_records_open(scan->path, scan->is_program, &scan->format);
+		skip_rows(scan);
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("\"%s\" has %lld rows, but %lld have been taken from it",
-					   RelationGetRelationName(scan->reader->rel), (long long) scan->read,
-					   (long long) scan->taken),
-				errdetail("A file that is polled without a cursor must only be appended to."));
-	return scan->unsettled ? TURN_HELD : scan->ended ? TURN_DONE : TURN_MORE;
+				errmsg("\"%s\" no longer begins with the %lld rows that have been taken from it",
+					   RelationGetRelationName(scan->relation), (long long) scan->rows_taken),
+				errdetail(REPLACED_DETAIL));
+	}
+}
+
+/* It may be a stray quote, or a field whose writer has paused.  Only the file's owner knows. */
+static void
+report_unfinished(const FileScan *scan)
+{
+	if (scan->format.binary)
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("\"%s\" ends within row %lld", RelationGetRelationName(scan->relation),
+					   (long long) scan->rows_taken + 1));
+	ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			errmsg("line %lld of \"%s\" opens a quote that is never closed",
+				   (long long) scan->end.line, RelationGetRelationName(scan->relation)),
+			errdetail("The source goes on once that line is mended, or a later one has a quote."));
+}
+
+static void
+save_position(FileScan *scan, FilePlace place, const char *version)
+{
+	int64 unclosed_at = scan->end.kind == RECORD_UNCLOSED ? (int64) time(NULL) : 0;
+
+	weir_turn_hold(scan->source);
+	scan->source->position =
+		list_make5(psprintf("%lld", (long long) scan->rows_taken),
+				   pstrdup(version && scan->end.kind == RECORD_NONE ? version : ""),
+				   psprintf("%lld", (long long) place.bytes), psprintf("%u", place.checksum),
+				   psprintf("%lld", (long long) unclosed_at));
+}
+
+static TurnOutcome
+take_new_rows(FileScan *scan, const char *version)
+{
+	int64 unclosed_at = position_item(scan, POSITION_UNCLOSED_AT);
+	bool still = version != NULL || scan->is_program;
+	FilePlace before;
+	FilePlace after;
+
+	open_at_position(scan);
+	before = weir_records_place(scan->reader);
+	read_file(scan, version);
+	after = weir_records_place(scan->reader);
+	weir_records_close(scan->reader);
+
+	if (after.bytes > before.bytes || (version && scan->end.kind == RECORD_NONE) ||
+		(scan->end.kind == RECORD_UNCLOSED && unclosed_at == 0))
+	{
+		save_position(scan, after, version);
+		return scan->end.kind == RECORD_NONE ? TURN_DONE : TURN_MORE;
+	}
+	if (scan->end.kind == RECORD_NONE)
+		return TURN_DONE;
+
+	/* A busy log is never still, so an open quotation has only so long. */
+	if (scan->end.kind == RECORD_UNCLOSED ? still || time(NULL) - unclosed_at > SETTLE_S
+										  : still && scan->format.binary)
+		report_unfinished(scan);
+	return TURN_HELD;
 }
 
 TurnOutcome
 weir_file_turn(Source *source, void *arg)
 {
 	Relation relation = relation_open(source->relation, AccessShareLock);
-	FileScan scan = {.source = source, .desc = CreateTupleDescCopy(RelationGetDescr(relation))};
+	FileScan scan = {.source = source,
+					 .relation = relation,
+					 .desc = CreateTupleDescCopy(RelationGetDescr(relation))};
 	TurnOutcome outcome = TURN_DONE;
 	char *version;
 
 	weir_file_prepare(source, relation);
 	read_options(&scan);
 	version = settled_version(&scan);
-	if (!version || list_length(source->position) < 2 ||
-		strcmp(version, lsecond(source->position)) != 0)
-	{
-		scan.taken = source->position ? pg_strtoint64(linitial(source->position)) : 0;
-		scan.reader = BeginCopyFrom(NULL, relation, NULL, scan.path, scan.is_program, NULL, NIL,
-									scan.options);
-		skip_byte_order_mark(scan.reader);
-		outcome = read_file(&scan);
-		EndCopyFrom(scan.reader);
-
-		version = outcome == TURN_DONE ? version : NULL;
-		if (scan.read > scan.taken || version)
-		{
-			weir_turn_hold(source);
-			source->position = list_make1(psprintf("%lld", (long long) scan.read));
-			if (version)
-				source->position = lappend(source->position, version);
-		}
-	}
+	if (!version || list_length(source->position) <= POSITION_VERSION ||
+		strcmp(version, list_nth(source->position, POSITION_VERSION)) != 0)
+		outcome = take_new_rows(&scan, version);
 	relation_close(relation, NoLock);
 	return outcome;
 }

@@ -128,8 +128,10 @@ parse_failed(void *arg)
 static void
 take_apart(void *arg, int row, ErrorData *error)
 {
-	static const GuardMethods by_element = {
-		.attempt = write_elements, .accept = count_written, .reject = reject_element};
+	static const GuardMethods by_element = {.attempt = write_elements,
+											.accept = count_written,
+											.reject = reject_element,
+											.is_also_data = weir_error_is_violation};
 	Delivery *delivery = arg;
 
 	delivery->failed = &delivery->payloads[row];
@@ -145,8 +147,10 @@ take_apart(void *arg, int row, ErrorData *error)
 void
 weir_payloads_write(Source *source, const Payload *payloads, int count)
 {
-	static const GuardMethods by_payload = {
-		.attempt = write_whole, .accept = count_written, .reject = take_apart};
+	static const GuardMethods by_payload = {.attempt = write_whole,
+											.accept = count_written,
+											.reject = take_apart,
+											.is_also_data = weir_error_is_violation};
 	Delivery delivery = {.source = source, .payloads = payloads};
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "Weir payloads", ALLOCSET_DEFAULT_SIZES);

@@ -177,8 +177,10 @@ reject_row(void *arg, int row, ErrorData *error)
 void
 weir_rows_write(Source *source, TupleDesc desc, HeapTuple *rows, int count)
 {
-	static const GuardMethods methods = {
-		.attempt = write_range, .accept = count_written, .reject = reject_row};
+	static const GuardMethods methods = {.attempt = write_range,
+										 .accept = count_written,
+										 .reject = reject_row,
+										 .is_also_data = weir_error_is_violation};
 	Relation stream = relation_open(source->stream, RowExclusiveLock);
 	int ncolumns = RelationGetNumberOfAttributes(stream);
 	RowCopy copy = {.source = source,

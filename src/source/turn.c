@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "commands/trigger.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
 #include "utils/guc.h"
@@ -106,6 +107,9 @@ run_as_owner(const Turn *turn, Source *source)
 						   security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
 	guc_level = NewGUCNestLevel();
 	apply_settings(source);
+
+	/* A restricted operation cannot defer a constraint, and at the commit no event is to blame. */
+	AfterTriggerSetState(makeNode(ConstraintsSetStmt));
 	outcome = turn->body(source, turn->arg);
 	AtEOXact_GUC(false, guc_level);
 	SetUserIdAndSecContext(user, security);

@@ -33,6 +33,7 @@
 #include "runtime/status.h"
 #include "source/source.h"
 #include "stream/log.h"
+#include "stream/missing.h"
 #include "stream/sequencer.h"
 
 /* Nobody announces that slots have run out, so that is looked at this often. */
@@ -201,6 +202,7 @@ has_reached_goals(Flush *flush, const ViewProgress *progress)
 		if (progress->inputs[i].entry <= await_log(flush, progress->inputs[i].log))
 			return false;
 	}
+	weir_log_require_inputs(progress);
 	return progress->steps > 0 && !progress->adopt;
 }
 

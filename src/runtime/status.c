@@ -19,6 +19,7 @@
 #include "runtime/access.h"
 #include "runtime/status.h"
 #include "stream/log.h"
+#include "stream/missing.h"
 
 /* Shorter waits are part of taking turns. */
 #define STARVED_US (2 * USECS_PER_SEC)
@@ -124,6 +125,8 @@ set_status(Row *row, const ViewProgress *progress, const SharedView *view, const
 		status = "paused";
 		error = NULL;
 	}
+	else if (progress != NULL && weir_log_is_missing_for(progress))
+		error = WEIR_LOG_MISSING_MESSAGE;
 	else if (view->failure.failed != 0)
 		error = weir_visible_error(view->relid, view->failure.message);
 	else if (error == NULL)

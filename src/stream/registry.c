@@ -26,6 +26,7 @@
 
 #include "catalog/table.h"
 #include "shared/shared.h"
+#include "stream/backlog.h"
 #include "stream/registry.h"
 #include "stream/stored.h"
 
@@ -353,6 +354,11 @@ drop_placeholder(Oid relid)
 				errmsg("cannot restore the log of stream \"%s\", which has been written to",
 					   get_rel_name(relid)),
 				errhint("Restore into a new database, and write to it only afterwards."));
+	if (weir_backlog_slowest(weir_progress_list(), placeholder->id) != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot restore the log of stream \"%s\", which a continuous view reads",
+					   get_rel_name(relid)),
+				errhint("Restore schema and data together, into a new database."));
 	weir_log_drop(placeholder->id);
 	CacheInvalidateRelcacheByRelid(relid);
 }

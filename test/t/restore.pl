@@ -83,4 +83,33 @@ like(
 $copy->sql(q{INSERT INTO orders VALUES (1); SELECT weir.rebuild('counted')});
 is($copy->sql(q{SELECT verdict FROM oracle.check('counted')}), 'same', 'and a rebuild mends it');
 
+$copy->sql(
+	q{SELECT weir.flush(); DELETE FROM weir_internal.logs WHERE relation = 'orders'::regclass});
+like(
+	$copy->error(q{SELECT weir.flush('counted')}),
+	qr/55000.*log .* is missing/,
+	'so is a lost log');
+like(
+	$copy->sql(q{SELECT status, error FROM weir.views WHERE view = 'counted'::regclass}),
+	qr/\Aretrying\|.*is missing/,
+	'also by weir.views');
+$copy->sql(q{INSERT INTO orders VALUES (2); SELECT weir.rebuild('counted')});
+$copy->check('a rebuild mends that too');
+
+$session = $copy->session;
+$session->sql('INSERT INTO events VALUES (1)');
+$copy->sql(q{DELETE FROM weir_internal.logs WHERE relation = 'events'::regclass});
+$session->begin('INSERT INTO events VALUES (2)');
+like($session->result, qr/log of stream "events" is missing/, 'no writer goes on with a lost log');
+$session->quit;
+
+($copy, $session, $rest) = run_until('in_two', $schema, 'CREATE TRIGGER zz');
+$session->sql($rest);
+$session->quit;
+$copy->sql('SELECT weir.flush()');
+like(
+	$copy->error(dump_with('--data-only', '--table=weir_internal.logs')),
+	qr/which a continuous view reads/,
+	'a dumped log does not take the place of one that is read');
+
 done_testing();

@@ -3,6 +3,9 @@
  *		The table weir_internal.progress.
  *
  * A step changes no indexed column, so its update is heap-only.
+ *
+ * Only those who need a row's place keep the table locked.  The others may go
+ * on to wait for a step, which would wait behind a VACUUM FULL that waits for them.
  */
 #include "postgres.h"
 
@@ -11,6 +14,7 @@
 #include "catalog/indexing.h"
 #include "catalog/pg_type_d.h"
 #include "commands/trigger.h"
+#include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -171,8 +175,10 @@ ViewProgress *
 weir_progress_read(int64 id)
 {
 	ItemPointerData place;
+	ViewProgress *progress = weir_progress_read_at(id, &place);
 
-	return weir_progress_read_at(id, &place);
+	UnlockRelationOid(weir_table_oid(WEIR_PROGRESS_TABLE), AccessShareLock);
+	return progress;
 }
 
 ViewProgress *
@@ -192,7 +198,7 @@ weir_progress_of(Oid relid)
 		progress = from_tuple(table, tuple);
 	systable_endscan(scan);
 	UnregisterSnapshot(snapshot);
-	table_close(table, NoLock);
+	table_close(table, AccessShareLock);
 	return progress;
 }
 
@@ -217,7 +223,7 @@ weir_progress_list(void)
 		weir_table_end(&scan);
 	} while (tuple != NULL);
 	UnregisterSnapshot(snapshot);
-	table_close(table, NoLock);
+	table_close(table, AccessShareLock);
 	return all;
 }
 

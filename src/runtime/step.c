@@ -424,6 +424,8 @@ met_lock(const Step *step, const ErrorData *error)
 {
 	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		return step->view->preempted;
+	if (error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED)
+		return true;
 	return step->phase == PHASE_PREPARE && error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
 }
 

@@ -195,7 +195,7 @@ read_sources(int nkeys, int64 id)
 	while ((tuple = weir_table_next(&scan)) != NULL)
 		sources = lappend(sources, source_of_tuple(table, tuple));
 	weir_table_end(&scan);
-	table_close(table, NoLock);
+	table_close(table, AccessShareLock);
 	return sources;
 }
 
@@ -232,6 +232,9 @@ weir_source_hold(Source *source)
 		return true;
 	LockDatabaseObject(weir_table_oid(SOURCES_TABLE), (Oid) source->id, (uint16) (source->id >> 32),
 					   ExclusiveLock);
+
+	/* A rewrite of the table would move the row. */
+	LockRelationOid(weir_table_oid(SOURCES_TABLE), RowExclusiveLock);
 	latest = weir_source_read(source->id);
 	if (!latest)
 		return false;

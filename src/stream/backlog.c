@@ -17,11 +17,13 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "catalog/locks.h"
 #include "catalog/version.h"
 #include "stream/backlog.h"
 #include "stream/registry.h"
 
 #define POLL_MS 20
+#define POLLS_PER_LOCK_CHECK 25
 
 /* What the last look found, so that small writes need not each take one. */
 static struct
@@ -153,6 +155,7 @@ void
 weir_backlog_wait(const LogLayout *layout, int64 bytes)
 {
 	int64 limit = layout->options->max_backlog_bytes;
+	int polls = 0;
 
 	if (limit == WEIR_OFF || is_exempt() || awaits_update())
 		return;
@@ -164,6 +167,17 @@ weir_backlog_wait(const LogLayout *layout, int64 bytes)
 		allowance.until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), POLL_MS);
 		if (allowance.room_bytes > 0)
 			break;
+
+		/*
+		 * Steps may be queued behind a statement, VACUUM FULL say, that waits for
+		 * this transaction.  PostgreSQL cannot see that deadlock, so the writer
+		 * goes on, as it may with its own events.
+		 */
+		if (++polls % POLLS_PER_LOCK_CHECK == 0 && weir_locks_hold_up_others())
+		{
+			weir_backlog_exempt();
+			break;
+		}
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, POLL_MS,
 						 PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);

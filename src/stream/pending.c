@@ -129,7 +129,7 @@ weir_pending_list(Snapshot snapshot, int64 log)
 	Search search = {weir_table_open("batches", AccessShareLock), snapshot, log, .tracked = true};
 
 	scan_range(&search, 0, PG_INT64_MAX);
-	table_close(search.table, NoLock);
+	table_close(search.table, AccessShareLock);
 	list_sort(search.batches, compare_batches);
 	return search.batches;
 }
@@ -226,7 +226,7 @@ list_latest(Snapshot snapshot, int64 log, bool with_own)
 	if (log == 0 && own == 0)
 		share_open();
 
-	table_close(search.table, NoLock);
+	table_close(search.table, AccessShareLock);
 	UnregisterSnapshot(snapshot);
 	list_sort(search.batches, compare_batches);
 	return search.batches;

@@ -6,6 +6,9 @@
  * insertions.  An update of a column that a unique index depends on is made as
  * a deletion and an insertion, since two rows may be trading values.  So an
  * index that holds for the rows before and after is not violated in between.
+ *
+ * Changes that outgrow memory are netted on disk, and then written in several
+ * such rounds.
  */
 #include "postgres.h"
 
@@ -219,8 +222,8 @@ insert_rows(Applier *applier, Change *changes, int64 count, RowBuffer *buffer)
 		weir_result_end(write);
 }
 
-void
-weir_apply_flush(Applier *applier)
+static void
+write_held(Applier *applier)
 {
 	int64 count;
 	Change *changes = weir_changes_pair(applier->held, &count);
@@ -249,14 +252,53 @@ weir_apply_flush(Applier *applier)
 	weir_changes_clear(applier->held);
 }
 
+static void
+spill_held(Applier *applier)
+{
+	if (applier->spill == NULL)
+		applier->spill = weir_spill_begin(weir_changes_pairing(applier->held),
+										  GetMemoryChunkContext(applier->held));
+	weir_spill_add(applier->spill, weir_changes_rows(applier->held));
+	weir_changes_clear(applier->held);
+}
+
+static void
+write_spilled(Applier *applier)
+{
+	NetRow row;
+
+	while (weir_spill_next(applier->spill, &row))
+	{
+		/* Stopping ahead of a -1 keeps it with the +1 that follows it. */
+		int64 limit = row.count < 0 ? WEIR_HELD_BYTES : WEIR_HELD_BYTES + WEIR_HELD_BYTES / 8;
+
+		for (int64 i = 0; i < Max(row.count, -row.count); i++)
+		{
+			if (weir_changes_memory(applier->held) > limit)
+				write_held(applier);
+			weir_changes_add_again(applier->held, &row);
+		}
+	}
+	weir_spill_end(applier->spill);
+	applier->spill = NULL;
+}
+
+void
+weir_apply_flush(Applier *applier)
+{
+	if (applier->spill != NULL)
+	{
+		spill_held(applier);
+		write_spilled(applier);
+	}
+	write_held(applier);
+}
+
 void
 weir_apply_hold(Applier *applier, const Batch *batch, int row, int weight, RowKey key, Slice image)
 {
-	/* Stopping ahead of a -1 keeps it with the +1 that follows it. */
-	int64 limit = weight < 0 ? WEIR_HELD_BYTES : WEIR_HELD_BYTES + WEIR_HELD_BYTES / 8;
-
-	if (weir_changes_memory(applier->held) > limit)
-		weir_apply_flush(applier);
+	if (weir_changes_memory(applier->held) > WEIR_HELD_BYTES)
+		spill_held(applier);
 	weir_changes_add(applier->held, batch, row, weight, key, image);
 }
 

@@ -8,12 +8,14 @@
 #define WEIR_OUTPUT_APPLY_H
 
 #include "output/publish.h"
+#include "output/spill.h"
 
 typedef struct Applier
 {
 	RowMap map;
 	Publisher publisher;
 	ChangeSet *held;
+	Spill *spill;		 /* what was held before that, or NULL */
 	Space *expired_upto; /* one entry: the newest time among the rows that have expired */
 	bool changing;
 } Applier;
@@ -21,12 +23,14 @@ typedef struct Applier
 extern void weir_applier_init(Applier *applier, const ViewDefinition *view, const ViewPlan *plan,
 							  Store *store);
 
-/* Takes rows of the root.  Those of a root whose rows change may be held until the next flush. */
+/* Takes rows of the root.  Those of a root whose rows change are held until the next flush. */
 extern void weir_apply_batch(Applier *applier, const Batch *batch);
 
-/* Holds one row, whose key and image are given.  Flushes if too much is held. */
+/* Holds one row, whose key and image are given. */
 extern void weir_apply_hold(Applier *applier, const Batch *batch, int row, int weight, RowKey key,
 							Slice image);
+
+/* Writes the net of all that is held. */
 extern void weir_apply_flush(Applier *applier);
 
 /* Deletes the rows whose time is below the limit. */

@@ -14,9 +14,6 @@
 
 #include "output/changes.h"
 
-#define WENT 0
-#define CAME 1
-
 /* Rows are cut from blocks that start at the first size and double up to the second. */
 #define FIRST_BLOCK_BYTES 1024
 #define LAST_BLOCK_BYTES (256 * 1024)
@@ -126,8 +123,8 @@ new_row(ChangeSet *set, RowKey key, Slice image)
 	return row;
 }
 
-void
-weir_changes_add(ChangeSet *set, const Batch *batch, int row, int weight, RowKey key, Slice image)
+static inline NetRow *
+count_row(ChangeSet *set, int weight, RowKey key, Slice image)
 {
 	RowSlot *slot;
 	bool found;
@@ -139,14 +136,41 @@ weir_changes_add(ChangeSet *set, const Batch *batch, int row, int weight, RowKey
 		slot->row = new_row(set, key, image);
 	slot->row->count += weight;
 	set->nadded++;
+	return slot->row;
+}
+
+void
+weir_changes_add(ChangeSet *set, const Batch *batch, int row, int weight, RowKey key, Slice image)
+{
+	NetRow *net = count_row(set, weight, key, image);
 
 	if (set->identity != NULL)
 	{
 		resetStringInfo(&set->buffer);
 		weir_row_encode_at(set->identity, batch, row, &set->buffer);
-		slot->row->identity[weight > 0 ? CAME : WENT] =
+		net->identity[weight > 0 ? CAME : WENT] =
 			hash_bytes_extended((const unsigned char *) set->buffer.data, set->buffer.len, 0);
 	}
+}
+
+void
+weir_changes_add_again(ChangeSet *set, const NetRow *row)
+{
+	NetRow *net = count_row(set, row->count > 0 ? 1 : -1, row->key, row->image);
+
+	memcpy(net->identity, row->identity, sizeof(row->identity));
+}
+
+const NetRow *
+weir_changes_rows(const ChangeSet *set)
+{
+	return set->first;
+}
+
+Pairing
+weir_changes_pairing(const ChangeSet *set)
+{
+	return set->identity != NULL ? PAIR_BY_IDENTITY : set->hidden_time ? PAIR_BY_IMAGE : PAIR_NONE;
 }
 
 static RowKey

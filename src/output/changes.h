@@ -7,6 +7,18 @@
 
 #include "output/rowmap.h"
 
+/* Indexes of NetRow.identity. */
+#define WENT 0
+#define CAME 1
+
+/* What a row that went has in common with its successor. */
+typedef enum Pairing
+{
+	PAIR_NONE,
+	PAIR_BY_IMAGE, /* only a hidden time differs */
+	PAIR_BY_IDENTITY
+} Pairing;
+
 /* A row that came or went, net of all that cancelled out. */
 typedef struct NetRow
 {
@@ -32,7 +44,15 @@ extern ChangeSet *weir_changes_create(const ViewPlan *plan, const RowMap *map);
 /* key and image are the row's, as from weir_rowmap_key(). */
 extern void weir_changes_add(ChangeSet *set, const Batch *batch, int row, int weight, RowKey key,
 							 Slice image);
+
+/* Adds one copy, or takes one away, of a row that the set held before it was cleared. */
+extern void weir_changes_add_again(ChangeSet *set, const NetRow *row);
+
 extern int64 weir_changes_memory(const ChangeSet *set);
+extern Pairing weir_changes_pairing(const ChangeSet *set);
+
+/* The first of its rows, or NULL.  Some may have a count of 0. */
+extern const NetRow *weir_changes_rows(const ChangeSet *set);
 
 /*
  * Deletions come first, and then the others in the order in which their new

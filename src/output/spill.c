@@ -1,0 +1,304 @@
+/*
+ * spill.c
+ *		Nets more changes than fit in memory, in temporary files.
+ *
+ * A step may not write early what it holds.  While it loads a million orders and
+ * then their lines, each order is for a while one without lines, and no trigger
+ * or sink must hear of that.  So the rows wait here, and up to three sorts do
+ * for them what a ChangeSet does in memory:
+ *
+ *	by key		sums the counts of each row, and drops it if they cancel;
+ *	by group	gives a row that went the place of its successor;
+ *	by place	restores the order, with the plain deletions in front.
+ *
+ * If no row has gone there is nothing to net, and nothing is sorted.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type_d.h"
+#include "executor/tuptable.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/tuplesort.h"
+#include "utils/tuplestore.h"
+
+#include "compat.h"
+#include "operator/operator.h"
+#include "output/spill.h"
+
+/* Of the rows that went from one group, so many bytes wait for a successor. */
+#define UNPAIRED_BYTES (1024 * 1024)
+
+enum
+{
+	COLUMN_HASH,
+	COLUMN_TIME,
+	COLUMN_COUNT,
+	COLUMN_WENT,
+	COLUMN_CAME,
+	COLUMN_GROUP, /* equal for a row and its successor */
+	COLUMN_PLACE, /* in order of appearance; below 0 for a deletion */
+	COLUMN_IMAGE,
+	NCOLUMNS
+};
+
+typedef struct SpilledRow
+{
+	int64 numbers[COLUMN_IMAGE];
+	bytea *image;
+} SpilledRow;
+
+struct Spill
+{
+	MemoryContext context;
+	Pairing pairing;
+	TupleDesc desc;
+	TupleTableSlot *in;
+	TupleTableSlot *out;
+	int64 count;
+	bool any_went;
+
+	/* The rows are in one of these. */
+	Tuplestorestate *unsorted;
+	Tuplesortstate *sorted;
+};
+
+Spill *
+weir_spill_begin(Pairing pairing, MemoryContext parent)
+{
+	MemoryContext context = AllocSetContextCreate(parent, "weir spill", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Spill *spill = palloc0(sizeof(Spill));
+
+	spill->context = context;
+	spill->pairing = pairing;
+	spill->desc = CreateTemplateTupleDesc(NCOLUMNS);
+	for (int i = 0; i < NCOLUMNS; i++)
+		TupleDescInitEntry(spill->desc, i + 1, NULL, i == COLUMN_IMAGE ? BYTEAOID : INT8OID, -1, 0);
+	spill->in = MakeSingleTupleTableSlot(spill->desc, &TTSOpsVirtual);
+	spill->out = MakeSingleTupleTableSlot(spill->desc, &TTSOpsMinimalTuple);
+	spill->unsorted = tuplestore_begin_heap(false, false, work_mem);
+	MemoryContextSwitchTo(caller);
+	return spill;
+}
+
+static TupleTableSlot *
+to_slot(Spill *spill, const SpilledRow *row)
+{
+	TupleTableSlot *slot = ExecClearTuple(spill->in);
+
+	for (int i = 0; i < COLUMN_IMAGE; i++)
+		slot->tts_values[i] = Int64GetDatum(row->numbers[i]);
+	slot->tts_values[COLUMN_IMAGE] = PointerGetDatum(row->image);
+	memset(slot->tts_isnull, false, NCOLUMNS);
+	return ExecStoreVirtualTuple(slot);
+}
+
+void
+weir_spill_add(Spill *spill, const NetRow *first)
+{
+	for (const NetRow *row = first; row != NULL; row = row->next)
+	{
+		SpilledRow spilled;
+
+		if (row->count == 0)
+			continue;
+		spilled = (SpilledRow){{[COLUMN_HASH] = (int64) row->key.hash,
+								[COLUMN_TIME] = row->key.time,
+								[COLUMN_COUNT] = row->count,
+								[COLUMN_WENT] = (int64) row->identity[WENT],
+								[COLUMN_CAME] = (int64) row->identity[CAME],
+								[COLUMN_PLACE] = spill->count++},
+							   palloc(VARHDRSZ + row->image.len)};
+		SET_VARSIZE(spilled.image, VARHDRSZ + row->image.len);
+		memcpy(VARDATA(spilled.image), row->image.data, row->image.len);
+		tuplestore_puttupleslot(spill->unsorted, to_slot(spill, &spilled));
+		pfree(spilled.image);
+		spill->any_went |= row->count < 0;
+	}
+}
+
+/* The image lasts until the next call. */
+static bool
+read_row(Spill *spill, SpilledRow *row)
+{
+	TupleTableSlot *slot = spill->out;
+
+	CHECK_FOR_INTERRUPTS();
+	if (spill->sorted ? !tuplesort_gettupleslot(spill->sorted, true, false, slot, NULL)
+					  : !tuplestore_gettupleslot(spill->unsorted, true, false, slot))
+		return false;
+	slot_getallattrs(slot);
+	for (int i = 0; i < COLUMN_IMAGE; i++)
+		row->numbers[i] = DatumGetInt64(slot->tts_values[i]);
+	row->image = (bytea *) DatumGetPointer(slot->tts_values[COLUMN_IMAGE]);
+	return true;
+}
+
+static SpilledRow *
+copy_row(const SpilledRow *row)
+{
+	SpilledRow *copy = palloc(sizeof(SpilledRow) + VARSIZE_ANY(row->image));
+
+	*copy = *row;
+	copy->image = memcpy(copy + 1, row->image, VARSIZE_ANY(row->image));
+	return copy;
+}
+
+static void
+release_rows(Spill *spill)
+{
+	ExecClearTuple(spill->out);
+	if (spill->sorted != NULL)
+		tuplesort_end(spill->sorted);
+	else
+		tuplestore_end(spill->unsorted);
+	spill->unsorted = NULL;
+}
+
+/* Reads all rows, and puts those that are to stay into a sort. */
+typedef void (*Pass)(Spill *spill, Tuplesortstate *into);
+
+static void
+sort_by(Spill *spill, Pass pass, int first_column, int second_column)
+{
+	AttrNumber keys[] = {first_column + 1, second_column + 1};
+	Oid operators[] = {Int8LessOperator, Int8LessOperator};
+	Oid collations[] = {InvalidOid, InvalidOid};
+	bool nulls_first[] = {false, false};
+	Tuplesortstate *into =
+		tuplesort_begin_heap(spill->desc, lengthof(keys), keys, operators, collations, nulls_first,
+							 WEIR_HELD_BYTES / 1024, NULL, TUPLESORT_NONE);
+
+	pass(spill, into);
+	release_rows(spill);
+	tuplesort_performsort(into);
+	spill->sorted = into;
+}
+
+static void
+take_all(Spill *spill, Tuplesortstate *into)
+{
+	SpilledRow row;
+
+	while (read_row(spill, &row))
+		tuplesort_puttupleslot(into, to_slot(spill, &row));
+}
+
+/* Frees the row.  One that went is a deletion until it is paired. */
+static void
+put_sum(Spill *spill, Tuplesortstate *into, SpilledRow *sum)
+{
+	int64 *numbers = sum->numbers;
+	bool went = numbers[COLUMN_COUNT] < 0;
+
+	numbers[COLUMN_GROUP] = spill->pairing != PAIR_BY_IDENTITY ? numbers[COLUMN_HASH]
+							: went							   ? numbers[COLUMN_WENT]
+															   : numbers[COLUMN_CAME];
+	if (went)
+		numbers[COLUMN_PLACE] -= spill->count;
+	if (numbers[COLUMN_COUNT] != 0)
+		tuplesort_puttupleslot(into, to_slot(spill, sum));
+	pfree(sum);
+}
+
+/* The rows come by key. */
+static void
+sum_counts(Spill *spill, Tuplesortstate *into)
+{
+	SpilledRow row;
+	bool more = read_row(spill, &row);
+
+	while (more)
+	{
+		SpilledRow *sum = copy_row(&row);
+		int64 *numbers = sum->numbers;
+
+		while ((more = read_row(spill, &row)) && row.numbers[COLUMN_HASH] == numbers[COLUMN_HASH] &&
+			   row.numbers[COLUMN_TIME] == numbers[COLUMN_TIME])
+		{
+			int identity = row.numbers[COLUMN_COUNT] < 0 ? COLUMN_WENT : COLUMN_CAME;
+
+			numbers[COLUMN_COUNT] += row.numbers[COLUMN_COUNT];
+			numbers[COLUMN_PLACE] = Min(numbers[COLUMN_PLACE], row.numbers[COLUMN_PLACE]);
+			numbers[identity] = row.numbers[identity];
+		}
+		put_sum(spill, into, sum);
+	}
+}
+
+/* The rows come by group, and within it those that went come first. */
+static void
+pair_rows(Spill *spill, Tuplesortstate *into)
+{
+	SpilledRow row;
+	bool more = read_row(spill, &row);
+
+	while (more)
+	{
+		int64 group = row.numbers[COLUMN_GROUP];
+		List *went = NIL;
+		Size bytes = 0;
+		int paired = 0;
+		ListCell *cell;
+
+		for (; more && row.numbers[COLUMN_GROUP] == group; more = read_row(spill, &row))
+		{
+			if (row.numbers[COLUMN_COUNT] < 0 && bytes < UNPAIRED_BYTES)
+			{
+				went = lappend(went, copy_row(&row));
+				bytes += GetMemoryChunkSpace(llast(went));
+				continue;
+			}
+			if (row.numbers[COLUMN_COUNT] > 0 && paired < list_length(went))
+				((SpilledRow *) list_nth(went, paired++))->numbers[COLUMN_PLACE] =
+					row.numbers[COLUMN_PLACE];
+			tuplesort_puttupleslot(into, to_slot(spill, &row));
+		}
+		foreach(cell, went)
+			tuplesort_puttupleslot(into, to_slot(spill, lfirst(cell)));
+		list_free_deep(went);
+	}
+}
+
+static void
+net_rows(Spill *spill)
+{
+	sort_by(spill, take_all, COLUMN_HASH, COLUMN_TIME);
+	if (spill->pairing == PAIR_NONE)
+		sort_by(spill, sum_counts, COLUMN_PLACE, COLUMN_COUNT);
+	else
+	{
+		sort_by(spill, sum_counts, COLUMN_GROUP, COLUMN_COUNT);
+		sort_by(spill, pair_rows, COLUMN_PLACE, COLUMN_COUNT);
+	}
+}
+
+bool
+weir_spill_next(Spill *spill, NetRow *row)
+{
+	MemoryContext caller = MemoryContextSwitchTo(spill->context);
+	SpilledRow spilled;
+	const int64 *numbers = spilled.numbers;
+	bool found;
+
+	if (spill->any_went && spill->sorted == NULL)
+		net_rows(spill);
+	if ((found = read_row(spill, &spilled)))
+		*row = (NetRow){
+			.key = {numbers[COLUMN_TIME], (uint64) numbers[COLUMN_HASH]},
+			.image = WEIR_SLICE(VARDATA_ANY(spilled.image), VARSIZE_ANY_EXHDR(spilled.image)),
+			.count = numbers[COLUMN_COUNT],
+			.identity = {
+				[WENT] = (uint64) numbers[COLUMN_WENT], [CAME] = (uint64) numbers[COLUMN_CAME]}};
+	MemoryContextSwitchTo(caller);
+	return found;
+}
+
+void
+weir_spill_end(Spill *spill)
+{
+	release_rows(spill);
+	MemoryContextDelete(spill->context);
+}

@@ -1,5 +1,6 @@
 """The register of operators, and how random queries are composed of them."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from random import Random
@@ -10,9 +11,12 @@ MOST_ROWS = 700
 RELEASES = ("0.1", "0.2")
 
 # What a query may need of its round, beside a release.
-STOPPED_CLOCK = "stopped clock"
+STOPPED_CLOCK = "clock"
 RELAY = "relay"  # rows that pass through a sink, and so start a transaction of their own
 WAITING = "waiting"  # views that lack rows of their twin until the watermark passes
+BALLAST = "ballast"  # many rows with a negative event_id, which make some transactions large
+TOGETHER = "together"
+FEATURES = (*RELEASES[1:], STOPPED_CLOCK, RELAY, WAITING, BALLAST, TOGETHER)
 
 Builder = Callable[..., Relation | None]
 
@@ -62,14 +66,23 @@ def operator(arity: int, weight: int = 2, needs: str | None = None) -> Callable[
     return register
 
 
+def without_ballast(query: str) -> str:
+    return re.sub(r"FROM (a|b|followed)\b", r"FROM (SELECT * FROM \1 WHERE event_id > 0) \1", query)
+
+
 def build(tree: Tree, world: World) -> Relation | None:
     inputs = [build(source, world) for source in tree.inputs]
     if None in inputs:
         return None
-    result = OPERATORS[tree.operator].build(Random(tree.seed), *inputs)
-    if result is not None and not inputs and result.streams:
+    operator = OPERATORS[tree.operator]
+    result = operator.build(Random(tree.seed), *inputs)
+    if result is None:
+        return None
+    if not inputs and result.streams:
         result = replace(result, rows=result.rows * world.density, timelines=world.timelines)
-    return result if result is not None and world.admits(result) else None
+    if not inputs and BALLAST in world.offers - operator.needs:
+        result = replace(result, query=without_ballast(result.query))
+    return result if world.admits(result) else None
 
 
 def grow(random: Random, depth: int, names: list[str], world: World) -> Tree:

@@ -11,38 +11,76 @@ import time
 from collections import Counter
 from random import Random
 
-from compose import OPERATORS, RELAY, RELEASES, STOPPED_CLOCK, WAITING, World, grow
-from play import Case, Failure, play
+import compose
+from compose import OPERATORS, RELEASES, World, grow
+from consistency import ConcurrentPlay, diamond
+from play import Case, Failure, Outcome, Play
 from scenario import Scenario, random_scenario, random_widths
 from server import Server
 from shrink import Shrinker, attempt, blame
+from upgrade import SAFE_ON_DISK, UpgradePlay, interrupt
+from writers import concurrent_scenario
 
 COMPOSED = [name for name, operator in OPERATORS.items() if operator.arity > 0]
+
+Round = tuple[Scenario, list[Case]]
 
 
 def read_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="test/oracle/run", description=__doc__)
     add = parser.add_argument
-    add("--cases", type=int, default=1000, help="how many views to compare (default: 1000)")
+    add("--cases", type=int, default=1000, help="how many must pass (default: 1000)")
     add("--seed", type=int, default=secrets.randbelow(10**9), help="of the first round")
     add("--only", type=int, metavar="CASE", help="play just this case of the first round")
     add("--depth", type=int, default=3, help="how deep operators nest, at least (default: 3)")
     add("--density", type=int, default=1, help="multiplies the events in a second (default: 1)")
     add("--operators", nargs="+", choices=COMPOSED, default=COMPOSED, metavar="NAME")
+    add("--without", nargs="+", choices=compose.FEATURES, default=[], help="leave these out")
     add(
         "--shrink", type=float, default=30, metavar="SECONDS", help="for each failure (default: 30)"
     )
     add("--failures", type=int, default=1, help="stop after this many (default: 1)")
-    return parser.parse_args()
+    add("--under", metavar="COMMIT", help="test that commit's build instead of the working tree")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--from", dest="start", metavar="COMMIT", help="begin each round under that commit's build")
+    add("--consistency", action="store_true", help="check every state, under concurrent writers")
+    options = parser.parse_args()
+    if options.under and options.start:
+        parser.error("--from and --under exclude each other")
+    return options
 
 
-def make_round(seed: int, options: argparse.Namespace) -> tuple[Scenario, list[Case]]:
-    random = Random(seed)
+def repeating_command(options: argparse.Namespace, seed: int, case: Case | None) -> str:
+    values = {
+        "seed": seed,
+        "depth": options.depth,
+        "density": options.density if options.density != 1 else None,
+        "operators": " ".join(options.operators) if options.operators != COMPOSED else None,
+        "without": " ".join(options.without) or None,
+        "under": options.under,
+        "from": options.start,
+        "only": case.number if case else None,
+        "cases": None if case else 1,
+    }
+    words = [f"--{name} {value}" for name, value in values.items() if value is not None]
+    return " ".join(["test/oracle/run", *["--consistency"] * options.consistency, *words])
+
+
+def make_world(options: argparse.Namespace, release: str, timelines: bool, *offers: str) -> World:
+    releases = RELEASES[: RELEASES.index(release) + 1]
+    return World(options.density, timelines, frozenset({*releases, *offers} - {*options.without}))
+
+
+def serial_round(random: Random, options: argparse.Namespace, release: str) -> Round:
     widths = random_widths(random)
+    if options.start and random.random() < 0.25:
+        widths = SAFE_ON_DISK
     scenario = random_scenario(random, widths, options.density)
-    offers = {*RELEASES, RELAY, WAITING, *[STOPPED_CLOCK] * scenario.stops_clock}
-    world = World(options.density, scenario.timeline, frozenset(offers))
-    cases = [
+    if options.start:
+        scenario = interrupt(random, scenario, widths)
+    offers = [compose.RELAY, compose.WAITING, *[compose.STOPPED_CLOCK] * scenario.stops_clock]
+    world = make_world(options, release, scenario.timeline, *offers)
+    return scenario, [
         Case(
             number,
             grow(random, options.depth + (random.random() < 0.25), options.operators, world),
@@ -54,47 +92,76 @@ def make_round(seed: int, options: argparse.Namespace) -> tuple[Scenario, list[C
         )
         for number in range(widths.cases)
     ]
-    return scenario, [case for case in cases if options.only in (None, case.number)]
+
+
+def concurrent_round(random: Random, options: argparse.Namespace, release: str) -> Round:
+    widths = random_widths(random, most=4000)
+    ballast = random.random() < 0.25 and compose.BALLAST not in options.without
+    scenario = concurrent_scenario(random, widths, options.density, ballast)
+    offers = [*[compose.BALLAST] * ballast, *[compose.TOGETHER] * (release != "0.1")]
+    world = make_world(options, release, False, *offers)
+
+    # Fewer views than in other rounds take more steps each, and so show more states.
+    return scenario, [
+        Case(
+            number,
+            diamond(random, options.operators, world)
+            if random.random() < 0.4
+            else grow(random, random.randint(1, options.depth), options.operators, world),
+            world,
+            seed=random.getrandbits(32),
+            vectorize=random.random() < 0.6,
+            starts_late=random.random() < 0.25,
+            tries_final=False,
+        )
+        for number in range(random.choice([8, 25, 25]))
+    ]
 
 
 class Campaign:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
-        self.server = Server()
+        self.server = Server(options.start or options.under)
         self.counts: Counter[str] = Counter()
+
+    def play(self, scenario: Scenario, cases: list[Case]) -> Outcome:
+        kind: type[Play] = UpgradePlay if self.options.start else Play
+        if self.options.consistency:
+            kind = ConcurrentPlay
+        return kind(self.server, scenario, cases).whole()
 
     def report(self, seed: int, scenario: Scenario, case: Case | None, failure: Failure) -> None:
         self.counts["failed"] += 1
         if self.counts["failed"] > self.options.failures:
             return
-        command = f"test/oracle/run --seed {seed} --depth {self.options.depth}"
-        if self.options.density != 1:
-            command += f" --density {self.options.density}"
-        if self.options.operators != COMPOSED:
-            command += f" --operators {' '.join(self.options.operators)}"
-        command += f" --only {case.number}" if case else " --cases 1"
+        command = repeating_command(self.options, seed, case)
         print(f"\n-- FAILED: {command}\n-- {failure.kind}: {failure.detail}", flush=True)
         if case is None or self.options.shrink == 0:
             return
 
-        finding = attempt(self.server, scenario, case)
+        finding = attempt(self.play, scenario, case)
         if finding is None:
             print("-- It passed when played alone, so it depends on timing or on other views.")
+            print(*(f"{sql};" for sql in failure.definitions), sep="\n", flush=True)
             return
-        finding = Shrinker(self.server, finding, self.options.shrink).shrink()
+        finding = Shrinker(self.play, finding, self.options.shrink).shrink()
         print(f"-- Made smaller: {finding.failure.detail}", *finding.script, sep="\n", flush=True)
 
     def play_round(self, seed: int) -> None:
-        scenario, cases = make_round(seed, self.options)
-        outcome = play(self.server, scenario, cases)
+        make_round = concurrent_round if self.options.consistency else serial_round
+        scenario, cases = make_round(Random(seed), self.options, self.server.release)
+        cases = [case for case in cases if self.options.only in (None, case.number)]
+        outcome = self.play(scenario, cases)
         for case, failure in outcome.failures.items():
             self.report(seed, scenario, case, failure)
         if outcome.broken:
-            self.report(seed, scenario, blame(self.server, scenario, cases), outcome.broken)
+            culprit = blame(self.play, scenario, cases) if self.options.shrink else None
+            self.report(seed, scenario, culprit, outcome.broken)
         else:
             undecided = len(outcome.undecided - outcome.failures.keys())
             self.counts["undecided"] += undecided
             self.counts["passed"] += len(cases) - undecided - len(outcome.failures)
+            self.counts["states"] += outcome.states
 
     def run(self) -> bool:
         options, counts = self.options, self.counts
@@ -106,11 +173,12 @@ class Campaign:
             if options.only is not None:
                 break
         self.server.stop()
+        states = f"{counts['states']} states, " if options.consistency else ""
         print(
             f"-- Seeds {options.seed} to {seed - 1}: {counts['passed']} passed, {counts['failed']} "
-            f"failed, {counts['undecided']} undecided, in {time.monotonic() - began:.0f} s"
+            f"failed, {counts['undecided']} undecided, {states}in {time.monotonic() - began:.0f} s"
         )
-        return counts["failed"] == 0
+        return counts["failed"] == 0 and counts["passed"] > 0
 
 
 if __name__ == "__main__":

@@ -313,21 +313,23 @@ JOINED = (
 )
 
 
-def join(random: Random, left: Relation, right: Relation, on: str, share: float) -> Relation:
+def join(
+    random: Random, left: Relation, right: Relation, on: str, share: float, bounded: bool = False
+) -> Relation:
     """The result is timed if both inputs are and the kind of join keeps the chosen time whole."""
     kind = random.choice(["", "", "LEFT ", "LEFT ", "RIGHT ", "FULL ", "EXISTS", "NOT EXISTS"])
     on += random.choice(["", "", " AND x.v <> y.v", " AND y.v > 2", " AND x.s = y.s"])
-    lags = left.lags or right.lags
-    lags |= left.timelines and right.timelines and kind not in ("", "EXISTS")
+    holds_rows = kind not in ("", "EXISTS")
+    lags = left.lags or right.lags or (left.timelines and right.timelines and holds_rows)
+    waits = left.waits or right.waits or (bounded and holds_rows)
     if "EXISTS" in kind:
         query = f"SELECT * FROM {{0}} x WHERE {kind} (SELECT FROM {{1}} y WHERE {on})"
-        return derive(query, left, right, appends=False, lags=lags)
+        return derive(query, left, right, appends=False, lags=lags, waits=waits)
     side = random.choice("xxy")
     query = f"SELECT {side}.ts, {JOINED} FROM {{0}} x {kind}JOIN {{1}} y ON {on}"
     result = derive(query, left, right, rows=left.rows * (1 + right.rows * share), appends=False)
-    return replace(
-        result, timed=result.timed and kind in ("", "LEFT " if side == "x" else "RIGHT "), lags=lags
-    )
+    timed = result.timed and kind in ("", "LEFT " if side == "x" else "RIGHT ")
+    return replace(result, timed=timed, lags=lags, waits=waits)
 
 
 @operator(2, 3)
@@ -348,8 +350,8 @@ def interval_join(random: Random, left: Relation, right: Relation) -> Relation |
             "x.ts = y.ts",
         ]
     )
-    result = join(random, left, right, f"x.k = y.k AND {bound}", 0.04)
-    return replace(result, waits=True, may_reject=True)
+    result = join(random, left, right, f"x.k = y.k AND {bound}", 0.04, bounded=True)
+    return replace(result, may_reject=True)
 
 
 @operator(2)

@@ -9,11 +9,14 @@ from time import monotonic, sleep
 from typing import Any
 
 import psycopg
-from compose import World, build
+from compose import WAITING, World, build
 from relation import CASE_NAME, COLUMNS, Relation, Tree, View
 from scenario import STREAMS, Action, Kind, Scenario, StreamModel, insert, time
 from server import CUSTOM, Server
 from views import materialize
+
+# By view: the reason, the event's number and a description of each.
+Rejects = dict[str, list[tuple[Any, ...]]]
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,11 @@ class Case:
 
     def relation(self, final: bool = False) -> Relation | None:
         query = build(self.tree, self.world)
-        return None if query is None else materialize(Random(self.seed), query, final)
+        if query is None:
+            return None
+        if WAITING not in self.world.offers:
+            return materialize(Random(self.seed), query, final=False)
+        return materialize(Random(self.seed), query, final or None)
 
     def named(self, sql: str) -> str:
         return sql.replace(CASE_NAME, f"v{self.number}")
@@ -38,6 +45,7 @@ class Case:
 class Failure:
     kind: str  # what must stay the same while the case is made smaller
     detail: str
+    definitions: tuple[str, ...] = ()  # of the case's views
 
 
 @dataclass
@@ -45,6 +53,7 @@ class Outcome:
     failures: dict[Case, Failure] = field(default_factory=dict)
     broken: Failure | None = None  # for which no one case is known to be to blame
     undecided: set[Case] = field(default_factory=set)
+    states: int = 0  # that sinks recorded, and that were compared
     script: list[str] = field(default_factory=lambda: [f"\\i {CUSTOM}"])
 
 
@@ -84,6 +93,7 @@ class Play:
         self.running: dict[Case, Relation] = {}
         self.models = {name: StreamModel(scenario.disorder) for name in STREAMS}
         self.clock_s = 0
+        self.paused = False
         self.outcome = Outcome()
 
     def run(self, sql: str) -> list[tuple[Any, ...]]:
@@ -93,18 +103,23 @@ class Play:
     def fail(self, case: Case, kind: str, detail: str) -> None:
         if self.server.connection.closed:
             raise psycopg.OperationalError(detail)
-        self.outcome.failures[case] = Failure(kind, detail)
-        for view in reversed(self.running.pop(case).views):
+        views = self.running.pop(case).views
+        definitions = tuple(case.named(view.define()) for view in views)
+        self.outcome.failures[case] = Failure(kind, detail, definitions)
+        for view in reversed(views):
             self.server.run(case.named(f"DROP TABLE IF EXISTS {view.name}"))
 
     def define(self, case: Case, statements: list[str]) -> None:
         setting = f"SET weir.vectorize = {'on' if case.vectorize else 'off'}"
         self.run(case.named(";\n".join([setting, *statements])))
 
-    def create_views(self, case: Case, final: bool) -> None:
+    def relation_of(self, case: Case, final: bool) -> Relation:
         relation = case.relation(final)
         assert relation is not None
-        self.running[case] = relation
+        return relation
+
+    def create_views(self, case: Case, final: bool) -> None:
+        self.running[case] = relation = self.relation_of(case, final)
         try:
             self.define(case, [sql for view in relation.views for sql in view.create()])
         except psycopg.Error as error:
@@ -119,6 +134,27 @@ class Play:
             self.waiting.remove(case)
             self.create_views(case, case.tries_final)
 
+    def redeploy(self) -> None:
+        for case, relation in list(self.running.items()):
+            try:
+                if case.seed % 2 == 0:
+                    self.define(case, [view.define("replace") for view in relation.views])
+            except psycopg.Error as error:
+                self.fail(case, f"redeploy refused with {error.sqlstate}", describe(error))
+
+    def pause(self, seed: int) -> None:
+        for case, relation in self.running.items():
+            random = Random(seed + case.seed)
+            for view in relation.views:
+                if random.random() < 0.3:
+                    self.run(case.named(f"SELECT weir.pause('{view.name}')"))
+                    self.paused = True
+
+    def resume(self) -> None:
+        if self.paused:
+            self.run("SELECT weir.resume(view) FROM weir.views WHERE status = 'paused'")
+            self.paused = False
+
     def flush(self) -> None:
         try:
             self.run("SELECT weir.flush(timeout => '100 s')")
@@ -131,7 +167,16 @@ class Play:
                     self.fail(case, f"failed with {error.sqlstate}", describe(error))
             self.server.run("SELECT weir.flush(timeout => '5 s')")
 
-    def rejected(self, case: Case, rejects: dict[str, list[tuple[Any, ...]]]) -> set[int] | None:
+    def rejects(self) -> Rejects:
+        rejects: Rejects = {}
+        for name, *row in self.server.run(
+            "SELECT relation::text, reason::text, (event->>'event_id')::int, "
+            "left(concat(message, ' ', event), 1000) FROM weir.rejects"
+        ):
+            rejects.setdefault(name, []).append(tuple(row))
+        return rejects
+
+    def rejected(self, case: Case, rejects: Rejects) -> set[int] | None:
         """The late events that the case's views left out, or None if that cannot be told."""
         relation = self.running[case]
         rows = [row for view in relation.views for row in rejects.get(case.named(view.name), [])]
@@ -177,12 +222,7 @@ class Play:
 
     def check(self, closed: bool) -> None:
         self.flush()
-        rejects: dict[str, list[tuple[Any, ...]]] = {}
-        for name, *row in self.server.run(
-            "SELECT relation::text, reason::text, (event->>'event_id')::int, "
-            "left(concat(message, ' ', event), 1000) FROM weir.rejects"
-        ):
-            rejects.setdefault(name, []).append(tuple(row))
+        rejects = self.rejects()
         for case, relation in list(self.running.items()):
             if closed or not relation.waits:
                 left_out = self.rejected(case, rejects)
@@ -203,9 +243,13 @@ class Play:
             if rows := model.take(action.events):
                 self.run(f"INSERT INTO twin.{action.stream} VALUES {', '.join(rows)}")
 
+    def place_events(self) -> None:
+        for name in STREAMS:
+            self.run(f"SELECT weir.flush('{name}')")
+
     def move_clock(self, seconds: int) -> None:
         if self.scenario.idle:
-            self.flush()  # so that the events so far took their places at a known time
+            self.place_events()  # at a known time
             for model in self.models.values():
                 model.idle(seconds)
         self.clock_s += seconds
@@ -215,14 +259,17 @@ class Play:
         now = time(self.clock_s) if self.scenario.stops_clock else "NULL"
         self.run(f"UPDATE twin.clock SET now = {now}; SELECT weir_internal.set_clock({now})")
 
-    def restart(self) -> None:
-        # A crash could have events placed again while the clock runs.
-        mode = "fast" if self.scenario.idle else "immediate"
+    def restart(self, crashes: bool = True) -> None:
+        mode = "immediate" if crashes and not self.scenario.idle else "fast"
         if self.scenario.idle:
-            self.flush()
+            self.place_events()  # or they would get their places while the clock runs
         self.outcome.script.append(f"-- pg_ctl restart -m {mode}")
         self.server.restart(mode)
         self.set_clock()
+
+    def set_memory(self, tiny: bool) -> None:
+        self.run(f"ALTER SYSTEM SET weir.state_memory = '{'64kB' if tiny else '256MB'}'")
+        self.run("SELECT pg_reload_conf()")
 
     def set_retention(self, retention: str) -> None:
         for name in STREAMS:
@@ -258,34 +305,49 @@ class Play:
                 self.move_clock(action.second)
             case Kind.FORGET:
                 self.forget()
+            case Kind.REDEPLOY:
+                self.redeploy()
+            case Kind.PAUSE:
+                self.pause(action.number)
+            case Kind.RESUME:
+                self.resume()
+            case Kind.SPILL:
+                self.set_memory(tiny=True)
             case Kind.CREATE_REST:
                 self.create(list(self.waiting))
             case _:
                 self.write(action)
 
-    def through(self) -> None:
+    def set_up(self) -> None:
         self.run("CREATE SCHEMA twin; CREATE TABLE twin.clock AS SELECT now()")
         self.set_clock()
+        self.set_memory(self.scenario.spills)
         for statement in self.scenario.setup():
             self.run(statement)
+
+    def finish(self) -> None:
+        for action in self.scenario.closing():
+            self.act(action)
+        self.check(closed=True)
+
+    def through(self) -> None:
+        self.set_up()
         self.create([case for case in self.waiting if not case.starts_late])
-        for action in self.scenario.complete():
+        for action in (*self.scenario.opening(), *self.scenario.actions):
             if self.running or self.waiting:
                 self.act(action)
-        self.check(closed=True)
+        self.finish()
         self.server.run("DROP SCHEMA public, twin CASCADE; CREATE SCHEMA public")
 
-
-def play(server: Server, scenario: Scenario, cases: list[Case]) -> Outcome:
-    """Leaves the server empty and running, whatever happens."""
-    game = Play(server, scenario, cases)
-    problems = []
-    try:
-        game.through()
-    except psycopg.Error as error:
-        problems.append(describe(error))
-        server.stop()
-    if problems := server.trouble()[:3] + problems:
-        game.outcome.broken = Failure("server trouble", "; ".join(problems))
-        server.reset()
-    return game.outcome
+    def whole(self) -> Outcome:
+        """Leaves the server empty and running, whatever happens."""
+        problems = []
+        try:
+            self.through()
+        except psycopg.Error as error:
+            problems.append(f"{describe(error)}, near {self.outcome.script[-1][:100]}")
+            self.server.stop()
+        if problems := self.server.trouble()[:3] + problems:
+            self.outcome.broken = Failure("server trouble", "; ".join(problems))
+            self.server.reset()
+        return self.outcome

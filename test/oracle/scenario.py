@@ -34,6 +34,17 @@ class Kind(Enum):
     CLOCK = "clock"  # moves on, if the round has stopped it
     FORGET = "forget"  # the events so far leave the logs
     REDEPLOY = "redeploy"  # the views' definitions are run again
+    PAUSE = "pause"  # some views, chosen by the action's number
+    RESUME = "resume"
+    SPILL = "spill"  # weir.state_memory becomes tiny
+    INSTALL = "install"  # the working tree, over an earlier commit
+
+    # With concurrent writers
+    BALLAST = "ballast"  # the action's number of rows, among its events
+    PREPARE = "prepare"
+    COMMIT = "commit"
+    ABORT = "abort"
+    DWELL = "dwell"  # the workers get the action's number of milliseconds
 
 
 @dataclass(frozen=True)
@@ -52,10 +63,10 @@ class Widths:
 
 # With their weights.  Every view keeps 64 kB in memory, so it takes long texts to reach the disk.
 WIDTHS = {
-    Widths(0.3, 10, 200, 0.15, 50): 66,
-    Widths(0.7, 200, 4000, 0.7, 50): 16,
-    Widths(0.15, 2000, 60_000, 0.7, 30): 12,
-    Widths(0.03, 60_000, 2**20, 0.5, 10): 6,
+    Widths(0.3, 10, 200, 0.15, 50): 50,
+    Widths(0.7, 200, 4000, 0.7, 50): 22,
+    Widths(0.15, 2000, 60_000, 0.7, 40): 18,
+    Widths(0.03, 60_000, 2**20, 0.5, 15): 10,
 }
 
 
@@ -80,6 +91,8 @@ class Action:
     events: tuple[Event, ...] = ()
     second: int = 0
     sql: str = ""
+    writer: int = 0
+    number: int = 0
 
 
 @dataclass(frozen=True)
@@ -104,8 +117,6 @@ class Scenario:
         )
         options += ", timeline 'k'" * self.timeline + f", idle '{IDLE_S} s'" * self.idle
         statements = [
-            f"ALTER SYSTEM SET weir.state_memory = '{'64kB' if self.spills else '256MB'}'",
-            "SELECT pg_reload_conf()",
             "CREATE SEQUENCE sunk",
             f"CREATE TABLE followed ({columns}, {typed})",
             "CREATE TABLE dimension (key int, label text, bonus int)",
@@ -120,14 +131,15 @@ class Scenario:
             ]
         return statements
 
-    def complete(self) -> list[Action]:
-        """The actions, with those that give idle streams a watermark and that close all windows."""
-        opening = [Action(Kind.ADVANCE, name, second=-100) for name in STREAMS if self.idle]
-        closing = [
-            Action(Kind.ADVANCE, name, second=CLOSING_S) for name in STREAMS if not self.idle
-        ]
-        closing += [Action(Kind.CLOCK, second=CLOSING_S - 200)] * self.stops_clock
-        return [*opening, *self.actions, Action(Kind.CREATE_REST), *closing]
+    def opening(self) -> list[Action]:
+        """Idle streams get a watermark for the clock to move."""
+        return [Action(Kind.ADVANCE, name, second=-100) for name in STREAMS if self.idle]
+
+    def closing(self) -> list[Action]:
+        """Closes all windows: by the clock alone, if that moves the watermarks."""
+        advances = [Action(Kind.ADVANCE, s, second=CLOSING_S) for s in STREAMS if not self.idle]
+        clock = [Action(Kind.CLOCK, second=CLOSING_S - 200)] * self.stops_clock
+        return [Action(Kind.CREATE_REST), *advances, *clock]
 
     def without(self, first: int, count: int) -> Scenario:
         return replace(self, actions=self.actions[:first] + self.actions[first + count :])
@@ -262,8 +274,9 @@ def changes(author: Author) -> list[Action]:
     return [Action(Kind.CHANGE, sql=statement) for statement in statements]
 
 
-def random_widths(random: Random) -> Widths:
-    return random.choices(list(WIDTHS), list(WIDTHS.values()))[0]
+def random_widths(random: Random, most: float = math.inf) -> Widths:
+    choices = [widths for widths in WIDTHS if widths.most <= most]
+    return random.choices(choices, [WIDTHS[widths] for widths in choices])[0]
 
 
 def random_scenario(random: Random, widths: Widths, density: int) -> Scenario:

@@ -18,6 +18,7 @@ full_page_writes = off
 jit = off
 restart_after_crash = off
 max_locks_per_transaction = 1024
+max_prepared_transactions = 10
 statement_timeout = '120s'
 weir.reject_retention = '24000d'
 """
@@ -26,23 +27,38 @@ CUSTOM = Path("test/oracle/custom.sql")
 TROUBLE = ("TRAP:", "PANIC:", "WARNING:", "terminated by signal")
 
 
+def install(commit: str) -> str:
+    """Builds a commit into a PostgreSQL of its own, and returns the path of its pg_ctl."""
+    command = ["test/install", tempfile.mkdtemp(), commit]
+    return f"{subprocess.check_output(command, text=True).strip()}/pg_ctl"
+
+
 class Server:
-    def __init__(self) -> None:
+    """It has the working tree's Weir, or after each reset that of the given commit."""
+
+    def __init__(self, commit: str | None) -> None:
+        self.commit = commit
+        self.first_pg_ctl = self.pg_ctl = install(commit) if commit else "pg_ctl"
         self.home = Path(tempfile.mkdtemp())
         self.data = self.home / "data"
         self.log = self.home / "log"
         self.user = os.environ["WEIR_SERVER_USER"] if os.geteuid() == 0 else None
         self.logged = 0
         self.reset()
+        ((self.release,),) = self.run("SELECT extversion FROM pg_extension WHERE extname = 'weir'")
 
     def control(self, *arguments: str) -> None:
-        command = ["pg_ctl", "-s", "-w", "-D", str(self.data), "-l", str(self.log), *arguments]
+        command = [self.pg_ctl, "-s", "-w", "-D", str(self.data), "-l", str(self.log), *arguments]
         subprocess.run(command, user=self.user, cwd="/", check=False, capture_output=True)
 
-    def connect(self) -> None:
-        self.connection = psycopg.connect(
+    def session(self) -> psycopg.Connection[Any]:
+        return psycopg.connect(
             host=str(self.home), user="postgres", autocommit=True, prepare_threshold=None
         )
+
+    def start(self) -> None:
+        self.control("start")
+        self.connection = self.session()
 
     def reset(self) -> None:
         """Starts over from an empty data directory."""
@@ -54,19 +70,23 @@ class Server:
             configuration.write(f"{SETTINGS}unix_socket_directories = '{self.home}'\n")
         if self.user is not None:
             subprocess.run(["chown", "-R", self.user, str(self.home)], check=True)
-        self.control("start")
-        self.connect()
+        self.pg_ctl = self.first_pg_ctl
+        self.start()
         self.run("CREATE EXTENSION weir")
         self.run(CUSTOM.read_text())
         self.trouble()
 
-    def stop(self) -> None:
-        self.control("stop", "-m", "immediate")
+    def use_working_tree(self) -> None:
+        """From the next restart on."""
+        self.pg_ctl = "pg_ctl"
+
+    def stop(self, mode: str = "immediate") -> None:
+        self.control("stop", "-m", mode)
 
     def restart(self, mode: str) -> None:
         self.connection.close()
-        self.control("restart", "-m", mode)
-        self.connect()
+        self.stop(mode)
+        self.start()
 
     def run(self, sql: str) -> list[tuple[Any, ...]]:
         cursor = self.connection.execute(sql.encode())

@@ -1,12 +1,13 @@
 """Makes a failing case and its scenario as small as it can while it fails the same way."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from play import Case, Failure, play
+from play import Case, Failure, Outcome
 from scenario import Scenario
-from server import Server
+
+Player = Callable[[Scenario, list[Case]], Outcome]
 
 
 @dataclass(frozen=True)
@@ -17,20 +18,20 @@ class Finding:
     script: list[str]
 
 
-def attempt(server: Server, scenario: Scenario, case: Case) -> Finding | None:
+def attempt(play: Player, scenario: Scenario, case: Case) -> Finding | None:
     if case.relation() is None:
         return None
-    outcome = play(server, scenario, [case])
+    outcome = play(scenario, [case])
     failure = outcome.broken or outcome.failures.get(case)
     return None if failure is None else Finding(scenario, case, failure, outcome.script)
 
 
-def blame(server: Server, scenario: Scenario, cases: list[Case]) -> Case | None:
+def blame(play: Player, scenario: Scenario, cases: list[Case]) -> Case | None:
     """Finds a case that is enough to put the server in trouble."""
     while len(cases) > 1:
         half = len(cases) // 2
-        cases = cases[:half] if play(server, scenario, cases[:half]).broken else cases[half:]
-    return cases[0] if play(server, scenario, cases).broken else None
+        cases = cases[:half] if play(scenario, cases[:half]).broken else cases[half:]
+    return cases[0] if play(scenario, cases).broken else None
 
 
 def simpler_cases(case: Case) -> Iterator[Case]:
@@ -41,15 +42,15 @@ def simpler_cases(case: Case) -> Iterator[Case]:
 
 
 class Shrinker:
-    def __init__(self, server: Server, finding: Finding, seconds: float) -> None:
-        self.server = server
+    def __init__(self, play: Player, finding: Finding, seconds: float) -> None:
+        self.play = play
         self.best = finding
         self.deadline = time.monotonic() + seconds
 
     def improves(self, scenario: Scenario, case: Case) -> bool:
         if time.monotonic() > self.deadline:
             return False
-        finding = attempt(self.server, scenario, case)
+        finding = attempt(self.play, scenario, case)
         if finding is None or finding.failure.kind != self.best.failure.kind:
             return False
         self.best = finding

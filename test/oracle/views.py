@@ -38,9 +38,10 @@ def maybe_sink(random: Random, share: float) -> Sink | None:
     return Sink.TABLE if random.random() < share else None
 
 
-def materialize(random: Random, source: Relation, final: bool = False) -> Relation:
-    """Makes a view with options that leave the query's rows in it."""
-    final = (final or (source.timed and random.random() < 0.4)) and not source.never_final
+def materialize(random: Random, source: Relation, final: bool | None = None) -> Relation:
+    """Makes a view whose options leave the query's rows in it.  Unless told, it may be final."""
+    may_be_final = source.timed and random.random() < 0.4
+    final = (may_be_final if final is None else final) and not source.never_final
     forgets = source.timed and not final and random.random() < 0.2
     options = {
         "correct_for = '30 s'": forgets,

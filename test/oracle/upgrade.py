@@ -1,0 +1,61 @@
+"""Rounds that begin under an earlier commit of Weir, and end under the working tree."""
+
+from dataclasses import replace
+from random import Random
+
+from play import Case, Play
+from scenario import Action, Kind, Scenario, Widths
+from server import Server
+
+WRITES = (Kind.SEND, Kind.ROLL_BACK, Kind.CHANGE)
+
+# Release 0.1 loses state entries of over 8 kB on disk.  These fill its memory with smaller ones.
+SAFE_ON_DISK = Widths(1, 200, 600, 0.9, 50)
+
+
+def interrupt(random: Random, scenario: Scenario, widths: Widths) -> Scenario:
+    """Puts an upgrade in the middle, with some events gone, some unread and some not placed."""
+    middle = random.randint(len(scenario.actions) // 4, len(scenario.actions) * 3 // 4)
+    before = [action for action in scenario.actions[:middle] if action.kind is not Kind.REDEPLOY]
+    after = list(scenario.actions[middle:])
+
+    def writes() -> list[Action]:
+        taken = [action for action in after if action.kind in (*WRITES, Kind.ADVANCE)]
+        taken = taken[: random.randint(0, 3)]
+        for action in taken:
+            after.remove(action)
+        return taken
+
+    before += [Action(Kind.FORGET), Action(Kind.PAUSE, number=random.getrandbits(32)), *writes()]
+    before += [Action(Kind.INSTALL, number=random.getrandbits(1)), *writes()]
+    if scenario.spills and widths.most > SAFE_ON_DISK.most:
+        scenario = replace(scenario, spills=False)
+        before.append(Action(Kind.SPILL))
+    return replace(scenario, actions=(*before, *after))
+
+
+class UpgradePlay(Play):
+    """Whatever but a write follows the installation is preceded by the extension's update."""
+
+    def __init__(self, server: Server, scenario: Scenario, cases: list[Case]) -> None:
+        server.reset()
+        super().__init__(server, scenario, cases)
+        self.outcome.script.insert(0, f"-- Under {server.commit}:")
+        self.installed = self.updated = False
+
+    def install(self, crashes: bool) -> None:
+        self.outcome.script.append("-- Install the working tree, and:")
+        self.installed = True
+        self.server.use_working_tree()
+        self.restart(crashes)
+
+    def act(self, action: Action) -> None:
+        if self.installed and not self.updated and action.kind not in WRITES:
+            self.run("ALTER EXTENSION weir UPDATE")
+            self.updated = True
+        if action.kind not in (*WRITES, Kind.ADVANCE, Kind.INSTALL):
+            self.resume()
+        if action.kind is Kind.INSTALL:
+            self.install(crashes=action.number == 1)
+        else:
+            super().act(action)

@@ -33,7 +33,7 @@ typedef struct ViewProgress
 {
 	int64 id; /* names the state, and the feeds that the view reads */
 	Oid relid;
-	int64 fingerprint; /* of the plan that the state belongs to */
+	int64 fingerprint; /* of its plan, if release 0.1 began it and it has no manifest yet */
 	bool paused;
 	char *stopped; /* the error that stopped it, or NULL */
 	int stopped_sqlstate;

@@ -61,6 +61,7 @@ static const Shape shapes[] = {
 			   "journal_first int8, journal_last int8, cold_entries int8, filenode oid, "
 			   "inputs _int8, watermark int8, position int8, adopt bool, kept_column int4, "
 			   "kept_below int8"}},
+	{"manifests", .added = {NULL, "id int8, manifest jsonb"}},
 	{"rejects", .takes_events = true,
 	 .added = {"id int8, at timestamptz, relation regclass, reason text, message text, "
 			   "event jsonb"}},

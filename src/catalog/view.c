@@ -71,6 +71,13 @@ weir_view_list(void)
 	return views;
 }
 
+static List *
+add_named(List *list, const char *name, Datum value)
+{
+	return lappend(list,
+				   makeDefElem(pstrdup(name), (Node *) makeString(TextDatumGetCString(value)), -1));
+}
+
 static void
 read_option(ContinuousOptions *options, const char *name, Datum value)
 {
@@ -91,9 +98,9 @@ read_option(ContinuousOptions *options, const char *name, Datum value)
 	else if (strncmp(name, WEIR_FOLLOW_PREFIX, strlen(WEIR_FOLLOW_PREFIX)) == 0)
 		options->follow = lappend_oid(options->follow, DatumGetObjectId(value));
 	else if (strncmp(name, WEIR_SETTING_PREFIX, strlen(WEIR_SETTING_PREFIX)) == 0)
-		options->settings = lappend(
-			options->settings, makeDefElem(pstrdup(name + strlen(WEIR_SETTING_PREFIX)),
-										   (Node *) makeString(TextDatumGetCString(value)), -1));
+		options->settings = add_named(options->settings, name + strlen(WEIR_SETTING_PREFIX), value);
+	else if (strncmp(name, WEIR_CHOICE_PREFIX, strlen(WEIR_CHOICE_PREFIX)) == 0)
+		options->choices = add_named(options->choices, name + strlen(WEIR_CHOICE_PREFIX), value);
 	else
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("continuous view has unknown option \"%s\"", name),

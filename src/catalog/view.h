@@ -18,6 +18,7 @@
 /* In the view of options, these begin the names of columns that come in any number. */
 #define WEIR_FOLLOW_PREFIX "follow "
 #define WEIR_SETTING_PREFIX "set "
+#define WEIR_CHOICE_PREFIX "plan "
 
 typedef struct ContinuousOptions
 {
@@ -30,6 +31,7 @@ typedef struct ContinuousOptions
 	Oid sink;		/* or InvalidOid */
 	List *follow;	/* OIDs of the tables named in the option */
 	List *settings; /* DefElems: the settings that the query runs under */
+	List *choices;	/* DefElems: what the planner has decided */
 } ContinuousOptions;
 
 typedef struct ViewDefinition

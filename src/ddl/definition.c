@@ -23,6 +23,7 @@
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteSupport.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -56,6 +57,16 @@ add_text(Query *query, const char *name, const char *value)
 		add_constant(query, name, TEXTOID, CStringGetTextDatum(value));
 }
 
+static void
+add_named(Query *query, const char *prefix, List *list)
+{
+	ListCell *cell;
+
+	foreach(cell, list)
+		add_text(query, psprintf("%s%s", prefix, lfirst_node(DefElem, cell)->defname),
+				 strVal(lfirst_node(DefElem, cell)->arg));
+}
+
 /* A SELECT of constants.  A regclass follows renames and protects its relation from DROP. */
 static Query *
 options_as_query(const ContinuousOptions *options)
@@ -78,12 +89,8 @@ options_as_query(const ContinuousOptions *options)
 	foreach(cell, options->follow)
 		add_constant(query, psprintf(WEIR_FOLLOW_PREFIX "%d", foreach_current_index(cell) + 1),
 					 REGCLASSOID, ObjectIdGetDatum(lfirst_oid(cell)));
-	foreach(cell, options->settings)
-	{
-		DefElem *setting = lfirst_node(DefElem, cell);
-
-		add_text(query, psprintf(WEIR_SETTING_PREFIX "%s", setting->defname), strVal(setting->arg));
-	}
+	add_named(query, WEIR_SETTING_PREFIX, options->settings);
+	add_named(query, WEIR_CHOICE_PREFIX, options->choices);
 	return query;
 }
 
@@ -187,6 +194,25 @@ weir_definition_drop(const ViewDefinition *view)
 	weir_trigger_drop(weir_trigger_by_name(view->relid, WEIR_GUARD_TRIGGER));
 	drop_internal_view(view->query_view);
 	drop_internal_view(view->options_view);
+}
+
+void
+weir_definition_set_options(ViewDefinition *view)
+{
+	OwnTrigger *guard = weir_trigger_by_name(view->relid, WEIR_GUARD_TRIGGER);
+	char *name = get_rel_name(view->options_view);
+	Oid schema = get_rel_namespace(view->options_view);
+
+	deleteDependencyRecordsForSpecific(
+		TriggerRelationId, guard->oid, DEPENDENCY_AUTO, RewriteRelationId,
+		get_rewrite_oid(view->options_view, ViewSelectRuleName, false));
+	drop_internal_view(view->options_view);
+	CommandCounterIncrement();
+	create_internal_view(name, options_as_query(&view->options));
+	view->options_view = get_relname_relid(name, schema);
+	bind_internal_view(view->options_view, view->relid, guard->oid);
+	CacheInvalidateRelcacheByRelid(view->relid);
+	CommandCounterIncrement();
 }
 
 /* The guard.  Weir's own writes do not fire it. */

@@ -10,6 +10,9 @@
 /* Makes a table that has the query's columns a continuous view.  Checks no privileges. */
 extern void weir_definition_create(Oid relid, Query *query, const ContinuousOptions *options);
 
+/* Stores view->options.  The caller's lock keeps steps out; readers need not wait. */
+extern void weir_definition_set_options(ViewDefinition *view);
+
 /* Removes the internal views and the guard, and leaves the table. */
 extern void weir_definition_drop(const ViewDefinition *view);
 

@@ -21,11 +21,13 @@
 #include "catalog/locks.h"
 #include "catalog/table.h"
 #include "ddl/cycle.h"
+#include "ddl/definition.h"
 #include "ddl/history.h"
 #include "ddl/lifecycle.h"
 #include "output/output.h"
 #include "plan/plan.h"
 #include "runtime/access.h"
+#include "runtime/fit.h"
 #include "source/follow.h"
 
 /* A view on its way to a new progress row. */
@@ -33,6 +35,7 @@ typedef struct Start
 {
 	ViewDefinition *view;
 	ViewPlan *plan;
+	Manifest *manifest;
 	ViewProgress *old; /* or NULL */
 	ViewProgress progress;
 	bool from_now;
@@ -58,11 +61,8 @@ check_followed(const ViewDefinition *view, const ViewPlan *plan)
 }
 
 static void
-report_unbounded_state(const ViewDefinition *view, const ViewPlan *plan)
+report_unbounded_state(const ViewDefinition *view, const ViewPlan *plan, const Pipeline *pipeline)
 {
-	PipelineOptions options = {.relid = view->relid, .vectorize = weir_vectorize};
-	Pipeline *pipeline = weir_pipeline_create(plan, weir_store_create(0), &options);
-
 	for (int id = 0; id < plan->nnodes; id++)
 	{
 		OperatorInfo info = {0};
@@ -77,29 +77,38 @@ report_unbounded_state(const ViewDefinition *view, const ViewPlan *plan)
 	}
 }
 
-/* Plans a view.  A definition that is new is also checked, so that its faults show now. */
+/* Plans a view for a start without state.  A new definition is checked, so that its faults show. */
 static Start *
 prepare_start(Oid relid, bool is_new)
 {
 	Start *start = palloc0(sizeof(Start));
 	ViewProgress *progress = &start->progress;
+	ViewDefinition *view = start->view = weir_view_definition(relid);
 	ViewIdentity identity;
+	Pipeline *pipeline;
 
-	start->view = weir_view_definition(relid);
-	weir_view_enter(start->view, &identity);
-	start->plan = weir_plan_view(start->view);
+	weir_view_enter(view, &identity);
+	start->plan = weir_plan_afresh(view);
 	if (is_new)
 	{
 		weir_plan_check_privileges(start->plan);
-		check_followed(start->view, start->plan);
-		weir_output_check(start->view, start->plan);
-		report_unbounded_state(start->view, start->plan);
+		check_followed(view, start->plan);
+		weir_output_check(view, start->plan);
 	}
+	start->manifest = weir_fit_blank(view, start->plan);
+	pipeline = weir_fit_assemble(view, start->plan, start->manifest, 0, weir_vectorize).pipeline;
+	if (is_new)
+		report_unbounded_state(view, start->plan, pipeline);
 	weir_view_leave(&identity);
+
+	if (!equal(view->options.choices, start->plan->choices))
+	{
+		view->options.choices = start->plan->choices;
+		weir_definition_set_options(view);
+	}
 
 	progress->id = weir_new_id();
 	progress->relid = relid;
-	progress->fingerprint = start->plan->fingerprint;
 	progress->journal.first = 1;
 	progress->kept_column = -1;
 	progress->kept_below = progress->watermark = progress->position = WEIR_TIME_MIN;
@@ -222,6 +231,7 @@ finish_start(Start *start, List *adopting)
 					   get_rel_name(progress->relid)),
 				errdetail("WITH NO DATA skips past events, and its inputs have none."));
 	weir_progress_insert(progress);
+	weir_manifest_write(progress->id, start->manifest);
 	CommandCounterIncrement();
 }
 
@@ -283,6 +293,7 @@ discard_progress(const ViewProgress *progress)
 		weir_log_drop(feed->id);
 	}
 	weir_store_drop(progress->id);
+	weir_manifest_delete(progress->id);
 	weir_progress_delete(progress->id);
 	CommandCounterIncrement();
 }
@@ -364,11 +375,15 @@ static Reach
 gone_from_view(Oid relid)
 {
 	Reach gone = {.upto = reached_by(weir_progress_of(relid))};
+	ViewDefinition *view = weir_view_definition(relid);
+	ViewIdentity identity;
 	int64 keep;
 
-	if (weir_view_definition(relid)->options.keep == NULL)
+	if (view->options.keep == NULL)
 		return gone;
-	keep = prepare_start(relid, false)->plan->expired.grace;
+	weir_view_enter(view, &identity);
+	keep = weir_plan_view(view)->expired.grace;
+	weir_view_leave(&identity);
 	gone.any = gone.upto.time != WEIR_TIME_MIN || gone.upto.position != WEIR_TIME_MIN;
 	gone.upto.time = weir_time_add(gone.upto.time, -keep);
 	gone.upto.position = weir_time_add(gone.upto.position, -keep);

@@ -74,13 +74,15 @@ asof_init(WeirOp *op)
 
 		asof->key_formats[i] = weir_row_format(desc, node->nkeys, node->sides[i].keys);
 		asof->rows[i] = weir_stored_rows_create(op, i, i == 0 ? 0 : node->nties, node->ties);
-		asof->admit[i] = weir_timers_create(op, desc, &node->sides[i].admit, NULL, NULL);
+		asof->admit[i] = weir_timers_create(op, i == 0 ? "left admit" : "right admit", desc,
+											&node->sides[i].admit, NULL, NULL);
 	}
-	asof->waiting = weir_timers_create(op, asof->left, &node->sides[0].retire,
+	asof->waiting = weir_timers_create(op, "waiting", asof->left, &node->sides[0].retire,
 									   weir_stored_rows_order, asof->rows[0]);
-	asof->superseding = weir_timers_create(op, right, &node->sides[1].retire, NULL, NULL);
-	asof->history = weir_lists_create(op->store, op->node->id, asof->key_formats[1], compare_items,
-									  asof->rows[1]);
+	asof->superseding =
+		weir_timers_create(op, "superseding", right, &node->sides[1].retire, NULL, NULL);
+	asof->history = weir_lists_create(op->store, op->node->id, "history", asof->key_formats[1],
+									  compare_items, asof->rows[1]);
 	asof->values = palloc(op->node->desc->natts * sizeof(Datum));
 	asof->isnull = palloc(op->node->desc->natts * sizeof(bool));
 }
@@ -244,6 +246,8 @@ asof_explain(const WeirOp *op, OperatorInfo *info)
 }
 
 const OperatorMethods weir_asof_methods = {
+	.name = "asof",
+	.layout = 1,
 	.size = sizeof(AsofOp),
 	.init = asof_init,
 	.push = asof_push,

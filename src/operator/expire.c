@@ -58,8 +58,9 @@ expire_init(WeirOp *op)
 	expire->type = getBaseType(TupleDescAttr(desc, node->column)->atttypid);
 	expire->limit = weir_floor_prepare(node->limit);
 	expire->format = weir_row_format(desc, desc->natts, NULL);
-	expire->waiting = weir_lists_create(op->store, op->node->id, NULL, compare_items, NULL);
-	expire->started = weir_store_space(op->store, op->node->id, NULL);
+	expire->waiting =
+		weir_lists_create(op->store, op->node->id, "waiting", NULL, compare_items, NULL);
+	expire->started = weir_store_space(op->store, op->node->id, "started", NULL);
 	expire->values = palloc(desc->natts * sizeof(Datum));
 	expire->isnull = palloc(desc->natts * sizeof(bool));
 }
@@ -192,6 +193,8 @@ expire_explain(const WeirOp *op, OperatorInfo *info)
 }
 
 const OperatorMethods weir_expire_methods = {
+	.name = "expire",
+	.layout = 1,
 	.size = sizeof(ExpireOp),
 	.init = expire_init,
 	.push = expire_push,

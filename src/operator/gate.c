@@ -18,7 +18,7 @@ static void
 gate_init(WeirOp *op)
 {
 	((GateOp *) op)->timers = weir_timers_create(
-		op, op->node->desc, &((const GateNode *) op->node)->deadline, NULL, NULL);
+		op, NULL, op->node->desc, &((const GateNode *) op->node)->deadline, NULL, NULL);
 }
 
 static void
@@ -35,6 +35,7 @@ gate_explain(const WeirOp *op, OperatorInfo *info)
 }
 
 const OperatorMethods weir_gate_methods = {
+	.name = "gate",
 	.size = sizeof(GateOp),
 	.init = gate_init,
 	.push = gate_push,

@@ -141,16 +141,21 @@ init_side(JoinOp *join, int index)
 	TupleDesc desc = op->node->inputs[index]->desc;
 	Side *side = &join->sides[index];
 	JoinType type = join->node->type;
+	const char *name = index == 0 ? "left" : "right";
 
 	side->plan = &join->node->sides[index];
 	side->offset = index == 0 ? 0 : join->sides[0].ncolumns;
 	side->ncolumns = desc->natts;
 	side->key_format = weir_row_format(desc, join->node->nkeys, side->plan->keys);
 	side->row_format = weir_row_format(desc, desc->natts, NULL);
-	side->rows = weir_lists_create(op->store, op->node->id, side->key_format, compare_items, side);
-	side->admit = weir_timers_create(op, desc, &side->plan->admit, NULL, NULL);
-	side->retire = weir_timers_create(op, desc, &side->plan->retire, NULL, NULL);
-	side->armed = weir_store_space(op->store, op->node->id, side->key_format);
+	side->rows = weir_lists_create(op->store, op->node->id, psprintf("%s rows", name),
+								   side->key_format, compare_items, side);
+	side->admit =
+		weir_timers_create(op, psprintf("%s admit", name), desc, &side->plan->admit, NULL, NULL);
+	side->retire =
+		weir_timers_create(op, psprintf("%s retire", name), desc, &side->plan->retire, NULL, NULL);
+	side->armed =
+		weir_store_space(op->store, op->node->id, psprintf("%s armed", name), side->key_format);
 	side->shows_unmatched =
 		type == JOIN_FULL || (index == 0 && (type == JOIN_LEFT || type == JOIN_ANTI));
 	side->shows_matched = index == 0 && type == JOIN_SEMI;
@@ -733,6 +738,8 @@ join_explain(const WeirOp *op, OperatorInfo *info)
 }
 
 const OperatorMethods weir_join_methods = {
+	.name = "join",
+	.layout = 1,
 	.size = sizeof(JoinOp),
 	.init = join_init,
 	.push = join_push,

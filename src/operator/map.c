@@ -100,8 +100,9 @@ map_init(WeirOp *op)
 	{
 		map->input_format = weir_row_format(input, input->natts, NULL);
 		map->output_format = weir_row_format(op->node->desc, op->node->desc->natts, NULL);
-		map->remembered = weir_lists_create(op->store, op->node->id, NULL, NULL, NULL);
-		map->timers = weir_timers_create(op, input, &node->settled, NULL, NULL);
+		map->remembered =
+			weir_lists_create(op->store, op->node->id, "remembered", NULL, NULL, NULL);
+		map->timers = weir_timers_create(op, "timers", input, &node->settled, NULL, NULL);
 	}
 }
 
@@ -375,6 +376,8 @@ map_explain(const WeirOp *op, OperatorInfo *info)
 }
 
 const OperatorMethods weir_map_methods = {
+	.name = "map",
+	.layout = 1,
 	.size = sizeof(MapOp),
 	.init = map_init,
 	.push = map_push,

@@ -24,6 +24,7 @@
 /* A grace period that never ends. */
 #define WEIR_FOREVER PG_INT64_MAX
 
+/* Here and in RankKind the values are part of stored hashes, so new ones go at the end. */
 typedef enum NodeKind
 {
 	NODE_INPUT,
@@ -66,6 +67,7 @@ typedef struct PlanNode
 
 	TupleDesc desc; /* of the output; hidden columns have an empty name */
 	ColumnTraits *traits;
+	Bitmapset *read;   /* the columns that something downstream reads */
 	bool changing;	   /* the output may have weights of -1 */
 	bool has_identity; /* the identity columns, if none then nothing, tell its rows apart */
 	bool grows;		   /* the rows that it has, all told, grow with the number of events */
@@ -327,7 +329,7 @@ typedef struct ViewPlan
 	List *relations;  /* OIDs of all that the query reads: a change to one outdates the plan */
 	List *privileges; /* Queries, and OIDs of aggregates, for weir_plan_check_privileges() */
 	List *aggregates;
-	int64 fingerprint; /* equal for plans that can share stored state */
+	List *choices; /* DefElems: what the planner has decided; see plan/choices.c */
 } ViewPlan;
 
 static inline const PlanNode *
@@ -335,5 +337,27 @@ weir_plan_root(const ViewPlan *plan)
 {
 	return plan->nodes[plan->nnodes - 1];
 }
+
+static inline bool
+weir_deadline_comes(const Deadline *deadline)
+{
+	return deadline->floor != NULL && deadline->grace != WEIR_FOREVER;
+}
+
+/* GROUP BY or DISTINCT, of any window or none. */
+extern bool weir_node_is_grouping(const PlanNode *node);
+
+/* Whether it has an entry in the manifest. */
+extern bool weir_node_has_state(const PlanNode *node);
+
+/* The node's one deadline, or NULL if it has none or, being a join, several. */
+extern Deadline *weir_node_deadline(const PlanNode *node);
+
+/* For how long a node, or the result, takes late rows; WEIR_FOREVER if nothing is ever over. */
+extern int64 weir_node_grace(const PlanNode *node);
+extern int64 weir_plan_grace(const ViewPlan *plan);
+
+/* The root's column by which the output lets go of rows, as they settle or expire; or -1. */
+extern int weir_plan_expiry_column(const ViewPlan *plan);
 
 #endif

@@ -35,6 +35,10 @@ typedef struct OperatorInfo
 /* push and settle run in a memory context that is reset when they return. */
 typedef struct OperatorMethods
 {
+	/* For the manifest.  Any change to what it stores, or to the spaces' names, is a new layout. */
+	const char *name;
+	int layout;
+
 	Size size; /* of the operator's struct, which begins with a WeirOp */
 
 	/* Makes spaces and formats, in a lasting context.  The store cannot be read yet. */
@@ -55,6 +59,7 @@ struct WeirOp
 	const PlanNode *node;
 	Pipeline *pipeline;
 	Store *store;
+	ManifestEntry *entry; /* its own, or if it has no state the output's */
 	bool vectorize;
 
 	/* The least of the inputs': in push as of the step before, in settle as of this one. */
@@ -108,6 +113,8 @@ extern void weir_await_watermark(WeirOp *op, int64 watermark);
 
 /* The progress of one of the operator's own inputs. */
 extern const Progress *weir_progress_of_input(const WeirOp *op, int input);
+
+extern const OperatorMethods *weir_operator_methods(NodeKind kind);
 
 extern const OperatorMethods weir_map_methods;
 extern const OperatorMethods weir_gate_methods;

@@ -28,7 +28,7 @@ order_init(WeirOp *op)
 
 	order->rows = weir_stored_rows_create(op, 0, node->nties, node->ties);
 	order->timers =
-		weir_timers_create(op, desc, &node->deadline, weir_stored_rows_order, order->rows);
+		weir_timers_create(op, "rows", desc, &node->deadline, weir_stored_rows_order, order->rows);
 	order->values = palloc(desc->natts * sizeof(Datum));
 	order->isnull = palloc(desc->natts * sizeof(bool));
 }
@@ -69,6 +69,8 @@ order_explain(const WeirOp *op, OperatorInfo *info)
 }
 
 const OperatorMethods weir_order_methods = {
+	.name = "order",
+	.layout = 1,
 	.size = sizeof(OrderOp),
 	.init = order_init,
 	.push = order_push,

@@ -84,8 +84,8 @@ typedef struct ViewOrigin
 
 static const Slice progress_key = {"", 0};
 
-static const OperatorMethods *
-methods_for(NodeKind kind)
+const OperatorMethods *
+weir_operator_methods(NodeKind kind)
 {
 	switch (kind)
 	{
@@ -122,13 +122,15 @@ static void
 create_stage(Pipeline *pipeline, const PlanNode *node, Store *store)
 {
 	Stage *stage = &pipeline->stages[node->id];
-	const OperatorMethods *methods = methods_for(node->kind);
+	const OperatorMethods *methods = weir_operator_methods(node->kind);
 	WeirOp *op = palloc0(methods->size);
 
 	op->methods = methods;
 	op->node = node;
 	op->pipeline = pipeline;
 	op->store = store;
+	op->entry =
+		weir_store_entry(store, weir_node_has_state(node) ? node->id : pipeline->plan->nnodes);
 	op->vectorize = pipeline->options.vectorize;
 	op->progress = WEIR_NO_PROGRESS;
 	op->step_context =
@@ -151,7 +153,7 @@ create_stage(Pipeline *pipeline, const PlanNode *node, Store *store)
 		InputState *input = &pipeline->inputs[((const InputNode *) node)->input];
 
 		input->node = node->id;
-		input->space = weir_store_space(store, node->id, NULL);
+		input->space = weir_store_space(store, node->id, "progress", NULL);
 		input->timeline = -1;
 		for (int i = 0; i < node->desc->natts; i++)
 			if (node->traits[i].timeline)

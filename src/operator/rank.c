@@ -83,10 +83,10 @@ rank_init(WeirOp *op)
 	rank->append_only = !input->changing;
 	rank->key_format = weir_row_format(input->desc, node->npartition, node->partition);
 	rank->rows = weir_stored_rows_create(op, 0, node->nsort, node->sort);
-	rank->lists = weir_lists_create(op->store, op->node->id, rank->key_format,
+	rank->lists = weir_lists_create(op->store, op->node->id, "rows", rank->key_format,
 									weir_stored_rows_order, rank->rows);
-	rank->headers = weir_store_space(op->store, op->node->id, rank->key_format);
-	rank->timers = weir_timers_create(op, input->desc, &node->deadline, NULL, NULL);
+	rank->headers = weir_store_space(op->store, op->node->id, "headers", rank->key_format);
+	rank->timers = weir_timers_create(op, "timers", input->desc, &node->deadline, NULL, NULL);
 	rank->partition_context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir rank partition", ALLOCSET_DEFAULT_SIZES);
 	rank->row_context =
@@ -424,6 +424,8 @@ rank_explain(const WeirOp *op, OperatorInfo *info)
 }
 
 const OperatorMethods weir_rank_methods = {
+	.name = "rank",
+	.layout = 1,
 	.size = sizeof(RankOp),
 	.init = rank_init,
 	.push = rank_push,

@@ -74,11 +74,11 @@ compare_items(const void *arg, Slice a, Slice b)
 }
 
 Timers *
-weir_timers_create(WeirOp *op, TupleDesc input, const Deadline *deadline, ItemCompare compare,
-				   const void *arg)
+weir_timers_create(WeirOp *op, const char *name, TupleDesc input, const Deadline *deadline,
+				   ItemCompare compare, const void *arg)
 {
 	Timers *timers = palloc0(sizeof(Timers));
-	int owner = op->node->id;
+	int node = op->node->id;
 
 	timers->op = op;
 	timers->input = input;
@@ -90,6 +90,8 @@ weir_timers_create(WeirOp *op, TupleDesc input, const Deadline *deadline, ItemCo
 		return timers;
 
 	timers->floor = weir_floor_prepare(deadline->floor);
+	if (name == NULL)
+		return timers;
 	timers->compare = compare;
 	timers->compare_arg = arg;
 	timers->firing_below = WEIR_TIME_MIN;
@@ -99,12 +101,14 @@ weir_timers_create(WeirOp *op, TupleDesc input, const Deadline *deadline, ItemCo
 	if (deadline->timeline >= 0)
 	{
 		timers->timeline_format = weir_row_format(input, 1, &timers->deadline.timeline);
-		timers->timelines = weir_lists_create(op->store, owner, NULL, NULL, NULL);
-		timers->watermarks = weir_store_space(op->store, owner, timers->timeline_format);
-		timers->swept = weir_store_space(op->store, owner, NULL);
+		timers->timelines =
+			weir_lists_create(op->store, node, psprintf("%s timelines", name), NULL, NULL, NULL);
+		timers->watermarks = weir_store_space(op->store, node, psprintf("%s watermarks", name),
+											  timers->timeline_format);
+		timers->swept = weir_store_space(op->store, node, psprintf("%s swept", name), NULL);
 	}
 	timers->lists =
-		weir_lists_create(op->store, owner, timers->timeline_format, compare_items, timers);
+		weir_lists_create(op->store, node, name, timers->timeline_format, compare_items, timers);
 	return timers;
 }
 

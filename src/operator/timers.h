@@ -25,10 +25,10 @@ typedef struct Timer
  * input describes the rows that the deadline's columns refer to.  Timers of
  * equal value are in the order of compare on their payloads, by bytes if NULL.
  * With a NULL floor or a grace of WEIR_FOREVER no row is late, and timers are
- * not stored at all.
+ * not stored at all.  Without a name they have no spaces, and only admit rows.
  */
-extern Timers *weir_timers_create(WeirOp *op, TupleDesc input, const Deadline *deadline,
-								  ItemCompare compare, const void *arg);
+extern Timers *weir_timers_create(WeirOp *op, const char *name, TupleDesc input,
+								  const Deadline *deadline, ItemCompare compare, const void *arg);
 
 /* Whether timers can ever be due. */
 extern bool weir_timers_active(const Timers *timers);

@@ -28,6 +28,8 @@ union_explain(const WeirOp *op, OperatorInfo *info)
 }
 
 const OperatorMethods weir_union_methods = {
+	.name = "input",
+	.layout = 1,
 	.size = sizeof(WeirOp),
 	.init = union_init,
 	.push = union_push,

@@ -36,7 +36,7 @@ weir_applier_init(Applier *applier, const ViewDefinition *view, const ViewPlan *
 	weir_rowmap_init(&applier->map, view->relid, plan, store);
 	weir_publisher_init(&applier->publisher, view, plan, applier->map.format);
 	applier->held = weir_changes_create(plan, &applier->map);
-	applier->expired_upto = weir_store_space(store, plan->nnodes, NULL);
+	applier->expired_upto = weir_store_space(store, plan->nnodes, "expired", NULL);
 	applier->changing = weir_plan_root(plan)->changing;
 }
 

@@ -11,9 +11,12 @@
 #include "catalog/view.h"
 #include "operator/pipeline.h"
 
+/* As OperatorMethods.layout. */
+#define WEIR_OUTPUT_LAYOUT 1
+
 typedef struct Output Output;
 
-/* Its state belongs to owner plan->nnodes.  Does not read the store. */
+/* To the store it is node plan->nnodes.  Does not read the store. */
 extern Output *weir_output_create(const ViewDefinition *view, const ViewPlan *plan, Store *store);
 
 /* Raises the error that CREATE should if the view's sink or channel cannot take its rows. */

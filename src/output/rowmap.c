@@ -68,12 +68,6 @@ is_below_key(const void *key, Slice item)
 	return compare_keys(key_of(item), *(const RowKey *) key) < 0;
 }
 
-static bool
-is_ever_over(const Deadline *deadline)
-{
-	return deadline->floor != NULL && deadline->grace != WEIR_FOREVER;
-}
-
 void
 weir_rowmap_init(RowMap *map, Oid relid, const ViewPlan *plan, Store *store)
 {
@@ -82,20 +76,17 @@ weir_rowmap_init(RowMap *map, Oid relid, const ViewPlan *plan, Store *store)
 	map->relid = relid;
 	map->desc = root->desc;
 	map->format = weir_row_format(root->desc, plan->nresult, NULL);
-	map->expires = is_ever_over(&plan->expired);
+	map->expires = weir_deadline_comes(&plan->expired);
 	map->tracks = root->changing || map->expires;
-	map->time_column = -1;
-	if (map->expires)
-		map->time_column = plan->expired.column;
-	else if (root->changing && is_ever_over(&plan->settled))
-		map->time_column = plan->settled.column;
+	map->time_column = weir_plan_expiry_column(plan);
 	if (map->time_column >= 0)
 		map->time_type = getBaseType(TupleDescAttr(root->desc, map->time_column)->atttypid);
 
-	map->by_time = weir_lists_create(store, plan->nnodes, NULL, compare_timed_rows, NULL);
-	map->by_hash = weir_store_space(store, plan->nnodes, NULL);
-	map->twins = weir_lists_create(store, plan->nnodes, NULL, NULL, NULL);
-	map->claims = weir_lists_create(store, plan->nnodes, NULL, NULL, NULL);
+	map->by_time =
+		weir_lists_create(store, plan->nnodes, "by time", NULL, compare_timed_rows, NULL);
+	map->by_hash = weir_store_space(store, plan->nnodes, "by hash", NULL);
+	map->twins = weir_lists_create(store, plan->nnodes, "twins", NULL, NULL, NULL);
+	map->claims = weir_lists_create(store, plan->nnodes, "claims", NULL, NULL, NULL);
 }
 
 RowKey

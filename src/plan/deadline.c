@@ -118,26 +118,6 @@ weir_plan_map_deadline(const Planner *planner, const PlanNode *input)
 	return weir_plan_deadline(&scratch, input, NULL, input->desc->natts);
 }
 
-static Deadline *
-deadline_of(PlanNode *node)
-{
-	switch (node->kind)
-	{
-		case NODE_MAP:
-			return &((MapNode *) node)->settled;
-		case NODE_AGGREGATE:
-		case NODE_HOP:
-		case NODE_SESSION:
-			return &((AggregateNode *) node)->deadline;
-		case NODE_RANK:
-			return &((RankNode *) node)->deadline;
-		case NODE_OVER:
-			return &((OverNode *) node)->deadline;
-		default:
-			return NULL;
-	}
-}
-
 /*
  * The node's reader takes no late rows.  Have the first operator that would see
  * a late event reject it, while it is still that event and not a correction.
@@ -145,7 +125,7 @@ deadline_of(PlanNode *node)
 void
 weir_plan_forbid_late(PlanNode *node)
 {
-	Deadline *deadline = deadline_of(node);
+	Deadline *deadline = weir_node_deadline(node);
 
 	if (weir_plan_time_column(node, NULL, node->desc->natts) < 0)
 		return;
@@ -159,13 +139,13 @@ weir_plan_forbid_late(PlanNode *node)
 static bool
 goes_by_time(PlanNode *node)
 {
-	const Deadline *deadline = deadline_of(node);
+	const Deadline *deadline = weir_node_deadline(node);
 
 	if (node->kind == NODE_JOIN || node->kind == NODE_ASOF)
 		return ((JoinNode *) node)->sides[0].admit.floor ||
 			   ((JoinNode *) node)->sides[1].admit.floor;
 	if (deadline)
-		return deadline->floor && deadline->grace != WEIR_FOREVER;
+		return weir_deadline_comes(deadline);
 	return node->kind == NODE_ORDER || node->kind == NODE_GATE;
 }
 

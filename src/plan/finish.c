@@ -8,12 +8,9 @@
  */
 #include "postgres.h"
 
-#include "access/transam.h"
-#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "utils/lsyscache.h"
 
 #include "plan/planner.h"
 
@@ -260,74 +257,6 @@ narrow_input(ViewPlan *plan, Source *source, Bitmapset *read)
 	}
 }
 
-static uint64
-hash_name(uint64 hash, const char *name)
-{
-	return hash_bytes_extended((const unsigned char *) name, (int) strlen(name), hash);
-}
-
-static bool
-is_aggregate(const PlanNode *node)
-{
-	return node->kind == NODE_AGGREGATE || node->kind == NODE_HOP || node->kind == NODE_SESSION;
-}
-
-/* Whether what is stored depends on the node's columns.  A feed holds just those that are read. */
-static bool
-stores_columns(const ViewPlan *plan, const PlanNode *node)
-{
-	if (node->kind == NODE_INPUT)
-		return plan->inputs[((const InputNode *) node)->input].kind != INPUT_STREAM;
-	return node->kind != NODE_MAP || ((const MapNode *) node)->remember ||
-		   node == weir_plan_root(plan);
-}
-
-static uint64
-hash_columns(uint64 hash, const PlanNode *node, Bitmapset **read)
-{
-	bool fills_all = node->kind == NODE_INPUT || is_aggregate(node);
-
-	for (int i = 0; i < node->desc->natts; i++)
-		hash = hash_combine64(hash, TupleDescAttr(node->desc, i)->attlen * 2 +
-										(fills_all || bms_is_member(i, read[node->id])));
-	return hash;
-}
-
-/*
- * Covers what decides the layout of stored state.  It leaves out what a restore
- * changes, and what a replaced function may change ahead of that state.
- */
-static uint64
-hash_node(uint64 hash, const ViewPlan *plan, const PlanNode *node, Bitmapset **read)
-{
-	bool remembers = node->kind == NODE_MAP && ((const MapNode *) node)->remember;
-
-	hash = hash_combine64(hash, node->kind * 4 + remembers * 2 + node->changing);
-	for (int i = 0; i < node->ninputs; i++)
-	{
-		hash = hash_combine64(hash, node->inputs[i]->id);
-		if (node->kind != NODE_MAP || remembers)
-			hash = hash_columns(hash, node->inputs[i], read);
-	}
-	if (stores_columns(plan, node))
-		hash = hash_columns(hash, node, read);
-	if (is_aggregate(node))
-	{
-		const AggregateNode *aggregate = (const AggregateNode *) node;
-
-		hash = hash_combine64(hash_combine64(hash, aggregate->size), aggregate->slide);
-		for (int i = 0; i < aggregate->ncalls; i++)
-		{
-			const Aggref *aggref = aggregate->calls[i].aggref;
-
-			if (aggref->aggfnoid < FirstGenbkiObjectId)
-				hash = hash_name(hash, get_func_name(aggref->aggfnoid));
-			hash = hash_combine64(hash, list_length(aggref->aggdistinct));
-		}
-	}
-	return hash;
-}
-
 void
 weir_plan_finish(Planner *planner, ViewPlan *plan, PlanNode *root)
 {
@@ -366,6 +295,5 @@ weir_plan_finish(Planner *planner, ViewPlan *plan, PlanNode *root)
 		plan->relations = list_append_unique_oid(plan->relations, source->input.relid);
 	}
 	for (int i = 0; i < plan->nnodes; i++)
-		plan->fingerprint =
-			(int64) hash_node((uint64) plan->fingerprint, plan, plan->nodes[i], read);
+		plan->nodes[i]->read = read[i];
 }

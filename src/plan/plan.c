@@ -113,10 +113,19 @@ apply_fill(const Planner *planner)
 }
 
 static ViewPlan *
-plan_view(const ViewDefinition *view, Planner *reader)
+begin_plan(List *choices)
 {
-	Planner planner = {.view = view, .reader = reader};
 	ViewPlan *plan = palloc0(sizeof(ViewPlan));
+
+	plan->choices = choices;
+	return plan;
+}
+
+static ViewPlan *
+plan_view(const ViewDefinition *view, Planner *reader, bool choosing)
+{
+	ViewPlan *plan = begin_plan(choosing ? NIL : view->options.choices);
+	Planner planner = {.view = view, .plan = plan, .choosing = choosing, .reader = reader};
 	Query *query = weir_plan_prepare(&planner, plan);
 	Rows rows = weir_plan_select(&planner, query, NULL);
 	ListCell *cell;
@@ -135,7 +144,13 @@ plan_view(const ViewDefinition *view, Planner *reader)
 ViewPlan *
 weir_plan_view(const ViewDefinition *view)
 {
-	return plan_view(view, NULL);
+	return plan_view(view, NULL, false);
+}
+
+ViewPlan *
+weir_plan_afresh(const ViewDefinition *view)
+{
+	return plan_view(view, NULL, true);
 }
 
 /* The plan of a view that this one reads, for what it says about that view's rows. */
@@ -164,7 +179,7 @@ weir_plan_upstream(Planner *planner, Oid relid)
 	upstream->relid = relid;
 	view = weir_view_definition(relid);
 	weir_view_enter(view, &identity);
-	upstream->plan = plan_view(view, planner);
+	upstream->plan = plan_view(view, planner, false);
 	weir_view_leave(&identity);
 	outermost->upstream = lappend(outermost->upstream, upstream);
 	return upstream->plan;

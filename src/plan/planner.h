@@ -22,6 +22,8 @@
 typedef struct Planner
 {
 	const ViewDefinition *view;
+	ViewPlan *plan;			/* being made */
+	bool choosing;			/* it has no state yet, so any plan will do */
 	struct Planner *reader; /* the plan that reads this view, if that is why it is planned */
 	List *upstream;			/* plans of other views; kept by the outermost planner */
 	bool follows_all;
@@ -84,6 +86,16 @@ typedef struct JoinClause
 extern void weir_plan_refuse(const char *construct, const char *hint)
 	__attribute__((noreturn, cold));
 extern const ViewPlan *weir_plan_upstream(Planner *planner, Oid relid);
+
+/*
+ * choices.c.  A rule that changes how an accepted query is planned asks whether
+ * it applies, once it has found something to change.  A decision with a value,
+ * such as an order of joins, is recorded if planner->choosing and else recalled.
+ * What is recalled may be NULL, or have been recorded for an earlier query.
+ */
+extern bool weir_plan_rule_applies(const Planner *planner, const char *name);
+extern void weir_plan_record(const Planner *planner, const char *name, const char *value);
+extern const char *weir_plan_recall(const Planner *planner, const char *name);
 
 /* prepare.c */
 extern Query *weir_plan_prepare(Planner *planner, ViewPlan *plan);

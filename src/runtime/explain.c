@@ -16,8 +16,8 @@
 
 #include "plan/plan.h"
 #include "runtime/access.h"
+#include "runtime/fit.h"
 #include "runtime/status.h"
-#include "state/store.h"
 
 typedef struct Explanation
 {
@@ -127,14 +127,14 @@ explain_output(Explanation *state, const ViewDefinition *view)
 static void
 make_plan(Explanation *state, const ViewDefinition *view, const SharedView *status)
 {
-	PipelineOptions options = {.relid = view->relid};
 	ViewIdentity identity;
 	Pipeline *pipeline;
 
 	weir_view_enter(view, &identity);
-	options.vectorize = status->steps >= 0 ? status->vectorize : weir_vectorize;
 	state->plan = weir_plan_view(view);
-	pipeline = weir_pipeline_create(state->plan, weir_store_create(status->id), &options);
+	pipeline = weir_fit_assemble(view, state->plan, weir_fit_blank(view, state->plan), status->id,
+								 status->steps >= 0 ? status->vectorize : weir_vectorize)
+				   .pipeline;
 	state->infos = palloc0(state->plan->nnodes * sizeof(OperatorInfo));
 	for (int i = 0; i < state->plan->nnodes; i++)
 	{

@@ -18,10 +18,9 @@
 #include "utils/syscache.h"
 
 #include "plan/plan.h"
+#include "runtime/fit.h"
 #include "runtime/runner.h"
-#include "source/follow.h"
 #include "stream/log.h"
-#include "stream/registry.h"
 
 /* Planning learns what to lock as it goes, so there it waits briefly and then gives up. */
 #define PLANNING_LOCK_TIMEOUT "20ms"
@@ -101,43 +100,6 @@ weir_runners_prune(SharedDatabase *db)
 	}
 }
 
-/* A plain view that has been replaced may lead the query to other relations or columns. */
-static bool
-log_fits(const PlanInput *input, int64 id)
-{
-	LogInfo *log = weir_log_read(id);
-
-	if (log == NULL || log->relid != input->relid)
-		return false;
-	if (input->kind == INPUT_TABLE && weir_follow_scope_differs(log, input->only))
-		return false;
-	for (int i = 0; i < input->desc->natts; i++)
-	{
-		char *name = get_attname(input->relid, input->columns[i], true);
-		bool is_live = name != NULL && get_attnum(input->relid, name) != InvalidAttrNumber;
-
-		if (is_live && weir_log_column(log, name) < 0)
-			return false;
-	}
-	return true;
-}
-
-static void
-check_plan(const ViewPlan *plan, const ViewProgress *progress)
-{
-	bool fits = plan->fingerprint == progress->fingerprint && plan->ninputs == progress->ninputs;
-
-	for (int i = 0; fits && i < plan->ninputs; i++)
-		fits = log_fits(&plan->inputs[i], progress->inputs[i].log);
-	if (!fits)
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg(
-				"stored state of continuous view \"%s\" no longer fits its query; run weir.rebuild()",
-				get_rel_name(progress->relid)),
-			errdetail("Something that the query uses has changed since the view began."));
-}
-
 /* A feed that comes or goes invalidates the relcache entry of the view that writes it. */
 static List *
 find_feeds(Oid relid)
@@ -160,13 +122,11 @@ static void
 assemble(Runner *runner, const ViewProgress *progress)
 {
 	const ViewDefinition *definition = runner->definition;
-	PipelineOptions options = {.relid = definition->relid,
-							   .vectorize = weir_vectorize,
-							   .stop_on_error = definition->options.stop_on_error,
-							   .output = weir_output_push};
 	ViewPlan *plan = weir_plan_view(definition);
+	Assembly assembly = weir_fit_stored(definition, plan, progress);
 
-	check_plan(plan, progress);
+	if (assembly.unsaved)
+		weir_manifest_write(progress->id, assembly.manifest);
 	runner->watched =
 		list_concat(list_make4_oid(definition->relid, definition->query_view,
 								   definition->options_view, definition->options.sink),
@@ -174,9 +134,10 @@ assemble(Runner *runner, const ViewProgress *progress)
 	runner->plan = plan;
 	runner->feeds = find_feeds(definition->relid);
 	runner->vectorize = weir_vectorize;
-	runner->store = weir_store_create(progress->id);
-	runner->output = options.arg = weir_output_create(definition, plan, runner->store);
-	runner->pipeline = weir_pipeline_create(plan, runner->store, &options);
+	runner->manifest = assembly.manifest;
+	runner->store = assembly.store;
+	runner->output = assembly.output;
+	runner->pipeline = assembly.pipeline;
 }
 
 static Runner *

@@ -18,6 +18,7 @@ typedef struct Runner
 	ViewDefinition *definition;
 	ViewPlan *plan;
 	List *feeds; /* LogInfos, for the views that read this one */
+	Manifest *manifest;
 	Store *store;
 	Pipeline *pipeline;
 	Output *output;

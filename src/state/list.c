@@ -93,14 +93,14 @@ never(const void *arg, Slice item)
 }
 
 SortedLists *
-weir_lists_create(Store *store, int owner, const RowFormat *key, ItemCompare compare,
-				  const void *arg)
+weir_lists_create(Store *store, int node, const char *name, const RowFormat *key,
+				  ItemCompare compare, const void *arg)
 {
 	SortedLists *lists = palloc(sizeof(SortedLists));
 
 	lists->store = store;
-	lists->roots = weir_store_space(store, owner, key);
-	lists->nodes = weir_store_space(store, owner, NULL);
+	lists->roots = weir_store_space(store, node, name, key);
+	lists->nodes = weir_store_space(store, node, psprintf("%s nodes", name), NULL);
 	lists->compare = compare ? compare : compare_bytes;
 	lists->arg = arg;
 	return lists;

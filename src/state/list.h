@@ -27,9 +27,9 @@ typedef struct ListItem
 	int64 note;	 /* the owner's to use; 0 in a new item */
 } ListItem;
 
-/* key is as for weir_store_space().  A NULL compare orders items by their bytes. */
-extern SortedLists *weir_lists_create(Store *store, int owner, const RowFormat *key,
-									  ItemCompare compare, const void *arg);
+/* The rest is as for weir_store_space().  A NULL compare orders items by their bytes. */
+extern SortedLists *weir_lists_create(Store *store, int node, const char *name,
+									  const RowFormat *key, ItemCompare compare, const void *arg);
 
 /*
  * Adds change to an item's count and note_change to its note; the item goes

@@ -55,7 +55,7 @@ typedef struct SharedStore
 struct Store
 {
 	MemoryContext disk_context; /* reset before each visit to the cold table */
-	uint16 nspaces[WEIR_MAX_OWNERS];
+	Manifest *manifest;
 
 	/* The rest is set up anew by each step. */
 	SharedStore *shared;
@@ -86,9 +86,11 @@ struct Space
 };
 
 Store *
-weir_store_create(int64 view_id)
+weir_store_create(int64 view_id, Manifest *manifest)
 {
 	Store *store = palloc0(sizeof(Store));
+
+	store->manifest = manifest;
 
 	store->disk_context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir cold state", ALLOCSET_DEFAULT_SIZES);
@@ -100,15 +102,44 @@ weir_store_create(int64 view_id)
 	return store;
 }
 
-Space *
-weir_store_space(Store *store, int owner, const RowFormat *key)
+ManifestEntry *
+weir_store_entry(const Store *store, int node)
 {
+	Assert(node >= 0 && node < store->manifest->nentries);
+	return store->manifest->entries[node];
+}
+
+static NamedSpace *
+name_space(ManifestEntry *entry, const char *name)
+{
+	NamedSpace *named;
+	ListCell *cell;
+
+	foreach(cell, entry->spaces)
+		if (strcmp(((NamedSpace *) lfirst(cell))->name, name) == 0)
+			return lfirst(cell);
+	if (entry->next_serial >= (1 << WEIR_SPACE_BITS) / WEIR_MAX_OWNERS)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("continuous view has been changed too many times"),
+				errhint("Compute it again with weir.rebuild()."));
+	named = palloc0(sizeof(NamedSpace));
+	named->name = pstrdup(name);
+	named->number = entry->next_serial++ * WEIR_MAX_OWNERS + entry->owner;
+	entry->spaces = lappend(entry->spaces, named);
+	entry->differs = true;
+	return named;
+}
+
+Space *
+weir_store_space(Store *store, int node, const char *name, const RowFormat *key)
+{
+	NamedSpace *named = name_space(weir_store_entry(store, node), name);
 	Space *space = palloc0(sizeof(Space));
 
-	if (owner < 0 || owner >= WEIR_MAX_OWNERS || store->nspaces[owner] == PG_UINT16_MAX)
-		elog(ERROR, "no state space is left for owner %d", owner);
+	Assert(!named->used);
+	named->used = true;
 	space->store = store;
-	space->number = store->nspaces[owner]++ * WEIR_MAX_OWNERS + owner;
+	space->number = named->number;
 	space->format = key && !weir_row_format_is_exact(key) ? key : NULL;
 	return space;
 }
@@ -486,17 +517,11 @@ weir_store_next_id(Store *store)
 }
 
 int64
-weir_store_bytes(const Store *store, int owner)
+weir_store_bytes(const Store *store, int node)
 {
-	int64 bytes = 0;
+	const ManifestEntry *entry = weir_store_entry(store, node);
 
-	if (store->shared == NULL)
-		return 0;
-	if (owner >= 0)
-		return store->shared->owner_bytes[owner];
-	for (int i = 0; i < WEIR_MAX_OWNERS; i++)
-		bytes += store->shared->owner_bytes[i];
-	return bytes;
+	return store->shared && entry ? store->shared->owner_bytes[entry->owner] : 0;
 }
 
 int

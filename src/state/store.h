@@ -14,22 +14,29 @@
 #include "utils/dsa.h"
 
 #include "batch/row.h"
+#include "catalog/manifest.h"
 #include "catalog/progress.h"
 
-/* Owners are the plan's node ids, and one more for the output. */
+/* Each entry of a manifest has one of these to itself. */
 #define WEIR_MAX_OWNERS 1024
 
 typedef struct Store Store; /* one process's handle, kept from step to step */
 typedef struct Space Space; /* a set of keys within a store */
 
-extern Store *weir_store_create(int64 view_id);
+/* The manifest has been fitted to the plan, and lasts as long as the store. */
+extern Store *weir_store_create(int64 view_id, Manifest *manifest);
+extern ManifestEntry *weir_store_entry(const Store *store, int node);
 
 /*
- * Spaces are told apart by their owner and the order in which it made them, so
- * that order must follow from the plan alone.  Keys are rows of the format,
- * compared as GROUP BY would; with a NULL format they are plain bytes.
+ * A node's space of that name.  One that its manifest entry lacks is added, with
+ * the next number.  Release 0.1 knew no names, and its state is found by those
+ * numbers, so an operator must ask for the spaces that it had then first, and in
+ * the same order.
+ *
+ * Keys are rows of the format, compared as GROUP BY would; with a NULL format
+ * they are plain bytes.
  */
-extern Space *weir_store_space(Store *store, int owner, const RowFormat *key);
+extern Space *weir_store_space(Store *store, int node, const char *name, const RowFormat *key);
 
 /*
  * Begins a step.  *memory is where the view's shared state is remembered
@@ -46,8 +53,8 @@ extern void weir_store_begin(Store *store, dsa_pointer *memory, const JournalExt
 /* Journals the step's changes and updates *extent.  Returns whether anything was written. */
 extern bool weir_store_commit(Store *store, JournalExtent *extent);
 
-/* Bytes of an owner's keys and values, in memory and on disk; of all owners for -1. */
-extern int64 weir_store_bytes(const Store *store, int owner);
+/* Bytes of a node's keys and values, in memory and on disk. */
+extern int64 weir_store_bytes(const Store *store, int node);
 
 /* No value in the store has more bytes. */
 extern int weir_store_widest(const Store *store);

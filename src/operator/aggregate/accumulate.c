@@ -28,6 +28,31 @@ struct Accumulation
 	CallInput all; /* every row, and no arguments */
 };
 
+/* Adds a call to the cell, and has the manifest note the room that it takes there. */
+static Call *
+create_call(CallSite *site, TupleDesc input, Aggref *aggref, int index)
+{
+	ManifestEntry *entry = site->op->entry;
+	CallSite before = *site;
+	StoredCall *stored;
+	Call *call;
+
+	if (index == list_length(entry->calls))
+	{
+		stored = palloc(sizeof(StoredCall));
+		*stored = (StoredCall){index, -1, -1, WEIR_TIME_MIN};
+		entry->calls = lappend(entry->calls, stored);
+	}
+	stored = list_nth(entry->calls, index);
+	site->call_id = stored->id;
+	call = weir_call_create(site, input, aggref);
+	entry->differs |= stored->fixed_size != site->fixed_size - before.fixed_size ||
+					  stored->nvarying != site->nvarying - before.nvarying;
+	stored->fixed_size = site->fixed_size - before.fixed_size;
+	stored->nvarying = site->nvarying - before.nvarying;
+	return call;
+}
+
 Accumulators *
 weir_accumulators_create(WeirOp *op, TupleDesc input, int ncalls, const AggregateCall *calls,
 						 bool changing, bool mergeable)
@@ -46,7 +71,7 @@ weir_accumulators_create(WeirOp *op, TupleDesc input, int ncalls, const Aggregat
 	accumulators->calls = palloc(ncalls * sizeof(Call *));
 	for (int i = 0; i < ncalls; i++)
 	{
-		Call *call = weir_call_create(site, input, calls[i].aggref);
+		Call *call = create_call(site, input, calls[i].aggref, i);
 
 		accumulators->calls[i] = call;
 		traits->add_can_fail |= call->traits.add_can_fail;

@@ -273,6 +273,8 @@ aggregate_explain(const WeirOp *op, OperatorInfo *info)
 }
 
 const OperatorMethods weir_aggregate_methods = {
+	.name = "aggregate",
+	.layout = 1,
 	.size = sizeof(AggregateOp),
 	.init = aggregate_init,
 	.push = weir_grouping_push,

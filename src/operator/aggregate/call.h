@@ -64,6 +64,8 @@ typedef struct CallSite
 	bool changing;
 	bool mergeable;
 
+	int call_id; /* of the one being created, to name its spaces */
+
 	/* The layout of a cell. */
 	int fixed_size;
 	int nvarying;

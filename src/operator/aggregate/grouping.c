@@ -67,18 +67,18 @@ weir_grouping_init(Grouping *g, const GroupingMethods *methods, bool mergeable)
 	g->input = op->node->inputs[0]->desc;
 	g->changing = op->node->inputs[0]->changing;
 	g->key_format = weir_row_format(g->input, node->nkeys, NULL);
-	g->records = weir_store_space(op->store, op->node->id, g->key_format);
+	g->records = weir_store_space(op->store, op->node->id, "records", g->key_format);
 	g->accumulators =
 		weir_accumulators_create(op, g->input, node->ncalls, node->calls, g->changing, mergeable);
 	g->traits = weir_accumulators_traits(g->accumulators);
 
-	g->timers = weir_timers_create(op, g->input, &node->deadline, NULL, NULL);
+	g->timers = weir_timers_create(op, "timers", g->input, &node->deadline, NULL, NULL);
 	if (node->fill && !node->final)
 	{
 		Deadline closing = node->deadline;
 
 		closing.grace = 0;
-		g->closing = weir_timers_create(op, g->input, &closing, NULL, NULL);
+		g->closing = weir_timers_create(op, "closing", g->input, &closing, NULL, NULL);
 	}
 
 	g->held_context =

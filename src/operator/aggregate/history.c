@@ -46,7 +46,7 @@ weir_history_create(Grouping *grouping)
 
 	history->grouping = grouping;
 	history->format = weir_row_format(grouping->input, grouping->input->natts, NULL);
-	history->lists = weir_lists_create(grouping->op.store, grouping->op.node->id,
+	history->lists = weir_lists_create(grouping->op.store, grouping->op.node->id, "history",
 									   grouping->key_format, compare_rows, NULL);
 	initStringInfo(&history->item);
 	return history;

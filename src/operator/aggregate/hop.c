@@ -503,9 +503,9 @@ hop_init(WeirOp *op)
 
 	weir_grouping_init(g, &methods, true);
 	hop->panes = weir_panes_create(g);
-	hop->windows = weir_store_space(op->store, op->node->id, NULL);
+	hop->windows = weir_store_space(op->store, op->node->id, "windows", NULL);
 	if (g->closing != NULL)
-		hop->filled = weir_timers_create(op, g->input, &g->node->deadline, NULL, NULL);
+		hop->filled = weir_timers_create(op, "filled", g->input, &g->node->deadline, NULL, NULL);
 	hop->queue = weir_queue_create(g);
 	hop->window_context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir window", ALLOCSET_DEFAULT_SIZES);
@@ -518,6 +518,8 @@ hop_explain(const WeirOp *op, OperatorInfo *info)
 }
 
 const OperatorMethods weir_hop_methods = {
+	.name = "hop",
+	.layout = 1,
 	.size = sizeof(HopOp),
 	.init = hop_init,
 	.push = weir_grouping_push,

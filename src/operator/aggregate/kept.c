@@ -453,7 +453,9 @@ create_lists(const Call *call, Kept *kept)
 {
 	const WeirOp *op = call->site->op;
 
-	kept->lists = weir_lists_create(op->store, op->node->id, NULL, kept->compare, kept->format);
+	kept->lists = weir_lists_create(op->store, op->node->id,
+									psprintf("inputs of call %d", call->site->call_id), NULL,
+									kept->compare, kept->format);
 }
 
 #define KEPT_STRATEGY(final_function)                                                              \
@@ -516,7 +518,8 @@ weir_call_keep_all(Call *call, Form_pg_aggregate form, Call *distinct)
 	create_lists(call, kept);
 	if (distinct != NULL && kept->exact && groups_only_end_empty(call->site->op->node))
 	{
-		kept->set = weir_store_space(call->site->op->store, call->site->op->node->id, NULL);
+		kept->set = weir_store_space(call->site->op->store, call->site->op->node->id,
+									 psprintf("set of call %d", call->site->call_id), NULL);
 		initStringInfo(&kept->set_key);
 	}
 }

@@ -99,7 +99,7 @@ weir_panes_create(Grouping *grouping)
 
 	panes->grouping = grouping;
 	panes->size = grouping->node->size;
-	panes->lists = weir_lists_create(grouping->op.store, grouping->op.node->id,
+	panes->lists = weir_lists_create(grouping->op.store, grouping->op.node->id, "panes",
 									 grouping->key_format, compare_panes, NULL);
 	grouping->lists = panes->lists;
 	return panes;

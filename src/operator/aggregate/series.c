@@ -53,7 +53,7 @@ weir_series_create(Grouping *grouping)
 			others[nothers++] = key;
 	}
 	series->format = weir_row_format(grouping->input, nothers, others);
-	series->windows = weir_lists_create(grouping->op.store, node->node.id, series->format,
+	series->windows = weir_lists_create(grouping->op.store, node->node.id, "series", series->format,
 										weir_record_compare, NULL);
 	series->values = palloc(grouping->input->natts * sizeof(Datum));
 	series->isnull = palloc(grouping->input->natts * sizeof(bool));

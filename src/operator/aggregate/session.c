@@ -626,8 +626,8 @@ session_init(WeirOp *base)
 	op->time_type = getBaseType(TupleDescAttr(g->input, g->node->deadline.column)->atttypid);
 	op->gap = g->node->size;
 	op->reach = Min(op->gap, PG_INT64_MAX / REACH_GAPS) * REACH_GAPS;
-	g->lists = op->sessions =
-		weir_lists_create(base->store, base->node->id, g->key_format, weir_record_compare, NULL);
+	g->lists = op->sessions = weir_lists_create(base->store, base->node->id, "sessions",
+												g->key_format, weir_record_compare, NULL);
 	if (g->changing)
 		op->history = weir_history_create(g);
 }
@@ -646,6 +646,8 @@ session_explain(const WeirOp *op, OperatorInfo *info)
 }
 
 const OperatorMethods weir_session_methods = {
+	.name = "session",
+	.layout = 1,
 	.size = sizeof(SessionOp),
 	.init = session_init,
 	.push = weir_grouping_push,

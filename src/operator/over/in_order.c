@@ -85,7 +85,7 @@ weir_in_order_create(OverOp *over)
 	/* No late row gets this far, so there is nothing to wait out a grace period for. */
 	self->deadline = node->deadline;
 	self->deadline.grace = 0;
-	self->timers = weir_timers_create(op, self->input, &self->deadline, NULL, NULL);
+	self->timers = weir_timers_create(op, "timers", self->input, &self->deadline, NULL, NULL);
 
 	self->running = weir_running_create(op, self->shape);
 	self->sliding = weir_sliding_create(self->shape);

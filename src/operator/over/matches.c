@@ -100,7 +100,8 @@ weir_matches_create(WeirOp *op, const OverShape *shape)
 		call->conditions = list_length(args) > 1 ? lsecond(args) : NULL;
 		call->result = i;
 		call->state_offset = calls->state_size;
-		call->notes = weir_store_space(op->store, op->node->id, NULL);
+		call->notes =
+			weir_store_space(op->store, op->node->id, psprintf("notes of match %d", i), NULL);
 		call->tape = (MatchTape){read_event, write_note, read_note, drop_note, call};
 		calls->state_size += weir_matcher_state_size(call->matcher);
 		calls->ncalls++;

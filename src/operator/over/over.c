@@ -57,6 +57,8 @@ over_explain(const WeirOp *op, OperatorInfo *info)
 }
 
 const OperatorMethods weir_over_methods = {
+	.name = "over",
+	.layout = 1,
 	.size = sizeof(OverOp),
 	.init = over_init,
 	.push = over_push,

@@ -68,8 +68,8 @@ weir_partitions_create(WeirOp *op, const OverShape *shape, const RowFormat *key,
 	partitions->format = weir_row_format(desc, desc->natts, NULL);
 	partitions->time_type = getBaseType(TupleDescAttr(desc, node->sort[0].column)->atttypid);
 	partitions->match_states_size = match_states_size;
-	partitions->headers = weir_store_space(op->store, node->node.id, key);
-	partitions->rows = weir_store_space(op->store, node->node.id, NULL);
+	partitions->headers = weir_store_space(op->store, node->node.id, "headers", key);
+	partitions->rows = weir_store_space(op->store, node->node.id, "rows", NULL);
 	partitions->new_row.values = palloc(desc->natts * sizeof(Datum));
 	partitions->new_row.isnull = palloc(desc->natts * sizeof(bool));
 	partitions->cache_context =

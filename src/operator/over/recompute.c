@@ -152,10 +152,12 @@ weir_recompute_create(OverOp *over)
 	self->query_output = numbered_desc(op->node->desc, self->input->natts, nfunctions);
 	self->row_format = weir_row_format_sorted(self->input, node->nsort, node->sort);
 	self->result_format = weir_row_format(self->query_output, nfunctions, NULL);
-	self->inputs = weir_lists_create(op->store, op->node->id, self->key, compare_inputs, self);
-	self->outputs = weir_lists_create(op->store, op->node->id, self->key, compare_outputs, self);
-	self->marks = weir_store_space(op->store, op->node->id, self->key);
-	self->timers = weir_timers_create(op, self->input, &node->deadline, NULL, NULL);
+	self->inputs =
+		weir_lists_create(op->store, op->node->id, "inputs", self->key, compare_inputs, self);
+	self->outputs =
+		weir_lists_create(op->store, op->node->id, "outputs", self->key, compare_outputs, self);
+	self->marks = weir_store_space(op->store, op->node->id, "marks", self->key);
+	self->timers = weir_timers_create(op, "timers", self->input, &node->deadline, NULL, NULL);
 	self->subquery = weir_subquery_create(op, weir_over_query(node, self->query_input));
 
 	self->values = palloc0(op->node->desc->natts * sizeof(Datum));

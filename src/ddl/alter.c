@@ -25,6 +25,7 @@
 #include "ddl/options.h"
 #include "ddl/replication.h"
 #include "ddl/restore.h"
+#include "ddl/types.h"
 #include "shared/shared.h"
 #include "source/follow.h"
 
@@ -153,6 +154,32 @@ check_alter_table(AlterTableStmt *stmt)
 	}
 }
 
+/* PostgreSQL runs a statement's drops first, and with CASCADE they may take the view away. */
+static void
+check_new_types(AlterTableStmt *stmt)
+{
+	List *columns = NIL;
+	ListCell *cell;
+	Oid relid;
+
+	foreach(cell, stmt->cmds)
+	{
+		AlterTableCmd *command = lfirst_node(AlterTableCmd, cell);
+
+		if (command->subtype == AT_AlterColumnType)
+			columns = lappend(columns, command->name);
+		else if (command->behavior == DROP_CASCADE &&
+				 (command->subtype == AT_DropColumn || command->subtype == AT_DropConstraint))
+			return;
+	}
+	if (columns == NIL)
+		return;
+	relid = AlterTableLookupRelation(stmt, AlterTableGetLockLevel(stmt->cmds));
+	if (OidIsValid(relid))
+		foreach(cell, columns)
+			weir_types_check_retype(relid, lfirst(cell));
+}
+
 static void
 check_rename(RenameStmt *stmt)
 {
@@ -210,7 +237,10 @@ void
 weir_alter_check(Node *stmt)
 {
 	if (IsA(stmt, AlterTableStmt))
+	{
 		check_alter_table((AlterTableStmt *) stmt);
+		check_new_types((AlterTableStmt *) stmt);
+	}
 	else if (IsA(stmt, RenameStmt))
 		check_rename((RenameStmt *) stmt);
 	else if (IsA(stmt, AlterObjectDependsStmt))

@@ -14,6 +14,7 @@
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_depend.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
@@ -250,6 +251,67 @@ weir_types_check_reshaped(Oid relid)
 				errmsg("cannot drop or retype an attribute of row type %s", format_type_be(type)),
 				errdetail("%s, attribute by attribute.", user),
 				errhint("Drop the view, or the stream's column, first."));
+}
+
+/* A continuous view whose own query names the column, or InvalidOid. */
+static Oid
+reader_of_column(Oid relid, const char *column)
+{
+	AttrNumber attnum = get_attnum(relid, column);
+	ListCell *cell;
+
+	if (attnum <= 0)
+		return InvalidOid;
+	foreach(cell, dependents_of(RelationRelationId, relid, attnum))
+	{
+		const ObjectAddress *dependent = lfirst(cell);
+		Oid view = dependent->classId == RewriteRelationId
+					   ? view_defined_by(relation_of_rule(dependent->objectId, InvalidOid))
+					   : InvalidOid;
+
+		if (OidIsValid(view))
+			return view;
+	}
+	return InvalidOid;
+}
+
+/* What ALTER reaches from a relation: its children, or the tables of a composite type. */
+static List *
+altered_with(Oid relid)
+{
+	List *relids = find_all_inheritors(relid, NoLock, NULL);
+	ListCell *cell;
+
+	if (get_rel_relkind(relid) != RELKIND_COMPOSITE_TYPE)
+		return relids;
+	foreach(cell, dependents_of(TypeRelationId, get_rel_type_id(relid), ANY_COLUMN))
+	{
+		const ObjectAddress *dependent = lfirst(cell);
+
+		if (dependent->classId == RelationRelationId && dependent->objectSubId == 0)
+			relids = list_concat(relids, find_all_inheritors(dependent->objectId, NoLock, NULL));
+	}
+	return relids;
+}
+
+void
+weir_types_check_retype(Oid named, const char *column)
+{
+	ListCell *cell;
+
+	foreach(cell, altered_with(named))
+	{
+		Oid relid = lfirst_oid(cell);
+		Oid view = reader_of_column(relid, column);
+
+		if (OidIsValid(view))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot alter the type of column \"%s\" of \"%s\"", column,
+						   get_rel_name(relid)),
+					errdetail("Continuous view \"%s\" depends on it.", get_rel_name(view)),
+					errhint("Add a column of the new type, and replace the view with one that "
+							"reads that."));
+	}
 }
 
 void

@@ -22,4 +22,7 @@ extern void weir_types_check_enum(AlterEnumStmt *stmt);
 /* A value that broke a valid constraint could reach a view, whose dump would not restore. */
 extern void weir_types_check_domain(AlterDomainStmt *stmt);
 
+/* Refuses ALTER COLUMN TYPE where PostgreSQL would, but would name an internal view as the cause. */
+extern void weir_types_check_retype(Oid relid, const char *column);
+
 #endif

@@ -58,7 +58,8 @@ AGGREGATES = [
     "custom.sum_pl(v)",
     "custom.tally_in_place(v, note)",
     "custom.histogram_in_place(v)",
-    "custom.max_in_place(custom.list_pl(v, s, NULL))",
+    # Not of list_pl(): PostgreSQL hands an expanded argument to each grouping set to free.
+    "custom.max_in_place(ARRAY[v::text, s])",
     "md5((custom.tally_sql(v, note) {over})::text)",
     "hash_array(custom.set_sql(s) {over})",
 ]

@@ -34,6 +34,7 @@ def read_options() -> argparse.Namespace:
     add("--only", type=int, metavar="CASE", help="play just this case of the first round")
     add("--depth", type=int, default=3, help="how deep operators nest, at least (default: 3)")
     add("--density", type=int, default=1, help="multiplies the events in a second (default: 1)")
+    add("--wide", action="store_true", help="only rounds with long texts, mostly on disk")
     add("--operators", nargs="+", choices=COMPOSED, default=COMPOSED, metavar="NAME")
     add("--without", nargs="+", choices=compose.FEATURES, default=[], help="leave these out")
     add(
@@ -63,7 +64,8 @@ def repeating_command(options: argparse.Namespace, seed: int, case: Case | None)
         "cases": None if case else 1,
     }
     words = [f"--{name} {value}" for name, value in values.items() if value is not None]
-    return " ".join(["test/oracle/run", *["--consistency"] * options.consistency, *words])
+    flags = [f"--{name}" for name in ("consistency", "wide") if getattr(options, name)]
+    return " ".join(["test/oracle/run", *flags, *words])
 
 
 def make_world(options: argparse.Namespace, release: str, timelines: bool, *offers: str) -> World:
@@ -72,7 +74,7 @@ def make_world(options: argparse.Namespace, release: str, timelines: bool, *offe
 
 
 def serial_round(random: Random, options: argparse.Namespace, release: str) -> Round:
-    widths = random_widths(random)
+    widths = random_widths(random, options.wide)
     if options.start and random.random() < 0.25:
         widths = SAFE_ON_DISK
     scenario = random_scenario(random, widths, options.density)
@@ -95,7 +97,7 @@ def serial_round(random: Random, options: argparse.Namespace, release: str) -> R
 
 
 def concurrent_round(random: Random, options: argparse.Namespace, release: str) -> Round:
-    widths = random_widths(random, most=4000)
+    widths = random_widths(random, options.wide, affordable=4000)
     ballast = random.random() < 0.25 and compose.BALLAST not in options.without
     scenario = concurrent_scenario(random, widths, options.density, ballast)
     offers = [*[compose.BALLAST] * ballast, *[compose.TOGETHER] * (release != "0.1")]

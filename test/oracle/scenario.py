@@ -274,8 +274,8 @@ def changes(author: Author) -> list[Action]:
     return [Action(Kind.CHANGE, sql=statement) for statement in statements]
 
 
-def random_widths(random: Random, most: float = math.inf) -> Widths:
-    choices = [widths for widths in WIDTHS if widths.most <= most]
+def random_widths(random: Random, wide: bool, affordable: float = math.inf) -> Widths:
+    choices = [widths for widths in list(WIDTHS)[wide:] if widths.most <= affordable]
     return random.choices(choices, [WIDTHS[widths] for widths in choices])[0]
 
 

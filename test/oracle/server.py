@@ -25,6 +25,7 @@ weir.reject_retention = '24000d'
 
 CUSTOM = Path("test/oracle/custom.sql")
 TROUBLE = ("TRAP:", "PANIC:", "WARNING:", "terminated by signal")
+EXPECTED = "are waiting for ALTER EXTENSION weir UPDATE"
 
 
 def install(commit: str) -> str:
@@ -98,4 +99,5 @@ class Server:
             log.seek(self.logged)
             lines = log.read().splitlines()
             self.logged = log.tell()
+        lines = [line for line in lines if self.commit is None or EXPECTED not in line]
         return [line for line in lines if any(sign in line for sign in TROUBLE)]

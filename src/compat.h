@@ -13,6 +13,12 @@
 #error "Weir supports PostgreSQL 15 to 18"
 #endif
 
+/* Earlier ones lack coerce_null_to_domain().  META.json and README.md name the same versions. */
+#if PG_VERSION_NUM < 150011 || (PG_VERSION_NUM >= 160000 && PG_VERSION_NUM < 160007) ||            \
+	(PG_VERSION_NUM >= 170000 && PG_VERSION_NUM < 170003)
+#error "Weir needs a later minor version of PostgreSQL: at least 15.11, 16.7 or 17.3"
+#endif
+
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
 

@@ -92,11 +92,13 @@ is( $server->with(database => 'latin')->sql(
 	"c3ab\ne282ac",
 	"the listener ignores the database's client_encoding");
 
-$server->append('data/postgresql.auto.conf', "shared_preload_libraries = ''\n");
+my @others = grep { $_ ne 'weir' } split /, /, $server->sql('SHOW shared_preload_libraries');
+my ($without, $with) = (join(', ', @others), join(', ', @others, 'weir'));
+$server->append('data/postgresql.auto.conf', "shared_preload_libraries = '$without'\n");
 $server->restart;
 like(
 	$server->with(database => 'template1')->error('CREATE EXTENSION weir'),
-	qr/55000.*shared_preload_libraries = 'weir'/s,
+	qr/55000.*shared_preload_libraries = '$with'/s,
 	'without preloading, the error gives the line to add');
 
 done_testing();

@@ -287,7 +287,10 @@ check_names(List *options, const char *const *names)
 
 	foreach(cell, options)
 	{
-		const char *name = lfirst_node(DefElem, cell)->defname;
+		const DefElem *option = lfirst_node(DefElem, cell);
+		const char *name = option->defnamespace
+							   ? psprintf("%s.%s", option->defnamespace, option->defname)
+							   : option->defname;
 		int index = find_word(names, name);
 
 		if (index < 0)
@@ -300,6 +303,12 @@ check_names(List *options, const char *const *names)
 					errmsg("option \"%s\" provided more than once", names[index]));
 		seen = bms_add_member(seen, index);
 	}
+}
+
+void
+weir_stream_check_option_names(List *options)
+{
+	check_names(options, stream_names);
 }
 
 PG_FUNCTION_INFO_V1(weir_stream_validator);

@@ -45,6 +45,9 @@ extern bool weir_is_stream(Oid relid);
 /* Allocated in the current context; NULL if the relation is not a stream. */
 extern StreamOptions *weir_stream_options(Oid relid);
 
+/* Raises an error unless each DefElem names another option of streams. */
+extern void weir_stream_check_option_names(List *options);
+
 /* Raises 42809 if the relation is not a stream. */
 extern void weir_stream_require(Oid relid);
 

@@ -20,6 +20,7 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_trigger.h"
+#include "commands/user.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
@@ -41,6 +42,7 @@
 #include "ddl/replication.h"
 #include "ddl/restore.h"
 #include "ddl/stream.h"
+#include "ddl/stream_options.h"
 #include "ddl/types.h"
 #include "runtime/control.h"
 #include "shared/shared.h"
@@ -366,6 +368,9 @@ run_statement(PlannedStmt *pstmt, Call *call, bool active)
 		weir_types_check_enum((AlterEnumStmt *) stmt);
 	else if (IsA(stmt, AlterDomainStmt) && active && !weir_restore_is_running())
 		weir_types_check_domain((AlterDomainStmt *) stmt);
+	else if (IsA(stmt, ReassignOwnedStmt) && active && is_readable())
+		weir_sources_reassign(roleSpecsToIds(((ReassignOwnedStmt *) stmt)->roles),
+							  get_rolespec_oid(((ReassignOwnedStmt *) stmt)->newrole, false));
 }
 
 static void
@@ -413,8 +418,12 @@ on_utility(PlannedStmt *pstmt, const char *text, bool read_only_tree, ProcessUti
 		run_next(pstmt, &call);
 	else
 	{
+		PlannedStmt translated = *pstmt;
+
 		active = !IsBinaryUpgrade && weir_is_installed();
-		run_with_notes(pstmt, &call, active);
+		if (active)
+			translated.utilityStmt = weir_stream_options_translate(stmt);
+		run_with_notes(translated.utilityStmt == stmt ? pstmt : &translated, &call, active);
 		if (active && weir_is_installed())
 			weir_stream_after_utility();
 		if (!IsBinaryUpgrade && weir_is_installed())

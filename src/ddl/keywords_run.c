@@ -32,6 +32,7 @@
 #include "catalog/table.h"
 #include "catalog/view.h"
 #include "ddl/keywords.h"
+#include "ddl/stream_options.h"
 #include "runtime/preempt.h"
 
 static const char *
@@ -163,6 +164,10 @@ execute(RawStmt *raw, Rewrite *rewrite)
 	weir_require_installed();
 	PreventCommandIfReadOnly(command_tag(rewrite->form));
 	weir_preempt_announce(raw->stmt);
+
+	/* First, since it takes a stronger lock than SET would. */
+	if (rewrite->form.is_stream)
+		raw->stmt = weir_stream_options_translate(raw->stmt);
 	check_targets(raw->stmt, &rewrite->form);
 
 	plans = pg_plan_queries(pg_analyze_and_rewrite_fixedparams(raw, text, NULL, 0, NULL), text, 0,

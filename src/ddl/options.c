@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/varlena.h"
 
+#include "catalog/stream.h"
 #include "ddl/options.h"
 
 static const char *const option_names[] = {
@@ -168,11 +169,53 @@ read_sink(ParseState *pstate, DefElem *option)
 	return linitial_oid(relations);
 }
 
+static List *
+read_followed(DefElem *option)
+{
+	List *relations = read_relations(option);
+	ListCell *cell;
+
+	foreach(cell, relations)
+	{
+		const char *name = get_rel_name(lfirst_oid(cell));
+
+		if (weir_is_stream(lfirst_oid(cell)))
+			ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+					errmsg("option \"follow\" names \"%s\", which is a stream", name),
+					errhint("Name only tables.  A view always reads the events of its streams."));
+		if (weir_is_view(lfirst_oid(cell)))
+			ereport(
+				NOTICE,
+				errmsg("continuous view \"%s\" is followed even without option \"follow\"", name));
+	}
+	return relations;
+}
+
+/*
+ * The grammar reads a bare word as a type's name.  So it takes "t[]", "t(1)" and
+ * "SETOF t" as well, and turns "int" or "time" into a name in pg_catalog.
+ */
+static void
+check_bare_value(ParseState *pstate, DefElem *option)
+{
+	const TypeName *word = (const TypeName *) option->arg;
+
+	if (word == NULL || !IsA(word, TypeName))
+		return;
+	if (word->arrayBounds != NIL || word->typmods != NIL || word->setof || word->pct_type ||
+		(strcmp(option->defname, "notify") == 0 &&
+		 strcmp(strVal(linitial(word->names)), "pg_catalog") == 0))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("the value of option \"%s\" is not a plain name", option->defname),
+				errhint("Put it in single quotes."), parser_errposition(pstate, option->location));
+}
+
 static void
 read_option(ParseState *pstate, DefElem *option, CreateOptions *result)
 {
 	const char *name = option->defname;
 
+	check_bare_value(pstate, option);
 	if (strcmp(name, "continuous") == 0)
 		result->continuous = read_flag(pstate, option);
 	else if (strcmp(name, "replace") == 0)
@@ -190,7 +233,7 @@ read_option(ParseState *pstate, DefElem *option, CreateOptions *result)
 	else if (strcmp(name, "on_error") == 0)
 		result->view.stop_on_error = read_choice(pstate, option, "reject", "stop");
 	else if (strcmp(name, "follow") == 0)
-		result->view.follow = read_relations(option);
+		result->view.follow = read_followed(option);
 	else if (strcmp(name, "notify") == 0)
 		result->view.notify = read_channel(pstate, option);
 	else

@@ -40,6 +40,7 @@
 #include "catalog/stream.h"
 #include "catalog/table.h"
 #include "ddl/stream.h"
+#include "ddl/stream_options.h"
 #include "shared/shared.h"
 #include "stream/registry.h"
 #include "stream/watermark.h"
@@ -315,6 +316,7 @@ check_columns(Relation relation, const StreamOptions *stream)
 	for (int i = 0; i < desc->natts; i++)
 		if (!TupleDescAttr(desc, i)->attisdropped)
 			check_epoch(relation, TupleDescAttr(desc, i));
+	weir_stream_options_warn(relation, stream);
 }
 
 /* The default as a stored batch of one value; NULL if it is NULL, or not the same for all rows. */

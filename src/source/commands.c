@@ -262,6 +262,7 @@ weir_kafka(PG_FUNCTION_ARGS)
 				errmsg("a topic's name must be 1 to %d bytes long", MAX_TOPIC_BYTES));
 	settings = weir_kafka_settings(source);
 	weir_kafka_load()->check(settings);
+	weir_kafka_warn_unused(settings);
 	add_source(source);
 	PG_RETURN_INT64(source->id);
 }

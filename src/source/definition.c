@@ -239,6 +239,7 @@ weir_source_hold(Source *source)
 	if (!latest)
 		return false;
 	source->tid = latest->tid;
+	source->owner = latest->owner; /* a turn must not undo REASSIGN OWNED */
 	source->held = true;
 	return true;
 }

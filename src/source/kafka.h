@@ -22,6 +22,9 @@ extern const KafkaMethods *weir_kafka_load(void);
 /* The client's settings.  Raises an error if the source's config has one that is not allowed. */
 extern List *weir_kafka_settings(const Source *source);
 
+/* Warns of those settings that the chosen security.protocol does not use. */
+extern void weir_kafka_warn_unused(const List *settings);
+
 /* Closes this process's clients of sources that are gone, or that another poller has taken over. */
 extern void weir_kafka_sweep(void);
 

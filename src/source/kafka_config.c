@@ -157,3 +157,28 @@ weir_kafka_settings(const Source *source)
 	}
 	return settings;
 }
+
+void
+weir_kafka_warn_unused(const List *settings)
+{
+	int first = 2 * (1 + lengthof(base_settings)); /* of the user's */
+	const char *protocol = "plaintext";
+	bool has_sasl;
+	bool has_tls;
+
+	for (int i = first; i < list_length(settings); i += 2)
+		if (strcmp(list_nth(settings, i), "security.protocol") == 0)
+			protocol = list_nth(settings, i + 1);
+	has_sasl = pg_strncasecmp(protocol, "sasl_", strlen("sasl_")) == 0;
+	has_tls = pg_strcasecmp(protocol + (has_sasl ? strlen("sasl_") : 0), "ssl") == 0;
+	for (int i = first; i < list_length(settings); i += 2)
+	{
+		const char *key = list_nth(settings, i);
+
+		if ((strstr(key, "sasl.") && !has_sasl) || (strstr(key, "ssl.") && !has_tls))
+			ereport(
+				WARNING, errcode(ERRCODE_WARNING),
+				errmsg("Kafka setting \"%s\" has no effect with protocol \"%s\"", key, protocol),
+				errhint("Set \"security.protocol\", for example to \"sasl_ssl\"."));
+	}
+}

@@ -231,6 +231,26 @@ weir_sources_forget(Oid relid)
 }
 
 void
+weir_sources_reassign(List *old_owners, Oid new_owner)
+{
+	ListCell *cell;
+
+	foreach(cell, weir_source_list())
+	{
+		Source *source = lfirst(cell);
+
+		if (!list_member_oid(old_owners, source->owner) || !weir_source_hold(source))
+			continue;
+
+		/* A turn may have moved the position until it was held. */
+		source = weir_source_read(source->id);
+		(void) weir_source_hold(source);
+		source->owner = new_owner;
+		weir_source_update(source);
+	}
+}
+
+void
 weir_sources_rename_column(Oid relid, const char *old_name, const char *new_name)
 {
 	List *sources = weir_source_list();

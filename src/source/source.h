@@ -72,6 +72,9 @@ extern void weir_sources_await_listener(TimestampTz deadline);
 /* Removes the sources that write to or read from a relation that is being dropped. */
 extern void weir_sources_forget(Oid relid);
 
+/* For REASSIGN OWNED: the sources of these roles (an OID list) run as another from now on. */
+extern void weir_sources_reassign(List *old_owners, Oid new_owner);
+
 /* Lets sources follow a column of the relation that they read. */
 extern void weir_sources_rename_column(Oid relid, const char *old_name, const char *new_name);
 

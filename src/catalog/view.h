@@ -64,7 +64,7 @@ extern int weir_view_count_definitions(void);
  * A parallel restore may attach a guard while tables that the view reads are
  * still being filled.  Each of its sessions that attaches one announces itself,
  * and no view of the database may step until they have all ended.  The second
- * function also counts a script that is under way; see ddl/restore.c.
+ * function also counts a script that is under way; see catalog/restore.c.
  */
 extern void weir_view_announce_restore(void);
 extern bool weir_view_is_restoring(void);

@@ -17,6 +17,7 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/restore.h"
 #include "catalog/stream.h"
 #include "catalog/table.h"
 #include "compat.h"
@@ -24,7 +25,6 @@
 #include "ddl/definition.h"
 #include "ddl/options.h"
 #include "ddl/replication.h"
-#include "ddl/restore.h"
 #include "ddl/types.h"
 #include "shared/shared.h"
 #include "source/follow.h"
@@ -337,7 +337,7 @@ weir_alter_trigger_created(CreateTrigStmt *stmt)
 	weir_definition_bind(weir_view_definition(trigger->relid));
 	if (IsBinaryUpgrade)
 		return;
-	weir_restore_completed_view();
+	weir_restore_hold_back();
 	weir_replication_unsubscribe();
 	weir_reload_at_commit();
 }

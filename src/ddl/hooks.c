@@ -28,6 +28,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/restore.h"
 #include "catalog/stream.h"
 #include "catalog/table.h"
 #include "catalog/version.h"
@@ -40,7 +41,6 @@
 #include "ddl/lifecycle.h"
 #include "ddl/renamed.h"
 #include "ddl/replication.h"
-#include "ddl/restore.h"
 #include "ddl/stream.h"
 #include "ddl/stream_options.h"
 #include "ddl/types.h"

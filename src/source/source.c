@@ -14,6 +14,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "catalog/restore.h"
 #include "catalog/table.h"
 #include "catalog/version.h"
 #include "shared/shared.h"
@@ -87,6 +88,7 @@ weir_source_restored(PG_FUNCTION_ARGS)
 {
 	if (!CALLED_AS_TRIGGER(fcinfo))
 		elog(ERROR, "not called as a trigger");
+	weir_restore_hold_back();
 	weir_reload_at_commit();
 	return PointerGetDatum(NULL);
 }

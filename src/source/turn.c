@@ -21,6 +21,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/table.h"
+#include "catalog/view.h"
 #include "shared/crash.h"
 #include "shared/shared.h"
 #include "source/turn.h"
@@ -129,6 +130,11 @@ run_body(void *arg)
 	if (!source)
 	{
 		turn->outcome = TURN_GONE;
+		return;
+	}
+	if (weir_view_is_restoring())
+	{
+		turn->outcome = TURN_HELD;
 		return;
 	}
 	check_runnable(source);

@@ -1,4 +1,4 @@
-# A view does not start halfway through a script that restores it.
+# A view or source does not start halfway through a script that restores it.
 use strict;
 use warnings;
 
@@ -40,6 +40,9 @@ $server->sql(
 	  CREATE FUNCTION negate() RETURNS trigger LANGUAGE plpgsql
 	    AS 'BEGIN NEW.id := -NEW.id; RETURN NEW; END';
 	  CREATE TRIGGER zz BEFORE INSERT ON outbox FOR EACH ROW EXECUTE FUNCTION negate();
+	  CREATE TABLE inbox (id int);
+	  CREATE STREAM polled (id int);
+	  CREATE TRIGGER zz BEFORE INSERT ON polled FOR EACH ROW EXECUTE FUNCTION negate();
 	  SELECT weir.flush()});
 my $schema = dump_with('--schema-only');
 
@@ -59,10 +62,12 @@ for my $case ([ before_create => 'CREATE TRIGGER weir_truncate' ],
 	$session->quit;
 }
 
-# This dump is taken while the view has an event to read.
+# This dump is taken while the view has an event to read, and a source a row.
 my $blocker = $server->session;
 $blocker->sql('BEGIN; LOCK outbox IN EXCLUSIVE MODE');
 $server->sql(q{CALL oracle.send('events', 'VALUES (7)')});
+$server->sql(q{SELECT weir.poll('polled', 'inbox', 'id', '1 hour'); SELECT weir.flush('polled')});
+$server->sql('INSERT INTO inbox VALUES (8)');
 my $whole = dump_with();
 $blocker->quit;
 
@@ -72,6 +77,7 @@ $copy->await(q{SELECT waiting_for ~ 'restore' FROM weir.views WHERE view = 'forw
 $session->sql("$rest; COMMIT");
 $copy->check('views start even if the session stays');
 is($copy->sql('TABLE outbox'), -7, 'but not before the sink has its trigger');
+is($copy->sql('TABLE polled'), -8, 'and no source runs before its stream has');
 $session->quit;
 
 ($copy, $session) = run_until('cut_short', $whole, 'CREATE TRIGGER weir_truncate');

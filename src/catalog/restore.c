@@ -1,10 +1,11 @@
 /*
  * restore.c
- *		Recognizes the restoring of a dump, and keeps views from starting during it.
+ *		Recognizes the restoring of a dump, and holds views and sources back during it.
  *
- * A view is whole once it has its guard, but the dump goes on: to the triggers
- * of followed tables and sinks, to policies and to privileges.  Nothing marks
- * its end.  pg_restore disconnects, so its sessions hold a lock until then.
+ * A source could run once it has its row, and a view once it has its guard.  But
+ * the dump goes on: to the triggers of streams, followed tables and sinks, to
+ * policies and to privileges.  Nothing marks its end.  pg_restore disconnects,
+ * so its sessions hold a lock until then.
  *
  * A script may instead be run by a migration tool or by psql's \i, on a
  * connection that stays for good.  So it only has a lease, which each statement
@@ -21,9 +22,9 @@
 #include "utils/guc.h"
 #include "utils/timestamp.h"
 
+#include "catalog/restore.h"
 #include "catalog/table.h"
 #include "catalog/view.h"
-#include "ddl/restore.h"
 #include "shared/restore_end.h"
 
 #define LONGEST_PAUSE_MS 5000
@@ -70,7 +71,7 @@ at_session_end(int code, Datum arg)
 }
 
 void
-weir_restore_completed_view(void)
+weir_restore_hold_back(void)
 {
 	static bool registered = false;
 

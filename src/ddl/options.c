@@ -77,6 +77,14 @@ refuse_value(ParseState *pstate, DefElem *option, const char *expected)
 		errdetail_internal("%s", expected), parser_errposition(pstate, option->location));
 }
 
+static void
+refuse_repeat(ParseState *pstate, DefElem *option)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("option \"%s\" specified more than once", option->defname),
+			parser_errposition(pstate, option->location));
+}
+
 static bool
 read_flag(ParseState *pstate, DefElem *option)
 {
@@ -240,20 +248,59 @@ read_option(ParseState *pstate, DefElem *option, CreateOptions *result)
 		result->view.sink = read_sink(pstate, option);
 }
 
-static List *
-session_settings(void)
+static bool
+is_setting(const DefElem *option)
 {
-	List *settings = NIL;
+	return option->defnamespace != NULL &&
+		   strcmp(option->defnamespace, WEIR_SETTING_NAMESPACE) == 0;
+}
 
+/* Gives the session the value, which checks it.  Returns which setting that is. */
+static int
+apply_setting(ParseState *pstate, DefElem *option)
+{
+	for (int i = 0; i < (int) lengthof(kept_settings); i++)
+	{
+		if (pg_strcasecmp(option->defname, kept_settings[i].name) != 0)
+			continue;
+		set_config_option(kept_settings[i].name, defGetString(option), PGC_USERSET, PGC_S_SESSION,
+						  GUC_ACTION_SAVE, true, ERROR, false);
+		return i;
+	}
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("a continuous view does not keep setting \"%s\"", option->defname),
+			parser_errposition(pstate, option->location));
+}
+
+/* The session's settings, but for those that options give. */
+static List *
+read_settings(ParseState *pstate, List *options)
+{
+	int level = NewGUCNestLevel();
+	Bitmapset *given = NULL;
+	List *settings = NIL;
+	ListCell *cell;
+
+	foreach(cell, options)
+	{
+		DefElem *option = lfirst_node(DefElem, cell);
+		int index = apply_setting(pstate, option);
+
+		if (bms_is_member(index, given))
+			refuse_repeat(pstate, option);
+		given = bms_add_member(given, index);
+	}
 	for (size_t i = 0; i < lengthof(kept_settings); i++)
 	{
 		const char *name = kept_settings[i].name;
 		char *value = pstrdup(GetConfigOption(name, false, false));
 
-		if (kept_settings[i].always || strcmp(value, GetConfigOptionResetString(name)) != 0)
+		if (kept_settings[i].always || bms_is_member((int) i, given) ||
+			strcmp(value, GetConfigOptionResetString(name)) != 0)
 			settings =
 				lappend(settings, makeDefElem(pstrdup(name), (Node *) makeString(value), -1));
 	}
+	AtEOXact_GUC(true, level);
 	return settings;
 }
 
@@ -261,6 +308,7 @@ void
 weir_options_parse(ParseState *pstate, List *options, CreateOptions *result)
 {
 	List *seen = NIL;
+	List *settings = NIL;
 	ListCell *cell;
 
 	memset(result, 0, sizeof(CreateOptions));
@@ -268,20 +316,23 @@ weir_options_parse(ParseState *pstate, List *options, CreateOptions *result)
 	{
 		DefElem *option = lfirst_node(DefElem, cell);
 
+		if (is_setting(option))
+		{
+			settings = lappend(settings, option);
+			continue;
+		}
 		if (!weir_option_is_ours(option))
 		{
 			result->storage = lappend(result->storage, option);
 			continue;
 		}
 		if (weir_options_have(seen, option->defname))
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("option \"%s\" specified more than once", option->defname),
-					parser_errposition(pstate, option->location));
+			refuse_repeat(pstate, option);
 		seen = lappend(seen, option);
 		read_option(pstate, option, result);
 	}
 
-	if (!result->continuous && list_length(seen) > 1)
+	if (!result->continuous && (list_length(seen) > 1 || settings != NIL))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("options of a continuous view cannot be given with continuous = false"));
 	if (result->force && !result->replace)
@@ -290,5 +341,5 @@ weir_options_parse(ParseState *pstate, List *options, CreateOptions *result)
 	if (result->view.keep == NULL && result->view.correct_for != NULL &&
 		pg_strcasecmp(result->view.correct_for, "forever") == 0)
 		result->view.correct_for = NULL;
-	result->view.settings = session_settings();
+	result->view.settings = read_settings(pstate, settings);
 }

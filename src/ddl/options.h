@@ -9,6 +9,9 @@
 
 #include "catalog/view.h"
 
+/* As in set.timezone = 'UTC', which takes the place of the session's setting. */
+#define WEIR_SETTING_NAMESPACE "set"
+
 typedef struct CreateOptions
 {
 	ContinuousOptions view; /* with the session's settings */

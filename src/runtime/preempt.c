@@ -21,6 +21,7 @@
 #include "catalog/pg_extension.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "catalog/table.h"
@@ -31,8 +32,14 @@
 #define LONG_STEP_US (5 * USECS_PER_SEC)
 #define MAX_DOUBLINGS 10
 
+/* The time that a worker has to obey a cancellation. */
+#define CANCEL_US (2 * USECS_PER_SEC)
+
 /* SQL's advisory locks are of kinds 1 and 2. */
 #define DROP_LOCK_KIND 0x5744
+
+/* By worker slot, when its task was first cancelled; or a time before the task began. */
+static TimestampTz *cancelled_at;
 
 /* Held by a transaction that drops something, for the launcher to see.  Nobody waits for it. */
 static LOCKTAG
@@ -100,20 +107,32 @@ view_of(const WorkerSlot *slot)
 	return NULL;
 }
 
+/* A function can catch a cancellation and go on, but not the end of its process. */
+static void
+interrupt(const WorkerSlot *slot, TimestampTz now)
+{
+	TimestampTz *first = &cancelled_at[slot - weir_cluster->workers];
+
+	if (*first < slot->busy_since)
+		*first = now;
+	(void) kill(slot->pid, now - *first < CANCEL_US ? SIGINT : SIGTERM);
+}
+
 /* Needs the cluster lock. */
 static void
-preempt(const WorkerSlot *slot, Oid wanted, bool dropping, int64 busy_us)
+preempt(const WorkerSlot *slot, Oid wanted, bool dropping, TimestampTz now)
 {
+	int64 busy_us = now - slot->busy_since;
 	SharedView *view = view_of(slot);
 
 	if (slot->role == ROLE_POLLER && dropping)
-		(void) kill(slot->pid, SIGINT);
+		interrupt(slot, now);
 	else if (view != NULL && (dropping || wanted == view->relid ||
 							  busy_us >= LONG_STEP_US << Min(view->preemptions, MAX_DOUBLINGS)))
 	{
 		view->preemptions += !view->preempted;
 		view->preempted = true;
-		(void) kill(slot->pid, SIGINT);
+		interrupt(slot, now);
 	}
 }
 
@@ -133,7 +152,7 @@ let_waiters_pass(const WorkerSlot *slot, const WorkerSlot *seen, const LockData 
 		dropping = is_dropping(locks, waiter->pid, seen->database);
 		weir_cluster_lock();
 		if (OidIsValid(slot->database) && slot->busy_since == seen->busy_since)
-			preempt(slot, waiter->locktag.locktag_field2, dropping, now - seen->busy_since);
+			preempt(slot, waiter->locktag.locktag_field2, dropping, now);
 		weir_cluster_unlock();
 	}
 }
@@ -145,6 +164,9 @@ weir_preempt_steps(void)
 	WorkerSlot *seen = palloc(max_worker_processes * sizeof(WorkerSlot));
 	LockData *locks = NULL;
 
+	if (cancelled_at == NULL)
+		cancelled_at =
+			MemoryContextAllocZero(TopMemoryContext, max_worker_processes * sizeof(TimestampTz));
 	weir_cluster_lock();
 	memcpy(seen, weir_cluster->workers, max_worker_processes * sizeof(WorkerSlot));
 	weir_cluster_unlock();

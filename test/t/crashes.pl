@@ -152,6 +152,27 @@ $server->sql(q{DELETE FROM armed; SELECT weir.resume('polled')});
 is(flushed('SELECT status, events FROM weir.sources'), 'running|1', 'resumes it');
 $server->sql('DROP STREAM polled');
 
+# A payload that crashes the listener is lost with it.  Those after the third are kept.
+$server->sql(
+	q{
+	CREATE STREAM heard (id int CHECK (fuse('listener', id) > 0));
+	SELECT weir.listen('heard', 'channel');
+	INSERT INTO armed VALUES ('listener')});
+for my $id (1 .. 3)
+{
+	my $log = $server->dir . '/log';
+
+	$server->error(qq{NOTIFY channel, '{"id": $id}'});
+	$server->await("SELECT regexp_count(pg_read_file('$log'), 'listener.{1,20} was terminated')",
+		$id);
+	$server->await(q{SELECT 1 FROM pg_stat_activity WHERE backend_type = 'weir listener'}, 1);
+}
+$server->sql(q{NOTIFY channel, '{"id": 4}'});
+$server->await('SELECT status FROM weir.sources', 'stopped');
+$server->sql(q{DELETE FROM armed; SELECT weir.resume('heard')});
+is(flushed('TABLE heard'), 4, 'a stopped source keeps its notifications');
+$server->sql('DROP STREAM heard');
+
 # A prepared transaction's lock holds upkeep at the same place after each recovery.
 $server->sql(
 	q{SELECT weir.flush(); BEGIN; LOCK weir_internal.rejects; PREPARE TRANSACTION 'held';

@@ -71,7 +71,9 @@ $owner->sql(
 	CREATE STREAM checked (n int CHECK (gated(n) > 0));
 	SELECT weir.poll('checked', 'polled', 'n', every => '50 ms');
 	CREATE CONTINUOUS VIEW of_stream AS SELECT sum(gated(n)) FROM doomed;
-	CREATE CONTINUOUS VIEW of_table AS SELECT sum(gated(n)) FROM followed;
+	CREATE FUNCTION stubborn(n int) RETURNS int LANGUAGE plpgsql AS
+		'BEGIN RETURN gated(n); EXCEPTION WHEN query_canceled THEN RETURN stubborn(n); END';
+	CREATE CONTINUOUS VIEW of_table AS SELECT sum(stubborn(n)) FROM followed;
 	CREATE CONTINUOUS VIEW looking AS SELECT sum(gated(n)) FROM events JOIN names USING (n);
 	SELECT weir.flush()});
 $blocker = $server->session;

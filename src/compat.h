@@ -36,9 +36,13 @@
 #if PG_VERSION_NUM >= 170000
 #define weir_interval_is_infinite(interval) INTERVAL_NOT_FINITE(interval)
 #define weir_command_sets_expression(command) ((command)->subtype == AT_SetExpression)
+#define WEIR_DATABASE_LOCALE_COLUMN Anum_pg_database_datlocale
+#define WEIR_COLLATION_LOCALE_COLUMN Anum_pg_collation_colllocale
 #else
 #define weir_interval_is_infinite(interval) false
 #define weir_command_sets_expression(command) false
+#define WEIR_DATABASE_LOCALE_COLUMN Anum_pg_database_daticulocale
+#define WEIR_COLLATION_LOCALE_COLUMN Anum_pg_collation_colliculocale
 #endif
 
 #if PG_VERSION_NUM >= 180000
@@ -46,9 +50,13 @@
 
 /* Must follow any change to a descriptor's attribute in place, other than to its name. */
 #define weir_attribute_changed(desc, column) populate_compact_attribute(desc, column)
+
+/* Where a grouping set leaves a key out, it is NULL wherever it occurs, even if constant. */
+#define WEIR_GROUPING_NULLS_ALL_COPIES true
 #else
 #define weir_generated_is_virtual(kind) false
 #define weir_attribute_changed(desc, column) ((void) 0)
+#define WEIR_GROUPING_NULLS_ALL_COPIES false
 #endif
 
 struct Bitmapset;

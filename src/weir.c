@@ -108,5 +108,6 @@ _PG_init(void)
 	weir_ddl_install_hooks();
 	weir_refusal_install_hooks();
 	weir_revive_hook = weir_lifecycle_revive;
+	weir_renew_hook = weir_lifecycle_renew;
 	weir_launcher_register();
 }

@@ -13,6 +13,7 @@
 #include "port/pg_bswap.h"
 
 #include "batch/bytes.h"
+#include "batch/encoding.h"
 
 /* A run begins with its width in bytes, and this bit if it holds steps. */
 #define RUN_OF_STEPS 0x10
@@ -70,7 +71,7 @@ weir_bytes_get_string(ByteReader *in)
 {
 	Size len = weir_bytes_get_number(in, PG_INT32_MAX);
 
-	return pnstrdup(weir_bytes_take(in, len), len);
+	return weir_encoding_adopt_string(pnstrdup(weir_bytes_take(in, len), len));
 }
 
 void

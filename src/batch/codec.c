@@ -9,13 +9,19 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "port/pg_crc32c.h"
 
 #include "batch/classes.h"
 #include "batch/codec.h"
+#include "batch/encoding.h"
+#include "catalog/version.h"
 
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
+
+/* The same without the encoding. */
+#define FIRST_FORMAT_VERSION 1
 
 /* A dictionary is not tried for fewer rows. */
 #define DICTIONARY_MIN_ROWS 8
@@ -38,6 +44,14 @@ typedef struct StoredColumn
 	uint16 tag;
 	ByteReader body;
 } StoredColumn;
+
+typedef struct ForeignColumn
+{
+	const ValueType *type;
+	const StoredColumn *stored;
+	int nrows;
+	Column column;
+} ForeignColumn;
 
 static pg_crc32c
 checksum(const char *start, const char *end)
@@ -164,6 +178,19 @@ encode_weights(const Batch *batch, bool *work, StringInfo out)
 		weir_bytes_put_flags(out, work, batch->nrows);
 }
 
+/* Until the extension is updated, its own release must be able to read what is written. */
+static void
+encode_version(StringInfo out)
+{
+	if (weir_version_state() == VERSION_OUTDATED)
+		weir_bytes_put_number(out, FIRST_FORMAT_VERSION);
+	else
+	{
+		weir_bytes_put_number(out, FORMAT_VERSION);
+		weir_bytes_put_number(out, GetDatabaseEncoding());
+	}
+}
+
 bytea *
 weir_batch_encode(const Batch *batch)
 {
@@ -175,7 +202,7 @@ weir_batch_encode(const Batch *batch)
 		elog(ERROR, "batch of %d rows is too large to store", batch->nrows);
 	initStringInfo(&out);
 	weir_bytes_extend(&out, VARHDRSZ);
-	weir_bytes_put_number(&out, FORMAT_VERSION);
+	encode_version(&out);
 	weir_bytes_put_number(&out, batch->nrows);
 	weir_bytes_put_number(&out, batch->desc->natts);
 	encode_weights(batch, (bool *) work, &out);
@@ -276,6 +303,30 @@ decode_column(const ValueType *type, const StoredColumn *stored, int nrows)
 	return column;
 }
 
+static void
+decode_and_adopt(void *arg)
+{
+	ForeignColumn *job = arg;
+	Datum *values;
+
+	job->column = decode_column(job->type, job->stored, job->nrows);
+	values = unconstify(Datum *, job->column.values);
+	for (int i = 0; i < job->nrows; i++)
+		if (!weir_column_isnull(&job->column, i))
+			values[i] = weir_encoding_adopt_value(job->type, values[i]);
+}
+
+static Column
+decode_from_encoding(const ValueType *type, const StoredColumn *stored, int nrows, int encoding)
+{
+	ForeignColumn job = {type, stored, nrows};
+
+	if (encoding == GetDatabaseEncoding() || !weir_type_holds_text(type->type))
+		return decode_column(type, stored, nrows);
+	weir_encoding_read(encoding, decode_and_adopt, &job);
+	return job.column;
+}
+
 static const int8 *
 decode_weights(ByteReader *in, int nrows)
 {
@@ -313,29 +364,33 @@ locate_columns(ByteReader *in, int ncolumns)
 	return columns;
 }
 
-/* Checks the version and the checksum, and returns what lies between them. */
+/* Checks the version and the checksum, and returns what lies between them and the encoding. */
 static ByteReader
-open_batch(Slice data)
+open_batch(Slice data, int *encoding)
 {
 	ByteReader in = weir_bytes_reader(data);
 	int version = weir_bytes_get_number(&in, PG_INT32_MAX);
 
-	if (version != FORMAT_VERSION)
+	if (version < FIRST_FORMAT_VERSION || version > FORMAT_VERSION)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("stored batch has unknown format version %d", version),
-				errdetail("This release of Weir reads version %d.", FORMAT_VERSION));
+				errdetail("This release of Weir reads versions up to %d.", FORMAT_VERSION));
 	if (in.end - in.at < (int) sizeof(pg_crc32c))
 		weir_bytes_damaged("A batch is cut short.");
 	in.end -= sizeof(pg_crc32c);
 	if (!EQ_CRC32C(checksum(data.data, in.end), weir_bytes_load32(in.end)))
 		weir_bytes_damaged("A batch does not match its checksum.");
+	*encoding = version == FIRST_FORMAT_VERSION
+					? WEIR_ENCODING_UNKNOWN
+					: (int) weir_bytes_get_number(&in, PG_ENCODING_BE_LAST);
 	return in;
 }
 
 Batch *
 weir_batch_decode(Slice data, TupleDesc desc, const int *stored)
 {
-	ByteReader in = open_batch(data);
+	int encoding;
+	ByteReader in = open_batch(data, &encoding);
 	Batch *batch = weir_batch_create(desc, weir_bytes_get_number(&in, WEIR_BATCH_ROWS));
 	int ncolumns = weir_bytes_get_number(&in, PG_INT16_MAX);
 	StoredColumn *columns;
@@ -352,8 +407,8 @@ weir_batch_decode(Slice data, TupleDesc desc, const int *stored)
 			columns[from].form == FORM_ABSENT)
 			batch->columns[i] = weir_column_of_nulls();
 		else
-			batch->columns[i] =
-				decode_column(weir_value_type(attribute->atttypid), &columns[from], batch->nrows);
+			batch->columns[i] = decode_from_encoding(weir_value_type(attribute->atttypid),
+													 &columns[from], batch->nrows, encoding);
 	}
 	pfree(columns);
 	return batch;

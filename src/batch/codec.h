@@ -3,7 +3,7 @@
  *		A batch as stored bytes.
  *
  * The bytes carry a format version and no OIDs of user-made objects.  Damaged
- * bytes raise ERRCODE_DATA_CORRUPTED.
+ * bytes raise ERRCODE_DATA_CORRUPTED.  Text is read into the database's encoding.
  */
 #ifndef WEIR_BATCH_CODEC_H
 #define WEIR_BATCH_CODEC_H

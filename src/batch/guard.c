@@ -10,6 +10,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "tsearch/ts_cache.h"
 #include "utils/resowner.h"
 
 #include "batch/guard.h"
@@ -56,6 +57,10 @@ is_bad_name(const ErrorData *error)
 {
 	static const char *const name_lookups[] = {"namespace.c", "regproc.c", "varlena.c", NULL};
 
+	/* No row is to blame if the default text search configuration is gone. */
+	if (error->funcname != NULL && strcmp(error->funcname, "get_ts_config_oid") == 0 &&
+		IsTransactionState() && !OidIsValid(getTSCurrentConfig(false)))
+		return false;
 	return raised_in(error, name_lookups) && error->internalquery == NULL &&
 		   (error->context == NULL || strstr(error->context, "SQL") == NULL);
 }

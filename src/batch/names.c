@@ -5,7 +5,8 @@
  * An object's name is written with its schema, whatever the search path.  The
  * log keeps the OID as well, and uses it for as long as it is read in the
  * database that wrote it: events then follow a rename and outlive a drop, as
- * rows of a table do.  State cannot, since its bytes are compared.
+ * rows of a table do.  State cannot, since its bytes are compared, and has an
+ * alias in place of the name.
  */
 #include "postgres.h"
 
@@ -20,6 +21,7 @@
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
+#include "batch/aliases.h"
 #include "batch/value.h"
 #include "catalog/table.h"
 
@@ -91,9 +93,24 @@ call_with_fixed_names(PGFunction function, Datum argument)
 	return call->isnull ? 0 : result;
 }
 
-/* Differs after any restore, even into the same database.  Never zero. */
-static uint64
-database_stamp(void)
+char *
+weir_names_of(Oid type, Oid object)
+{
+	char *name = DatumGetCString(
+		call_with_fixed_names(reference_of(type)->to_name, ObjectIdGetDatum(object)));
+
+	return OidIsValid(object) && !isdigit((unsigned char) name[0]) ? name : NULL;
+}
+
+Oid
+weir_names_find(Oid type, const char *name)
+{
+	return DatumGetObjectId(
+		call_with_fixed_names(reference_of(type)->find, CStringGetTextDatum(name)));
+}
+
+uint64
+weir_names_database_stamp(void)
 {
 	uint64 stamp = weir_hash_mix(GetSystemIdentifier(), MyDatabaseId);
 
@@ -102,36 +119,34 @@ database_stamp(void)
 
 /* A name, empty if the OID names nothing; a stamp or zero; and the OID if either needs it. */
 static void
-pack_object(const ValueType *type, Datum value, ValueUse use, StringInfo out)
+pack_object(const ValueType *type, Oid object, ValueUse use, StringInfo out)
 {
-	char *name = DatumGetCString(call_with_fixed_names(reference_of(type->type)->to_name, value));
-	bool named = DatumGetObjectId(value) != InvalidOid && !isdigit((unsigned char) name[0]);
+	const char *name = use == VALUE_FOR_LOG ? weir_names_of(type->type, object)
+											: weir_alias_of(type->type, object);
 
-	weir_bytes_put_string(out, named ? name : "");
-	weir_bytes_put_number(out, use == VALUE_FOR_LOG ? database_stamp() : 0);
-	if (use == VALUE_FOR_LOG || !named)
-		weir_bytes_put_number(out, DatumGetObjectId(value));
+	weir_bytes_put_string(out, name ? name : "");
+	weir_bytes_put_number(out, use == VALUE_FOR_LOG ? weir_names_database_stamp() : 0);
+	if (use == VALUE_FOR_LOG || name == NULL)
+		weir_bytes_put_number(out, object);
 }
 
-static Datum
+static Oid
 unpack_object(const ValueType *type, ByteReader *in)
 {
 	char *name = weir_bytes_get_string(in);
 	uint64 stamp = weir_bytes_get_number(in, PG_UINT64_MAX);
 	Oid stored = stamp != 0 || name[0] == '\0' ? weir_bytes_get_number(in, OID_MAX) : InvalidOid;
-	Datum found;
+	Oid found;
 
-	if (name[0] == '\0' || stamp == database_stamp())
-		return ObjectIdGetDatum(stored);
-	found = call_with_fixed_names(reference_of(type->type)->find, CStringGetTextDatum(name));
-	if (found != 0)
-		return found;
-	if (stamp == 0)
+	if (name[0] == '\0' || (stamp != 0 && stamp == weir_names_database_stamp()))
+		return stored;
+	found = stamp != 0 ? weir_names_find(type->type, name) : weir_alias_find(type->type, name);
+	if (!OidIsValid(found) && stamp == 0)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("stored %s value %s names nothing", format_type_be(type->type), name),
-				errdetail("The object was renamed or dropped after a continuous view saw it."),
-				errhint("Give it its name back, or call weir.rebuild() on the view."));
-	return ObjectIdGetDatum(stored);
+				errdetail("A continuous view saw the object, and cannot find it any more."),
+				errhint("Make an object of that name, or call weir.rebuild() on the view."));
+	return OidIsValid(found) ? found : stored;
 }
 
 static void
@@ -170,11 +185,12 @@ weir_names_pack(const ValueType *type, Datum value, ValueUse use, StringInfo out
 	if (type->kind == VALUE_ENUM)
 		pack_label(type, value, out);
 	else
-		pack_object(type, value, use, out);
+		pack_object(type, DatumGetObjectId(value), use, out);
 }
 
 Datum
 weir_names_unpack(const ValueType *type, ByteReader *in)
 {
-	return type->kind == VALUE_ENUM ? unpack_label(type, in) : unpack_object(type, in);
+	return type->kind == VALUE_ENUM ? unpack_label(type, in)
+									: ObjectIdGetDatum(unpack_object(type, in));
 }

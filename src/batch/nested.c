@@ -19,6 +19,7 @@
 #include "utils/rangetypes.h"
 #include "utils/typcache.h"
 
+#include "batch/encoding.h"
 #include "batch/nested.h"
 #include "compat.h"
 
@@ -235,7 +236,7 @@ unpack_member(const ValueType *type, ByteReader *in, bool *isnull)
 	if (*isnull)
 		return 0;
 	weir_value_check_tag(type, tag);
-	return weir_value_read(type, in);
+	return weir_encoding_adopt_value(type, weir_value_read(type, in));
 }
 
 static Datum

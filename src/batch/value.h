@@ -60,8 +60,15 @@ extern Datum weir_value_read_any(const ValueType *type, ByteReader *in);
 
 extern void weir_value_check_tag(const ValueType *type, uint64 tag);
 
-/* The unframed forms of packed kinds: in names.c and in nested.c. */
+/* For regclass and its like.  Names have their schema; NULL and InvalidOid stand for none. */
 extern bool weir_names_is_object_type(Oid type);
+extern char *weir_names_of(Oid type, Oid object);
+extern Oid weir_names_find(Oid type, const char *name);
+
+/* Differs after any restore, even into the same database.  Never zero. */
+extern uint64 weir_names_database_stamp(void);
+
+/* The unframed forms of packed kinds: in names.c and in nested.c. */
 extern void weir_names_pack(const ValueType *type, Datum value, ValueUse use, StringInfo out);
 extern Datum weir_names_unpack(const ValueType *type, ByteReader *in);
 extern void weir_nested_pack(const ValueType *type, Datum value, ValueUse use, StringInfo out);

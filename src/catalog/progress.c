@@ -14,6 +14,7 @@
 #include "catalog/indexing.h"
 #include "catalog/pg_type_d.h"
 #include "commands/trigger.h"
+#include "mb/pg_wchar.h"
 #include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -50,6 +51,9 @@ enum
 	COLUMN_ADOPT,
 	COLUMN_KEPT_COLUMN,
 	COLUMN_KEPT_BELOW,
+	COLUMN_ENCODING,
+	COLUMN_LOCALE,
+	COLUMN_DOUBTED,
 	NCOLUMNS
 };
 
@@ -92,6 +96,19 @@ write_cursors(const ViewProgress *progress)
 		construct_array(numbers, count, INT8OID, sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
 }
 
+static char *
+get_text(const Datum *values, const bool *isnull, int column)
+{
+	return isnull[column] ? NULL : TextDatumGetCString(values[column]);
+}
+
+static void
+set_text(Datum *values, bool *isnull, int column, const char *text)
+{
+	isnull[column] = text == NULL;
+	values[column] = text ? CStringGetTextDatum(text) : 0;
+}
+
 static ViewProgress *
 from_tuple(Relation table, HeapTuple tuple)
 {
@@ -104,8 +121,7 @@ from_tuple(Relation table, HeapTuple tuple)
 	progress->relid = DatumGetObjectId(values[COLUMN_RELATION]);
 	progress->fingerprint = DatumGetInt64(values[COLUMN_FINGERPRINT]);
 	progress->paused = DatumGetBool(values[COLUMN_PAUSED]);
-	if (!isnull[COLUMN_STOPPED])
-		progress->stopped = TextDatumGetCString(values[COLUMN_STOPPED]);
+	progress->stopped = get_text(values, isnull, COLUMN_STOPPED);
 	progress->stopped_sqlstate = DatumGetInt32(values[COLUMN_STOPPED_SQLSTATE]);
 	progress->steps = DatumGetInt64(values[COLUMN_STEPS]);
 	progress->rejected = DatumGetInt64(values[COLUMN_REJECTED]);
@@ -119,6 +135,9 @@ from_tuple(Relation table, HeapTuple tuple)
 	progress->adopt = DatumGetBool(values[COLUMN_ADOPT]);
 	progress->kept_column = DatumGetInt32(values[COLUMN_KEPT_COLUMN]);
 	progress->kept_below = DatumGetInt64(values[COLUMN_KEPT_BELOW]);
+	progress->encoding = get_text(values, isnull, COLUMN_ENCODING);
+	progress->locale = get_text(values, isnull, COLUMN_LOCALE);
+	progress->doubted = get_text(values, isnull, COLUMN_DOUBTED);
 	read_cursors(progress, values[COLUMN_INPUTS]);
 	return progress;
 }
@@ -130,8 +149,6 @@ to_tuple(Relation table, const ViewProgress *progress)
 							  [COLUMN_RELATION] = ObjectIdGetDatum(progress->relid),
 							  [COLUMN_FINGERPRINT] = Int64GetDatum(progress->fingerprint),
 							  [COLUMN_PAUSED] = BoolGetDatum(progress->paused),
-							  [COLUMN_STOPPED] =
-								  progress->stopped ? CStringGetTextDatum(progress->stopped) : 0,
 							  [COLUMN_STOPPED_SQLSTATE] = Int32GetDatum(progress->stopped_sqlstate),
 							  [COLUMN_STEPS] = Int64GetDatum(progress->steps),
 							  [COLUMN_REJECTED] = Int64GetDatum(progress->rejected),
@@ -146,8 +163,12 @@ to_tuple(Relation table, const ViewProgress *progress)
 							  [COLUMN_ADOPT] = BoolGetDatum(progress->adopt),
 							  [COLUMN_KEPT_COLUMN] = Int32GetDatum(progress->kept_column),
 							  [COLUMN_KEPT_BELOW] = Int64GetDatum(progress->kept_below)};
-	bool isnull[NCOLUMNS] = {[COLUMN_STOPPED] = progress->stopped == NULL};
+	bool isnull[NCOLUMNS] = {0};
 
+	set_text(values, isnull, COLUMN_STOPPED, progress->stopped);
+	set_text(values, isnull, COLUMN_ENCODING, progress->encoding);
+	set_text(values, isnull, COLUMN_LOCALE, progress->locale);
+	set_text(values, isnull, COLUMN_DOUBTED, progress->doubted);
 	return heap_form_tuple(RelationGetDescr(table), values, isnull);
 }
 
@@ -278,21 +299,32 @@ weir_progress_delete(int64 id)
 	weir_reload_at_commit();
 }
 
-/* Fires for each row of a dump.  The result rows have new TIDs, which filenode 0 says. */
+/*
+ * Fires for each row of a dump.  The result rows have new TIDs, which filenode 0 says.
+ *
+ * Version 0.1 did not record the encoding of its state.  But a dump is in that of
+ * its database unless pg_dump was told otherwise, and sets client_encoding to it.
+ */
 Datum
 weir_progress_restored(PG_FUNCTION_ARGS)
 {
 	TriggerData *trigger = (TriggerData *) fcinfo->context;
-	int column = COLUMN_FILENODE + 1;
-	Datum filenode = ObjectIdGetDatum(InvalidOid);
-	bool isnull = false;
+	int encoding = pg_get_client_encoding();
+	ViewProgress *progress;
 
 	if (!CALLED_AS_TRIGGER(fcinfo) ||
 		RelationGetRelid(trigger->tg_relation) != weir_table_oid(WEIR_PROGRESS_TABLE))
 		elog(ERROR, "not called as a trigger on the table of progress");
 	weir_version_require_current();
 	weir_reload_at_commit();
-	return PointerGetDatum(heap_modify_tuple_by_cols(trigger->tg_trigtuple,
-													 RelationGetDescr(trigger->tg_relation), 1,
-													 &column, &filenode, &isnull));
+
+	/* The table's constraints are yet to be checked, and will refuse this row. */
+	if (heap_attisnull(trigger->tg_trigtuple, COLUMN_INPUTS + 1, NULL))
+		return PointerGetDatum(trigger->tg_trigtuple);
+	progress = from_tuple(trigger->tg_relation, trigger->tg_trigtuple);
+	progress->filenode = InvalidOid;
+	if (progress->locale == NULL && progress->encoding == NULL &&
+		encoding != GetDatabaseEncoding() && encoding != PG_SQL_ASCII)
+		progress->encoding = pg_encoding_to_char(encoding);
+	return PointerGetDatum(to_tuple(trigger->tg_relation, progress));
 }

@@ -56,6 +56,11 @@ typedef struct ViewProgress
 	/* Rows below kept_below in this result column (or -1) are from before, and stay. */
 	int kept_column;
 	int64 kept_below;
+
+	/* What the state was made under, and what it was last stopped for: see runtime/review.c. */
+	const char *encoding; /* NULL if it is not known */
+	const char *locale;	  /* NULL until the first step, and for the state of version 0.1 */
+	const char *doubted;  /* or NULL */
 } ViewProgress;
 
 /* These read the latest committed rows, into the current context.  NULL if there is none. */

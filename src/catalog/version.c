@@ -60,13 +60,15 @@ static const Shape shapes[] = {
 			   "stopped_sqlstate int4, steps int8, rejected int8, notified int8, "
 			   "journal_first int8, journal_last int8, cold_entries int8, filenode oid, "
 			   "inputs _int8, watermark int8, position int8, adopt bool, kept_column int4, "
-			   "kept_below int8"}},
+			   "kept_below int8",
+			   "encoding text, locale text, doubted text"}},
 	{"manifests", .added = {NULL, "id int8, manifest jsonb"}},
 	{"rejects", .takes_events = true,
 	 .added = {"id int8, at timestamptz, relation regclass, reason text, message text, "
 			   "event jsonb"}},
 	{"journal", .added = {"state int8, part int8, data bytea"}},
 	{"cold", .added = {"state int8, hash int8, serial int8, data bytea"}},
+	{"aliases", .added = {NULL, "state int8, number int8, alias bytea, object reference"}},
 	{"sources", .takes_events = true,
 	 .added = {"id int8, stream regclass, log int8, owner regrole, every_us int8, events int8, "
 			   "kind text, settings _text, identity _text, partitions _text, position _text, "

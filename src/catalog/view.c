@@ -26,6 +26,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
+#include "utils/varlena.h"
 
 #include "catalog/table.h"
 #include "catalog/trigger.h"
@@ -217,13 +218,27 @@ weir_view_query(const ViewDefinition *view)
 	return query;
 }
 
+/*
+ * A text search configuration that has been dropped or renamed must fail only the
+ * queries that use it.  The setting takes such a name only from this source.
+ */
+static GucSource
+source_for(const char *name, const char *value)
+{
+	if (strcmp(name, "default_text_search_config") == 0 &&
+		!OidIsValid(get_ts_config_oid(textToQualifiedNameList(cstring_to_text(value)), true)))
+		return PGC_S_TEST;
+	return PGC_S_SESSION;
+}
+
 static void
 apply_setting(const char *name, const char *value)
 {
 	const char *current = GetConfigOption(name, true, false);
 
 	if (current == NULL || strcmp(current, value) != 0)
-		set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+		set_config_option(name, value, PGC_USERSET, source_for(name, value), GUC_ACTION_SAVE, true,
+						  0, false);
 }
 
 /* The session may be another role's, whose temporary tables must not hide the owner's. */

@@ -13,11 +13,13 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "ddl/history.h"
+#include "plan/planner.h"
 #include "shared/shared.h"
 
 static int64 *
@@ -345,4 +347,32 @@ weir_history_is_stateless(const ViewPlan *plan)
 			return false;
 	}
 	return !weir_plan_root(plan)->changing;
+}
+
+static bool
+may_differ(Node *node, void *arg)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+		return ((RangeTblEntry *) node)->rtekind == RTE_RELATION;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, may_differ, NULL, QTW_EXAMINE_RTES_BEFORE);
+	if (IsA(node, FuncExpr) || IsA(node, OpExpr) || IsA(node, SQLValueFunction))
+		return !weir_plan_is_repeatable(node);
+	return expression_tree_walker(node, may_differ, NULL);
+}
+
+bool
+weir_history_is_repeatable(const ViewPlan *plan)
+{
+	for (int id = 0; id < plan->nnodes; id++)
+	{
+		const MapNode *map = (const MapNode *) plan->nodes[id];
+
+		if (map->node.kind == NODE_MAP &&
+			may_differ((Node *) list_make3(map->filters, map->outputs, map->query), NULL))
+			return false;
+	}
+	return true;
 }

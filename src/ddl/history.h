@@ -33,4 +33,7 @@ extern bool weir_history_has_rows(Oid relid);
 /* Whether each event gives its rows once and for all, whatever the other events are. */
 extern bool weir_history_is_stateless(const ViewPlan *plan);
 
+/* Whether the same events would give the same rows at any later time. */
+extern bool weir_history_is_repeatable(const ViewPlan *plan);
+
 #endif

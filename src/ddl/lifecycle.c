@@ -17,6 +17,7 @@
 #include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/resowner.h"
 
 #include "catalog/locks.h"
 #include "catalog/table.h"
@@ -92,6 +93,7 @@ prepare_start(Oid relid, bool is_new)
 	if (is_new)
 	{
 		weir_plan_check_privileges(start->plan);
+		weir_plan_check_keys(start->plan);
 		check_followed(view, start->plan);
 		weir_output_check(view, start->plan);
 	}
@@ -433,6 +435,21 @@ take_over(Start *start)
 	return true;
 }
 
+/* WITH NO DATA leaves no trace for an input that is a view, so one that has events may be such. */
+static bool
+is_faithful(const Start *start)
+{
+	for (int i = 0; i < start->plan->ninputs; i++)
+	{
+		InputKind kind = start->plan->inputs[i].kind;
+
+		if (kind == INPUT_STREAM ? start->progress.began[i] > start->progress.inputs[i].entry
+								 : kind == INPUT_VIEW && has_events(start->plan, i))
+			return false;
+	}
+	return weir_history_is_repeatable(start->plan);
+}
+
 static Start *
 prepare_restart(Oid relid, RestartOptions options)
 {
@@ -453,6 +470,8 @@ prepare_restart(Oid relid, RestartOptions options)
 	}
 	enter_streams(start, options.from_now);
 	history = assess_history(start);
+	history.lost |=
+		(options.faithful && !is_faithful(start)) || (options.whole && history.kept_column >= 0);
 
 	if (history.lost && !options.force && !options.from_now)
 	{
@@ -488,7 +507,8 @@ weir_lifecycle_restart(Oid relid, RestartOptions options)
 		weir_cycle_lock();
 	foreach(cell, lock_with_readers(relid))
 	{
-		RestartOptions of_reader = {.force = options.force};
+		RestartOptions of_reader = {
+			.force = options.force, .faithful = options.faithful, .whole = options.whole};
 		Start *start =
 			prepare_restart(lfirst_oid(cell), lfirst_oid(cell) == relid ? options : of_reader);
 
@@ -508,6 +528,39 @@ weir_lifecycle_restart(Oid relid, RestartOptions options)
 	}
 	if (options.replaced)
 		weir_cycle_check();
+}
+
+bool
+weir_lifecycle_renew(Oid relid, bool whole)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	volatile bool renewed = true;
+
+	BeginInternalSubTransaction(NULL);
+	PG_TRY();
+	{
+		weir_locks_give_way();
+		LockRelationOid(relid, ExclusiveLock);
+		weir_lifecycle_restart(relid, (RestartOptions){.faithful = true, .whole = whole});
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+		if (error->sqlerrcode != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
+			ReThrowError(error);
+		renewed = false;
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(caller);
+	CurrentResourceOwner = owner;
+	return renewed;
 }
 
 void

@@ -9,6 +9,7 @@
 
 #include "utils/memutils.h"
 
+#include "batch/encoding.h"
 #include "output/adopt.h"
 #include "output/notify.h"
 #include "output/output.h"
@@ -76,6 +77,9 @@ weir_output_push(void *arg, const Batch *batch)
 	Output *output = arg;
 	MemoryContext caller = MemoryContextSwitchTo(output->batch_context);
 
+	/* State from a dump that did not name its encoding must not put invalid text in the table. */
+	if (output->progress->encoding == NULL)
+		weir_batch_check_text(batch);
 	batch = weir_adoption_admit(batch, output->progress);
 	if (output->adoption != NULL)
 		weir_adoption_push(output->adoption, batch);

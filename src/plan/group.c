@@ -14,6 +14,7 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 
+#include "compat.h"
 #include "plan/planner.h"
 
 #define MAX_GROUPING_SETS 256
@@ -429,11 +430,45 @@ check_lookalikes(const Query *query, List *sets)
 	}
 }
 
+/*
+ * In SELECT (SELECT 1), (SELECT 1) + 1 ... GROUP BY ROLLUP (1), PostgreSQL makes only
+ * the key itself NULL in the total row.  It has turned each subquery into a parameter
+ * of its own, or folded each constant, by the time it looks for keys in other columns.
+ * So such a key is given a form that those do not share.
+ */
+static void
+set_fixed_keys_apart(const Level *level, List *sets)
+{
+	const Query *query = level->query;
+	ListCell *cell;
+
+	if (WEIR_GROUPING_NULLS_ALL_COPIES && level->planner->choosing)
+		return;
+	foreach(cell, query->groupClause)
+	{
+		TargetEntry *key = get_sortgroupclause_tle(lfirst(cell), query->targetList);
+		Node *expr = (Node *) key->expr;
+		CoalesceExpr *apart;
+
+		if (is_in_all(sets, key->ressortgroupref) || IsA(expr, Const) ||
+			weir_plan_vars(expr, NULL, NULL) != NIL ||
+			!(checkExprHasSubLink(expr) || IsA(eval_const_expressions(NULL, expr), Const)) ||
+			!weir_plan_rule_applies(level->planner, "fixed keys apart"))
+			continue;
+		apart = makeNode(CoalesceExpr);
+		apart->coalescetype = exprType(expr);
+		apart->coalescecollid = exprCollation(expr);
+		apart->args = list_make1(expr);
+		apart->location = -1;
+		key->expr = (Expr *) apart;
+	}
+}
+
 Rows
 weir_plan_group(Level *level, Rows rows)
 {
 	const Query *query = level->query;
-	Needs needs = {get_sortgrouplist_exprs(query->groupClause, query->targetList)};
+	Needs needs = {0};
 	List *sets = grouping_sets(query);
 	List *fillable = NIL;
 	List *branches = NIL;
@@ -441,6 +476,8 @@ weir_plan_group(Level *level, Rows rows)
 	ListCell *cell;
 
 	check_lookalikes(query, sets);
+	set_fixed_keys_apart(level, sets);
+	needs.keys = get_sortgrouplist_exprs(query->groupClause, query->targetList);
 	find_needs((Node *) list_make2(query->targetList, query->havingQual), &needs);
 	exprs = list_concat_copy(needs.keys, needs.dependents);
 	if (level->grouped_window)

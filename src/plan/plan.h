@@ -18,6 +18,9 @@ extern ViewPlan *weir_plan_view(const ViewDefinition *view);
 /* The same for a view that has no state to fit.  Store the plan's choices in its definition. */
 extern ViewPlan *weir_plan_afresh(const ViewDefinition *view);
 
+/* For a new query: raises an error if it has a key whose values cannot be compared. */
+extern void weir_plan_check_keys(const ViewPlan *plan);
+
 /* Raises an error unless the current user may read all that the query names. */
 extern void weir_plan_check_privileges(const ViewPlan *plan);
 

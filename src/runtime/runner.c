@@ -17,6 +17,7 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "plan/locale.h"
 #include "plan/plan.h"
 #include "runtime/fit.h"
 #include "runtime/runner.h"
@@ -51,9 +52,9 @@ catalog_changed(Datum arg, int cache, uint32 hash)
 static void
 start_cache(void)
 {
-	static const int catalogs[] = {PROCOID,		   AGGFNOID,		 OPEROID,
-								   AMOPOPID,	   NAMESPACEOID,	 AUTHOID,
-								   AUTHMEMROLEMEM, FOREIGNSERVEROID, FOREIGNDATAWRAPPEROID};
+	static const int catalogs[] = {
+		PROCOID, AGGFNOID,		 OPEROID, AMOPOPID,			NAMESPACEOID,
+		AUTHOID, AUTHMEMROLEMEM, COLLOID, FOREIGNSERVEROID, FOREIGNDATAWRAPPEROID};
 	HASHCTL control = {.keysize = sizeof(int64), .entrysize = sizeof(Runner)};
 
 	runners = hash_create("Weir runners", 64, &control, HASH_ELEM | HASH_BLOBS);
@@ -132,6 +133,7 @@ assemble(Runner *runner, const ViewProgress *progress)
 								   definition->options_view, definition->options.sink),
 					plan->relations);
 	runner->plan = plan;
+	runner->locale = weir_locale_describe(plan, false);
 	runner->feeds = find_feeds(definition->relid);
 	runner->vectorize = weir_vectorize;
 	runner->manifest = assembly.manifest;

@@ -17,7 +17,8 @@ typedef struct Runner
 
 	ViewDefinition *definition;
 	ViewPlan *plan;
-	List *feeds; /* LogInfos, for the views that read this one */
+	List *feeds;  /* LogInfos, for the views that read this one */
+	char *locale; /* see weir_locale_describe() */
 	Manifest *manifest;
 	Store *store;
 	Pipeline *pipeline;

@@ -29,6 +29,7 @@
 #include "plan/plan.h"
 #include "runtime/budget.h"
 #include "runtime/process.h"
+#include "runtime/review.h"
 #include "runtime/runner.h"
 #include "runtime/task.h"
 #include "shared/crash.h"
@@ -308,42 +309,6 @@ cursors_differ(const LogCursor *a, const LogCursor *b, int count)
 	return false;
 }
 
-/* Returns whether the transaction must commit durably. */
-static bool
-advance(Step *step, ViewProgress *progress, ItemPointer place, MemoryContext context)
-{
-	Runner *runner = weir_runner_get(progress, &step->obstacle);
-	ViewProgress before = *progress;
-	StepResult result;
-	bool durable;
-
-	if (runner == NULL)
-		return false;
-	PushActiveSnapshot(GetTransactionSnapshot());
-	step->obstacle = find_obstacle(runner, progress);
-	PopActiveSnapshot();
-	if (step->obstacle != OBSTACLE_NONE)
-		return false;
-
-	step->stop_on_error = runner->definition->options.stop_on_error;
-	step->can_narrow = !progress->adopt;
-	step->share_bytes = weir_budget_share(step->view);
-	progress->inputs = memcpy(palloc(progress->ninputs * sizeof(LogCursor)), before.inputs,
-							  progress->ninputs * sizeof(LogCursor));
-
-	PushCopiedSnapshot(GetTransactionSnapshot());
-	weir_progress_in_step = progress->id;
-	durable = evaluate(step, runner, progress, &result);
-	weir_progress_in_step = 0;
-	save(step, runner, progress, place, &result,
-		 before.steps == 0 || before.adopt || before.filenode != progress->filenode ||
-			 cursors_differ(before.inputs, progress->inputs, progress->ninputs));
-	count_operators(step, runner, &result, context);
-	PopActiveSnapshot();
-	step->ran = true;
-	return durable;
-}
-
 static void
 stop(Step *step, ViewProgress *progress, int sqlstate, const char *message)
 {
@@ -357,6 +322,61 @@ stop(Step *step, ViewProgress *progress, int sqlstate, const char *message)
 		LOG,
 		errmsg("continuous view \"%s\" has stopped: %s", get_rel_name(progress->relid), message),
 		errhint("Remove the cause and call weir.resume()."));
+}
+
+static Verdict
+review(Step *step, const Runner *runner, ViewProgress *progress)
+{
+	char *message = NULL;
+	Verdict verdict;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	verdict = weir_review(runner, step->view, progress, &message);
+	PopActiveSnapshot();
+	if (verdict == VERDICT_STOP)
+		stop(step, progress, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message);
+	return verdict;
+}
+
+/* Returns whether the transaction must commit durably. */
+static bool
+advance(Step *step, ViewProgress *progress, ItemPointer place, MemoryContext context)
+{
+	Runner *runner = weir_runner_get(progress, &step->obstacle);
+	ViewProgress before = *progress;
+	StepResult result;
+	Verdict verdict;
+	bool durable;
+
+	if (runner == NULL)
+		return false;
+	PushActiveSnapshot(GetTransactionSnapshot());
+	step->obstacle = find_obstacle(runner, progress);
+	PopActiveSnapshot();
+	if (step->obstacle != OBSTACLE_NONE)
+		return false;
+	verdict = review(step, runner, progress);
+	if (verdict == VERDICT_STOP || verdict == VERDICT_RENEWED)
+		return false;
+
+	step->stop_on_error = runner->definition->options.stop_on_error;
+	step->can_narrow = !progress->adopt;
+	step->share_bytes = weir_budget_share(step->view);
+	progress->inputs = memcpy(palloc(progress->ninputs * sizeof(LogCursor)), before.inputs,
+							  progress->ninputs * sizeof(LogCursor));
+
+	PushCopiedSnapshot(GetTransactionSnapshot());
+	weir_progress_in_step = progress->id;
+	durable = evaluate(step, runner, progress, &result);
+	weir_progress_in_step = 0;
+	save(step, runner, progress, place, &result,
+		 verdict == VERDICT_SOUND || before.steps == 0 || before.adopt ||
+			 before.filenode != progress->filenode ||
+			 cursors_differ(before.inputs, progress->inputs, progress->ninputs));
+	count_operators(step, runner, &result, context);
+	PopActiveSnapshot();
+	step->ran = true;
+	return durable;
 }
 
 /* A view has no progress row if it came from a dump without data. */

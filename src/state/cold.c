@@ -281,6 +281,74 @@ weir_cold_find(Cold *cold, const EntryKey *key, int64 after_serial, bool take, R
 }
 
 void
+weir_cold_visit(Cold *cold, void (*visit)(void *arg, const Record *record), void *arg)
+{
+	if (cold->state->count > 0)
+		survey(cold, 0, visit, arg);
+}
+
+static HeapTuple
+next_toasted(KeyScan *scan, Relation table)
+{
+	HeapTuple tuple;
+	bool isnull;
+
+	while ((tuple = weir_table_next(scan)) != NULL)
+	{
+		Datum data = heap_getattr(tuple, COLD_DATA, RelationGetDescr(table), &isnull);
+
+		if (VARATT_IS_EXTERNAL(DatumGetPointer(data)))
+			break;
+	}
+	return tuple;
+}
+
+bool
+weir_cold_has_toasted(int64 id)
+{
+	Relation table = weir_table_open(COLD_TABLE, AccessShareLock);
+	KeyScan scan;
+	bool found;
+
+	weir_table_scan(&scan, table, NULL, 1, &id, id);
+	found = next_toasted(&scan, table) != NULL;
+	weir_table_end(&scan);
+	table_close(table, NoLock);
+	return found;
+}
+
+void
+weir_cold_sift_toasted(Cold *cold, bool (*is_stale)(void *arg, const Record *record, int64 serial),
+					   void *arg)
+{
+	Relation table = weir_table_open(COLD_TABLE, RowExclusiveLock);
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "weir cold row", ALLOCSET_DEFAULT_SIZES);
+	KeyScan scan;
+	HeapTuple tuple;
+
+	weir_table_scan(&scan, table, NULL, 1, &cold->id, cold->id);
+	while ((tuple = next_toasted(&scan, table)) != NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(row_context);
+		Record record;
+
+		read_row(table, tuple, &record);
+		if (is_stale(arg, &record, int64_column(table, tuple, COLD_SERIAL)))
+		{
+			CatalogTupleDelete(table, &tuple->t_self);
+			cold->state->count--;
+		}
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(row_context);
+	}
+	weir_table_end(&scan);
+	table_close(table, NoLock);
+	MemoryContextDelete(row_context);
+	CommandCounterIncrement();
+}
+
+void
 weir_cold_drop(int64 id)
 {
 	weir_table_delete(COLD_TABLE, 1, &id, id);

@@ -44,6 +44,15 @@ extern bool weir_cold_may_hold(const Cold *cold, uint32 hash);
 extern bool weir_cold_find(Cold *cold, const EntryKey *key, int64 after_serial, bool take,
 						   Record *found);
 
+/* Shows each entry to visit. */
+extern void weir_cold_visit(Cold *cold, void (*visit)(void *arg, const Record *record), void *arg);
+
+/* Version 0.1 lost track of entries that were toasted.  The second deletes those that are stale. */
+extern bool weir_cold_has_toasted(int64 id);
+extern void weir_cold_sift_toasted(Cold *cold,
+								   bool (*is_stale)(void *arg, const Record *record, int64 serial),
+								   void *arg);
+
 extern void weir_cold_drop(int64 id);
 
 static inline int64

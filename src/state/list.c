@@ -13,6 +13,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/memutils.h"
 
 #include "state/node.h"
 
@@ -31,6 +32,7 @@ struct SortedLists
 	Space *nodes;
 	ItemCompare compare;
 	const void *arg;
+	List *unchecked; /* during an examination: pointers to the keys of lists of several nodes */
 };
 
 typedef struct Tree
@@ -70,6 +72,8 @@ struct ListCursor
 
 static void store_item(const Tree *tree, Path *path, int depth, bool replace,
 					   const PackedItem *item);
+static bool check_root(void *arg, Slice key, Slice value);
+static bool check_trees(void *arg);
 
 static int
 compare_bytes(const void *arg, Slice a, Slice b)
@@ -103,6 +107,9 @@ weir_lists_create(Store *store, int node, const char *name, const RowFormat *key
 	lists->nodes = weir_store_space(store, node, psprintf("%s nodes", name), NULL);
 	lists->compare = compare ? compare : compare_bytes;
 	lists->arg = arg;
+	lists->unchecked = NIL;
+	if (compare != NULL)
+		weir_space_set_check(lists->roots, (SpaceCheck){check_root, check_trees, lists});
 	return lists;
 }
 
@@ -612,4 +619,81 @@ weir_list_close(ListCursor *cursor)
 	if (cursor->leaf)
 		pfree(cursor->leaf);
 	pfree(cursor);
+}
+
+/*
+ * Whether a private copy of a node, and all below it, follows *last in order.
+ * Separators count like items.  *last, which starts with no bytes, is left at the last.
+ */
+static bool
+is_in_order(const Tree *tree, const ListNode *node, StringInfo last)
+{
+	const SortedLists *lists = tree->lists;
+	bool sound = true;
+
+	CHECK_FOR_INTERRUPTS();
+	check_stack_depth();
+	for (int i = 0; i < node->nitems && sound; i++)
+	{
+		Slice bytes = weir_node_bytes(node, i);
+		ListNode *child;
+
+		if (node->level == 0 || i > 0)
+		{
+			sound = last->len == 0 || lists->compare(lists->arg, WEIR_SLICE_OF(last), bytes) <= 0;
+			resetStringInfo(last);
+			appendBinaryStringInfo(last, bytes.data, bytes.len);
+		}
+		if (node->level == 0 || !sound)
+			continue;
+		child = copy_node(read_node(tree, child_of(node, i)), 0);
+		sound = is_in_order(tree, child, last);
+		pfree(child);
+	}
+	return sound;
+}
+
+/* Other nodes cannot be read while the store is being walked, so a tree is left for later. */
+static bool
+check_root(void *arg, Slice key, Slice value)
+{
+	SortedLists *lists = arg;
+	const ListNode *root = memcpy(palloc(value.len), value.data, value.len);
+	MemoryContext caller;
+	Slice *copy;
+
+	if (root->level == 0)
+		return is_in_order(&(Tree){lists, key}, root, makeStringInfo());
+	caller = MemoryContextSwitchTo(CurTransactionContext);
+	copy = palloc(sizeof(Slice));
+	*copy = WEIR_SLICE(memcpy(palloc(key.len), key.data, key.len), key.len);
+	lists->unchecked = lappend(lists->unchecked, copy);
+	MemoryContextSwitchTo(caller);
+	return true;
+}
+
+static bool
+check_trees(void *arg)
+{
+	SortedLists *lists = arg;
+	StringInfo last = makeStringInfo();
+	bool sound = true;
+
+	for (int i = 0; i < list_length(lists->unchecked) && sound; i++)
+	{
+		Tree tree = {lists, *(Slice *) list_nth(lists->unchecked, i)};
+		const ListNode *stored = read_node(&tree, ROOT_ID);
+
+		/* A key that cannot be found is a fault that has been seen already. */
+		if (stored != NULL)
+		{
+			ListNode *root = copy_node(stored, 0);
+
+			resetStringInfo(last);
+			sound = is_in_order(&tree, root, last);
+			pfree(root);
+		}
+	}
+	lists->unchecked = NIL;
+	return sound;
 }

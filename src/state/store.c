@@ -18,6 +18,8 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "batch/aliases.h"
+#include "batch/encoding.h"
 #include "shared/memory.h"
 #include "shared/shared.h"
 #include "state/cold.h"
@@ -35,6 +37,8 @@
 
 #define MIN_DIRTY_SLOTS 256
 #define CACHED_ENTRIES 4096
+
+#define LISTS_OUT_OF_ORDER "its sorted state is out of order"
 
 typedef struct SharedStore
 {
@@ -56,6 +60,7 @@ struct Store
 {
 	MemoryContext disk_context; /* reset before each visit to the cold table */
 	Manifest *manifest;
+	List *spaces;
 
 	/* The rest is set up anew by each step. */
 	SharedStore *shared;
@@ -80,10 +85,22 @@ struct Space
 	uint32 number;
 	const RowFormat *format; /* NULL if keys are equal only when their bytes are */
 
+	/* For weir_store_examine(); either may be missing. */
+	const RowFormat *key;
+	SpaceCheck check;
+
 	/* A write mostly follows a read of the same key. */
 	Entry *recent;
 	uint64 recent_epoch;
 };
+
+typedef struct Examination
+{
+	Store *store;
+	int encoding;
+	MemoryContext scratch;
+	const char *fault;
+} Examination;
 
 Store *
 weir_store_create(int64 view_id, Manifest *manifest)
@@ -141,6 +158,8 @@ weir_store_space(Store *store, int node, const char *name, const RowFormat *key)
 	space->store = store;
 	space->number = named->number;
 	space->format = key && !weir_row_format_is_exact(key) ? key : NULL;
+	space->key = key;
+	store->spaces = lappend(store->spaces, space);
 	return space;
 }
 
@@ -576,6 +595,7 @@ load(Store *store, const JournalExtent *committed)
 
 	shared->id = store->journal.id;
 	shared->changed = true;
+	weir_aliases_load(shared->id);
 	shared->journal.first = committed->first;
 	shared->journal.last = committed->last;
 	weir_cold_load(&store->cold, committed->cold_entries, count_cold_record, shared);
@@ -665,6 +685,7 @@ weir_store_commit(Store *store, JournalExtent *extent)
 {
 	SharedStore *shared = store->shared;
 
+	weir_aliases_save(shared->id);
 	if (!shared->changed)
 		return false;
 	if (should_compact(store))
@@ -696,6 +717,96 @@ weir_store_commit(Store *store, JournalExtent *extent)
 }
 
 void
+weir_space_set_check(Space *space, SpaceCheck check)
+{
+	space->check = check;
+}
+
+/* NULL if nothing in the plan uses it any more. */
+static const Space *
+find_space(const Store *store, uint32 number)
+{
+	ListCell *cell;
+
+	foreach(cell, store->spaces)
+		if (((Space *) lfirst(cell))->number == number)
+			return lfirst(cell);
+	return NULL;
+}
+
+static void
+examine_record(void *arg, const Record *record)
+{
+	Examination *exam = arg;
+	const Space *space = find_space(exam->store, record->space);
+	MemoryContext caller;
+
+	CHECK_FOR_INTERRUPTS();
+	if (exam->fault != NULL || space == NULL)
+		return;
+	caller = MemoryContextSwitchTo(exam->scratch);
+	if (space->key != NULL && !weir_row_text_is_sound(space->key, record->key, exam->encoding))
+		exam->fault = "its stored keys are in another encoding";
+	else if (space->format != NULL && hash_key(space, record->key) != record->hash)
+		exam->fault = "its stored keys can no longer be found";
+	else if (space->check.entry != NULL &&
+			 !space->check.entry(space->check.arg, record->key, record->value))
+		exam->fault = LISTS_OUT_OF_ORDER;
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(exam->scratch);
+}
+
+const char *
+weir_store_examine(Store *store, int encoding)
+{
+	Examination exam = {store, encoding};
+	uint64 position = 0;
+	const Entry *entry;
+	ListCell *cell;
+
+	exam.scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "weir examination", ALLOCSET_DEFAULT_SIZES);
+	while ((entry = weir_entries_next(&store->entries, &position)) != NULL)
+	{
+		Record record = weir_entry_record(entry);
+
+		examine_record(&exam, &record);
+	}
+	weir_cold_visit(&store->cold, examine_record, &exam);
+	foreach(cell, store->spaces)
+	{
+		const SpaceCheck *check = &((Space *) lfirst(cell))->check;
+
+		if (check->finish != NULL && !check->finish(check->arg) && exam.fault == NULL)
+			exam.fault = LISTS_OUT_OF_ORDER;
+	}
+	MemoryContextDelete(exam.scratch);
+	return exam.fault;
+}
+
+static bool
+is_superseded(void *arg, const Record *record, int64 serial)
+{
+	Store *store = arg;
+	const Space *space = find_space(store, record->space);
+	EntryKey key = {record->hash, record->space, record->key, space ? space->format : NULL};
+	Record later;
+
+	if (weir_entries_find(&store->entries, &key) == NULL &&
+		!find_cold(store, &key, serial, false, &later))
+		return false;
+	store->shared->changed = true;
+	count_bytes(store->shared, record->space, -(record->key.len + record->value.len));
+	return true;
+}
+
+void
+weir_store_drop_superseded(Store *store)
+{
+	weir_cold_sift_toasted(&store->cold, is_superseded, store);
+}
+
+void
 weir_store_release(dsa_pointer *memory)
 {
 	dsa_pointer pointer = *memory;
@@ -718,4 +829,5 @@ weir_store_drop(int64 view_id)
 {
 	weir_journal_drop(view_id);
 	weir_cold_drop(view_id);
+	weir_aliases_drop(view_id);
 }

@@ -59,6 +59,25 @@ extern int64 weir_store_bytes(const Store *store, int node);
 /* No value in the store has more bytes. */
 extern int weir_store_widest(const Store *store);
 
+/* How to tell that a space's values are in order.  Both return whether all is well so far. */
+typedef struct SpaceCheck
+{
+	bool (*entry)(void *arg, Slice key, Slice value); /* may not use the store */
+	bool (*finish)(void *arg);
+	void *arg;
+} SpaceCheck;
+
+extern void weir_space_set_check(Space *space, SpaceCheck check);
+
+/*
+ * Reads all entries, and says in a clause what is wrong with them, or returns NULL.
+ * The text of keys is checked as by weir_row_text_is_sound().
+ */
+extern const char *weir_store_examine(Store *store, int encoding);
+
+/* Where version 0.1 lost an entry on disk and began another of its key, deletes the first. */
+extern void weir_store_drop_superseded(Store *store);
+
 /* Gives shared memory back; the next step would load it again.  No step may be running. */
 extern void weir_store_release(dsa_pointer *memory);
 

@@ -26,6 +26,14 @@ my $send = q{CALL oracle.send('s', $$
 $server->sql($send);
 $server->check('before the dump');
 
+# One object is renamed, and the name of one that is dropped goes to another.
+$server->sql(
+	q{CREATE TABLE brief (); CREATE STREAM audit (c regclass) WITH (retention = '0');
+	  CALL oracle.view('by_table', 'SELECT c, count(*) FROM audit GROUP BY c');
+	  CREATE TABLE named (); CALL oracle.send('audit', $$VALUES ('named'), ('brief')$$);
+	  SELECT weir.flush();
+	  ALTER TABLE named RENAME TO renamed; DROP TABLE brief; CREATE TABLE brief ()});
+
 $server->run('pg_dump', '--format=custom', '--file=all.dump',
 	$server->sql('SELECT current_database()'));
 $server->sql('CREATE DATABASE restored');
@@ -34,6 +42,7 @@ my $restored = $server->with(database => 'restored');
 my $oid = q{SELECT 'mood'::regtype::oid};
 isnt($restored->sql($oid), $server->sql($oid), 'the restore gave the types other OIDs');
 $restored->sql($send);
+$restored->sql(q{CALL oracle.send('audit', $$SELECT c FROM twin.audit UNION SELECT 'brief'$$)});
 $restored->check('new events join the groups that were restored');
 is($restored->sql(q{SELECT oracle.difference('TABLE s', 'TABLE twin.s')}),
 	'', 'and the log reads as before');
@@ -41,7 +50,8 @@ is($restored->sql(q{SELECT oracle.difference('TABLE s', 'TABLE twin.s')}),
 # Each byte of the batch is changed in turn, with and without a checksum to match.
 $server->sql(
 	q{
-	DROP TABLE by_all, by_record;
+	DROP TABLE by_all, by_record, by_table;
+	DROP FOREIGN TABLE audit CASCADE;
 	CREATE FUNCTION sealed(body bytea) RETURNS bytea LANGUAGE plpgsql AS $$
 	DECLARE
 	  crc bigint := 4294967295;

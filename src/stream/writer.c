@@ -19,6 +19,7 @@
 #include "compat.h"
 #include "shared/shared.h"
 #include "stream/backlog.h"
+#include "stream/unsorted.h"
 #include "stream/watermark.h"
 #include "stream/writer.h"
 
@@ -37,6 +38,8 @@ struct StreamWriter
 	BatchBuilder *builder; /* made for the first row */
 	int64 ticket;		   /* if not 0, the builder's rows have this one, and take no more */
 	bool nested;		   /* another writer has been open on the stream at the same time */
+
+	LoadOrder order;
 
 	dlist_node link;
 	MemoryContextCallback unlink;
@@ -98,6 +101,7 @@ weir_writer_begin(Relation stream)
 	writer->command = GetCurrentCommandId(true);
 	writer->subtransaction = GetCurrentSubTransactionId();
 	writer->context = context;
+	writer->order = WEIR_LOAD_ORDER_START;
 	writer->scratch = AllocSetContextCreate(context, "weir write", ALLOCSET_DEFAULT_SIZES);
 	writer->variable = MemoryContextAlloc(context, sizeof(int) * desc->natts);
 	for (int i = 0; i < desc->natts; i++)
@@ -135,8 +139,13 @@ store_batch(StreamWriter *writer, const Batch *batch)
 	batch = to_stored(layout, batch);
 	weir_layout_encode(layout, batch, &stored);
 	weir_backlog_wait(layout, stored.bytes);
-	if (layout->options->disorder == DISORDER_ERROR && weir_stream_has_event_time(layout->options))
-		weir_disorder_check(layout, batch, &stored.times);
+	if (weir_stream_has_event_time(layout->options))
+	{
+		if (layout->options->disorder == DISORDER_ERROR)
+			weir_disorder_check(layout, batch, &stored.times);
+		else
+			weir_unsorted_add(&writer->order, layout, batch, &stored.times, writer->context);
+	}
 	stored.ticket = writer->ticket;
 	weir_stored_write(&stored, writer->command);
 	writer->ticket = 0;
@@ -308,6 +317,7 @@ void
 weir_writer_end(StreamWriter *writer)
 {
 	store_rows(writer);
+	weir_unsorted_warn(&writer->order, writer->layout);
 	MemoryContextDelete(writer->context);
 }
 

@@ -194,7 +194,7 @@ is($server->sql(q{SELECT weir.resume('copied')}) . flushed('TABLE guilty'),
 $server->restart;
 $server->sql(
 	q{
-	CREATE TABLE outbox (serial serial, n int);
+	CREATE TABLE outbox (serial serial, n int, at timestamptz DEFAULT clock_timestamp());
 	CREATE CONTINUOUS VIEW sent WITH (sink = 'outbox') AS SELECT n FROM events});
 my $stamps = 'SELECT xmin, * FROM outbox ORDER BY serial; SELECT xmin, * FROM guilty';
 $server->sql('INSERT INTO events VALUES (1)');

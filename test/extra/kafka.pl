@@ -125,6 +125,26 @@ like(
 	qr/^partition 2, offsets 3300 to \d+: expired/,
 	'and noted among the rejects');
 
+$cluster->produce('tags', 0,
+	[ '{"id": 1, "tags": "a=>1"}', '{"id": 2, "tags": "a=>"}', '{"id": 3}' ]);
+is( $server->sql(
+		qq{CREATE EXTENSION hstore;
+		   CREATE STREAM tagged (id int, tags hstore);
+		   SELECT FROM weir.kafka('tagged', '$brokers', 'tags');
+		   SELECT FROM weir.flush('tagged');
+		   SELECT sum(id), (SELECT count(*) FROM weir.rejects WHERE relation = 'tagged'::regclass) FROM tagged}
+	),
+	'4|1',
+	'a value that an extension refuses costs one message');
+
+like(
+	$server->error(
+		qq{SELECT weir.kafka('tagged', '$brokers', 'tags', config => '{"sasl.username": "weir"}');
+		   DROP FOREIGN TABLE tagged;
+		   SELECT 1 / 0}),
+	qr/WARNING.*"sasl.username" has no effect with protocol "plaintext"/,
+	'a setting that the protocol does not use gets a warning');
+
 # Rolled back, so that nothing connects to the brokers that it names.
 my $example = example('docs/sources.md', 'kafka');
 is($server->error("BEGIN;\nCREATE STREAM quakes (id text);\n$example ROLLBACK"),

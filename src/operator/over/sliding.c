@@ -29,9 +29,9 @@
 
 #include "operator/over/calls.h"
 
-/* Bounds the memory of a front.  A longer frame is read again each time that this many rows leave.
- */
+/* These bound the memory of a front.  A longer frame is read again each time that one has left. */
 #define MAX_FRONT_ROWS 65536
+#define MAX_FRONT_BYTES WEIR_HELD_BYTES
 
 typedef struct Storage
 {
@@ -61,6 +61,7 @@ typedef struct SlidingCall
 	NullableDatum state;
 	int64 front_first; /* the front ends where those rows begin */
 	NullableDatum *front;
+	Size widest; /* of the states so far */
 } SlidingCall;
 
 struct SlidingCalls
@@ -245,6 +246,7 @@ set_state(SlidingCall *call, Datum value, bool isnull)
 		MemoryContext caller = MemoryContextSwitchTo(call->executor->curaggcontext);
 
 		call->state.value = datumCopy(value, false, call->state_storage.len);
+		call->widest = Max(call->widest, datumGetSize(value, false, call->state_storage.len));
 		MemoryContextSwitchTo(caller);
 	}
 
@@ -354,7 +356,8 @@ combine_states(const SlidingCall *call, NullableDatum earlier, NullableDatum lat
 static void
 build_front(SlidingCall *call, Partition *partition, RowRun rows, MemoryContext row_context)
 {
-	int64 count = Min(rows.end - rows.first, MAX_FRONT_ROWS);
+	int64 fitting = MAX_FRONT_BYTES / Max(call->widest, 1) + 1;
+	int64 count = Min(rows.end - rows.first, Min(fitting, MAX_FRONT_ROWS));
 	NullableDatum later = {.isnull = true};
 
 	start_over(call, rows.first + count);

@@ -16,7 +16,6 @@
 #include "batch/classes.h"
 #include "batch/codec.h"
 #include "batch/encoding.h"
-#include "catalog/version.h"
 
 #define FORMAT_VERSION 2
 
@@ -178,19 +177,6 @@ encode_weights(const Batch *batch, bool *work, StringInfo out)
 		weir_bytes_put_flags(out, work, batch->nrows);
 }
 
-/* Until the extension is updated, its own release must be able to read what is written. */
-static void
-encode_version(StringInfo out)
-{
-	if (weir_version_state() == VERSION_OUTDATED)
-		weir_bytes_put_number(out, FIRST_FORMAT_VERSION);
-	else
-	{
-		weir_bytes_put_number(out, FORMAT_VERSION);
-		weir_bytes_put_number(out, GetDatabaseEncoding());
-	}
-}
-
 bytea *
 weir_batch_encode(const Batch *batch)
 {
@@ -202,7 +188,8 @@ weir_batch_encode(const Batch *batch)
 		elog(ERROR, "batch of %d rows is too large to store", batch->nrows);
 	initStringInfo(&out);
 	weir_bytes_extend(&out, VARHDRSZ);
-	encode_version(&out);
+	weir_bytes_put_number(&out, FORMAT_VERSION);
+	weir_bytes_put_number(&out, GetDatabaseEncoding());
 	weir_bytes_put_number(&out, batch->nrows);
 	weir_bytes_put_number(&out, batch->desc->natts);
 	encode_weights(batch, (bool *) work, &out);

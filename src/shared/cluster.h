@@ -115,7 +115,6 @@ typedef struct Cluster
 {
 	LWLock *lock;
 	int area_tranche;
-	pg_atomic_uint64 state_bytes;
 	pg_atomic_uint64 ticket;
 	dsa_pointer databases;
 

@@ -15,6 +15,7 @@
 #include "utils/jsonb.h"
 #include "utils/rel.h"
 
+#include "batch/time.h"
 #include "catalog/manifest.h"
 #include "catalog/table.h"
 
@@ -90,6 +91,7 @@ read_call(JsonbContainer *object)
 	call->id = (int) number(object, "id");
 	call->fixed_size = (int) number(object, "fixed_size");
 	call->nvarying = (int) number(object, "varying");
+	call->added = field(object, "added", jbvBool)->val.boolean;
 	call->known_from = number(object, "known_from");
 	return call;
 }
@@ -110,6 +112,7 @@ read_entry(JsonbContainer *object)
 	entry->chores = (int) number(object, "chores");
 	entry->former_calls = objects(object, "former_calls", read_call);
 	entry->former_columns = (int) number(object, "former_columns");
+	entry->undated_at = number(object, "undated_at");
 	return entry;
 }
 
@@ -125,7 +128,6 @@ read_manifest(JsonbContainer *object)
 	manifest->wiring = (uint64) number(object, "wiring");
 	manifest->serials = (int) number(object, "serials");
 	manifest->expired_at = number(object, "expired_at");
-	manifest->revised = field(object, "revised", jbvBool)->val.boolean;
 	manifest->entries = palloc(list_length(entries) * sizeof(ManifestEntry *));
 	foreach(cell, entries)
 	{
@@ -212,6 +214,8 @@ put_call(StringInfo json, const void *object)
 	put_number(json, "id", call->id);
 	put_number(json, "fixed_size", call->fixed_size);
 	put_number(json, "varying", call->nvarying);
+	begin(json, "added");
+	appendStringInfoString(json, call->added ? "true" : "false");
 	put_number(json, "known_from", call->known_from);
 }
 
@@ -231,6 +235,7 @@ put_entry(StringInfo json, const void *object)
 	put_number(json, "chores", entry->chores);
 	put_objects(json, "former_calls", entry->former_calls, put_call);
 	put_number(json, "former_columns", entry->former_columns);
+	put_number(json, "undated_at", entry->undated_at);
 }
 
 static Datum
@@ -238,20 +243,15 @@ to_jsonb_datum(const Manifest *manifest)
 {
 	StringInfo json = makeStringInfo();
 	List *entries = NIL;
-	int serials = manifest->serials;
 
 	for (int i = 0; i < manifest->nentries; i++)
-	{
-		if (manifest->entries[i] == NULL)
-			continue;
-		entries = lappend(entries, manifest->entries[i]);
-		serials = Max(serials, manifest->entries[i]->next_serial);
-	}
-	appendStringInfo(json, "{\"revised\":%s", manifest->revised ? "true" : "false");
+		if (manifest->entries[i] != NULL)
+			entries = lappend(entries, manifest->entries[i]);
+	appendStringInfoChar(json, '{');
 	put_number(json, "origin", (int64) manifest->origin);
 	put_number(json, "plain_views", (int64) manifest->plain_views);
 	put_number(json, "wiring", (int64) manifest->wiring);
-	put_number(json, "serials", serials);
+	put_number(json, "serials", weir_manifest_serials(manifest));
 	put_number(json, "expired_at", manifest->expired_at);
 	put_objects(json, "operators", entries, put_entry);
 	appendStringInfoChar(json, '}');
@@ -277,13 +277,44 @@ weir_manifest_delete(int64 id)
 	weir_table_delete(MANIFEST_TABLE, 1, &id, id);
 }
 
+int
+weir_manifest_serials(const Manifest *manifest)
+{
+	int serials = manifest->serials;
+
+	for (int i = 0; i < manifest->nentries; i++)
+		if (manifest->entries[i] != NULL)
+			serials = Max(serials, manifest->entries[i]->next_serial);
+	return serials;
+}
+
 StoredCall *
-weir_manifest_find_call(List *calls, int id)
+weir_manifest_new_call(int id, bool added)
+{
+	StoredCall *call = palloc(sizeof(StoredCall));
+
+	*call = (StoredCall){id, -1, -1, added, WEIR_TIME_MIN};
+	return call;
+}
+
+bool
+weir_manifest_call_is_new(const ManifestEntry *entry, const StoredCall *call)
 {
 	ListCell *cell;
 
-	foreach(cell, calls)
-		if (((StoredCall *) lfirst(cell))->id == id)
-			return lfirst(cell);
-	return NULL;
+	foreach(cell, entry->former_calls)
+		if (((const StoredCall *) lfirst(cell))->id == call->id)
+			return false;
+	return (entry->chores & CHORE_RECAST) != 0;
+}
+
+bool
+weir_manifest_has_new_calls(const ManifestEntry *entry)
+{
+	ListCell *cell;
+
+	foreach(cell, entry->calls)
+		if (weir_manifest_call_is_new(entry, lfirst(cell)))
+			return true;
+	return false;
 }

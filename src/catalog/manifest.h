@@ -29,6 +29,7 @@ typedef struct StoredCall
 	int id;			/* stays while other aggregates come and go */
 	int fixed_size; /* these two are -1 until the operator has said */
 	int nvarying;
+	bool added;		  /* to groups that had rows already */
 	int64 known_from; /* it is NULL in earlier windows, whose events it has not all seen */
 } StoredCall;
 
@@ -63,7 +64,9 @@ typedef struct ManifestEntry
 
 	int chores;
 	List *former_calls;
-	int former_columns; /* for CHORE_REINDEX, how many the table had when rows were entered */
+	/* For CHORE_REINDEX. */
+	int former_columns; /* how many the table had when its rows were entered */
+	int64 undated_at;	/* the reading at which rows count as made, if their time is not known */
 
 	/* Not stored. */
 	int next_serial; /* for the number of a new space */
@@ -84,7 +87,7 @@ typedef struct Manifest
 	int serials; /* no space has ever had a serial from this on */
 	int64
 		expired_at; /* under earlier definitions, keep has removed the rows over at this reading */
-	bool revised;	/* the definition has changed, and no step has followed */
+
 } Manifest;
 
 /* Reads the latest committed row, into the current context.  NULL if there is none. */
@@ -98,7 +101,13 @@ weir_manifest_output(const Manifest *manifest)
 	return manifest->entries[manifest->nentries - 1];
 }
 
-/* The call of that id in a list of StoredCalls, or NULL. */
-extern StoredCall *weir_manifest_find_call(List *calls, int id);
+/* Like serials, but also above those that have been given out since it was read. */
+extern int weir_manifest_serials(const Manifest *manifest);
+
+extern StoredCall *weir_manifest_new_call(int id, bool added);
+
+/* Whether a call, or any of the entry's, has no part in the stored groups yet. */
+extern bool weir_manifest_call_is_new(const ManifestEntry *entry, const StoredCall *call);
+extern bool weir_manifest_has_new_calls(const ManifestEntry *entry);
 
 #endif

@@ -698,6 +698,26 @@ join_settle(WeirOp *op)
 		weir_evaluator_reset(join->condition);
 }
 
+static void
+arm_old_key(void *arg, Slice key)
+{
+	Side *side = arg;
+	ListCursor *cursor = weir_list_open(side->rows, key, false, NULL, NULL);
+	ListItem item;
+
+	if (weir_list_next(cursor, &item))
+		arm(side, WEIR_NO_TIMELINE, key, weir_slice_int64(item.bytes, 0));
+	weir_list_close(cursor);
+}
+
+static void
+join_revise(WeirOp *op)
+{
+	for (Side *side = ((JoinOp *) op)->sides; side < ((JoinOp *) op)->sides + 2; side++)
+		if (weir_timers_active(side->retire))
+			weir_lists_each(side->rows, arm_old_key, side);
+}
+
 static const char *
 type_name(JoinType type)
 {
@@ -745,4 +765,5 @@ const OperatorMethods weir_join_methods = {
 	.push = join_push,
 	.settle = join_settle,
 	.explain = join_explain,
+	.revise = join_revise,
 };

@@ -357,6 +357,31 @@ map_settle(WeirOp *op)
 		weir_timers_fire(map->timers, forget);
 }
 
+/* A row has a timer for each of its evaluations. */
+static void
+add_timers(void *arg, Slice key)
+{
+	MapOp *map = arg;
+	int64 value = weir_timers_value_in(map->timers, map->input_format, key);
+	ListCursor *cursor = weir_list_open(map->remembered, key, false, NULL, NULL);
+	int64 evaluation = 0;
+	ListItem item;
+
+	while (weir_list_next(cursor, &item))
+	{
+		if (weir_slice_int64(item.bytes, 0) != evaluation)
+			weir_timers_add(map->timers, WEIR_NO_TIMELINE, value, key, 1);
+		evaluation = weir_slice_int64(item.bytes, 0);
+	}
+	weir_list_close(cursor);
+}
+
+static void
+map_revise(WeirOp *op)
+{
+	weir_lists_each(((MapOp *) op)->remembered, add_timers, op);
+}
+
 static void
 map_explain(const WeirOp *op, OperatorInfo *info)
 {
@@ -383,4 +408,5 @@ const OperatorMethods weir_map_methods = {
 	.push = map_push,
 	.settle = map_settle,
 	.explain = map_explain,
+	.revise = map_revise,
 };

@@ -70,6 +70,19 @@ weir_plan_grace(const ViewPlan *plan)
 	return grace;
 }
 
+int64
+weir_node_first_whole_window(const AggregateNode *grouping, const Progress *gone)
+{
+	const Floor *floor = grouping->deadline.floor;
+
+	if (floor == NULL || weir_floor_reading(floor, gone) == WEIR_TIME_MIN)
+		return WEIR_TIME_MIN;
+
+	/* A session that starts less than a gap after a gone event may have had that one too. */
+	return weir_time_add(weir_floor_at(weir_floor_prepare(floor), weir_floor_reading(floor, gone)),
+						 grouping->node.kind == NODE_SESSION ? grouping->size : 1);
+}
+
 int
 weir_plan_expiry_column(const ViewPlan *plan)
 {

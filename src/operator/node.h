@@ -357,6 +357,12 @@ extern Deadline *weir_node_deadline(const PlanNode *node);
 extern int64 weir_node_grace(const PlanNode *node);
 extern int64 weir_plan_grace(const ViewPlan *plan);
 
+/*
+ * The first of a grouping's windows in which no event up to that reading counts:
+ * its value in the deadline's column, or for hops and sessions its start.
+ */
+extern int64 weir_node_first_whole_window(const AggregateNode *grouping, const Progress *gone);
+
 /* The root's column by which the output lets go of rows, as they settle or expire; or -1. */
 extern int weir_plan_expiry_column(const ViewPlan *plan);
 

@@ -51,6 +51,13 @@ typedef struct OperatorMethods
 	void (*settle)(WeirOp *op);
 
 	void (*explain)(const WeirOp *op, OperatorInfo *info);
+
+	/*
+	 * Optional, for the step after a change of definition.  revise does the entry's
+	 * CHORE_TIMERS and CHORE_RECAST, and emits nothing.  repeat emits all present rows.
+	 */
+	void (*revise)(WeirOp *op);
+	void (*repeat)(WeirOp *op);
 } OperatorMethods;
 
 struct WeirOp
@@ -95,8 +102,11 @@ extern void weir_reject_withdraw(WeirOp *op, const Batch *batch, int row);
 extern void weir_reject_late(WeirOp *op, const Batch *batch, int row);
 extern void weir_reject_note(WeirOp *op, RejectReason reason, const char *message, Jsonb *what);
 
-/* Whether no step of this view has committed yet. */
+/* Whether no step that this operator had a part in has committed yet. */
 extern bool weir_is_first_step(const WeirOp *op);
+
+/* Whether the rows are old events, which come again for the sake of added aggregates alone. */
+extern bool weir_is_replaying(const WeirOp *op);
 
 /* The events waiting when the step began: a hint for choosing between plans. */
 extern int64 weir_step_backlog(const WeirOp *op);

@@ -32,6 +32,7 @@ typedef struct Stage
 	List *consumers;
 	MemoryContext call_context;
 	BatchBuilder *emitted; /* rows of weir_emit_row() not yet passed on */
+	bool replays;		   /* it is, or leads to, a grouping with added aggregates */
 } Stage;
 
 /* The stored part of an input's Progress. */
@@ -64,6 +65,8 @@ struct Pipeline
 	/* The rest belongs to one step. */
 	MemoryContext step_context;
 	bool first_step;
+	bool revising;
+	bool replaying;
 	int64 backlog;
 	TimestampTz clock;
 	TimestampTz wake_at;
@@ -204,7 +207,8 @@ switch_node(Pipeline *pipeline, int node)
 	return previous;
 }
 
-static void call_operator(Pipeline *pipeline, int node, int input, const Batch *batch);
+static void call_operator(Pipeline *pipeline, int node, void (*method)(WeirOp *op), int input,
+						  const Batch *batch);
 
 static void
 deliver(Pipeline *pipeline, int node, const Batch *batch)
@@ -218,8 +222,10 @@ deliver(Pipeline *pipeline, int node, const Batch *batch)
 	{
 		const Consumer *consumer = lfirst(cell);
 
+		if (pipeline->replaying && !pipeline->stages[consumer->node].replays)
+			continue;
 		pipeline->counts[consumer->node].rows_in += batch->nrows;
-		call_operator(pipeline, consumer->node, consumer->input, batch);
+		call_operator(pipeline, consumer->node, NULL, consumer->input, batch);
 	}
 	if (node == pipeline->plan->nnodes - 1)
 	{
@@ -241,9 +247,10 @@ deliver_emitted(Pipeline *pipeline, int node)
 	weir_builder_reset(emitted);
 }
 
-/* Pushes a batch, or settles if there is none. */
+/* Pushes a batch, or calls the method if there is none. */
 static void
-call_operator(Pipeline *pipeline, int node, int input, const Batch *batch)
+call_operator(Pipeline *pipeline, int node, void (*method)(WeirOp *op), int input,
+			  const Batch *batch)
 {
 	Stage *stage = &pipeline->stages[node];
 	MemoryContext outer = MemoryContextSwitchTo(stage->call_context);
@@ -252,7 +259,7 @@ call_operator(Pipeline *pipeline, int node, int input, const Batch *batch)
 	if (batch)
 		stage->op->methods->push(stage->op, input, batch);
 	else
-		stage->op->methods->settle(stage->op);
+		method(stage->op);
 	deliver_emitted(pipeline, node);
 
 	switch_node(pipeline, caller);
@@ -290,6 +297,7 @@ weir_pipeline_begin(Pipeline *pipeline, bool first_step, int64 backlog, Timestam
 
 	MemoryContextReset(pipeline->step_context);
 	pipeline->first_step = first_step;
+	pipeline->revising = false;
 	pipeline->backlog = backlog;
 	pipeline->clock = clock;
 	pipeline->wake_at = DT_NOEND;
@@ -387,6 +395,68 @@ weir_pipeline_advance(Pipeline *pipeline, int input, const Progress *progress)
 		hold_moves(pipeline, state, progress);
 }
 
+/* From here on state is kept under another grace.  What is over by the old one stays over. */
+static void
+change_grace(ManifestEntry *entry, int64 grace, const Progress *progress)
+{
+	if (entry->grace < grace)
+		entry->closed_at = Max(entry->closed_at, weir_time_add(progress->time, -entry->grace));
+	entry->grace = grace;
+}
+
+void
+weir_pipeline_revise(Pipeline *pipeline)
+{
+	const ViewPlan *plan = pipeline->plan;
+	const WeirOp *root = pipeline->stages[plan->nnodes - 1].op;
+
+	change_grace(weir_store_entry(root->store, plan->nnodes), weir_plan_grace(plan),
+				 &root->progress);
+	for (int id = plan->nnodes - 1; id >= 0; id--)
+	{
+		Stage *stage = &pipeline->stages[id];
+		WeirOp *op = stage->op;
+
+		if (weir_node_has_state(op->node))
+		{
+			change_grace(op->entry, weir_node_grace(op->node), &op->progress);
+			if (op->entry->chores & (CHORE_TIMERS | CHORE_RECAST))
+				call_operator(pipeline, id, op->methods->revise, 0, NULL);
+			stage->replays |= weir_manifest_has_new_calls(op->entry);
+		}
+		for (int i = 0; i < op->node->ninputs; i++)
+			pipeline->stages[op->node->inputs[i]->id].replays |= stage->replays;
+
+		/* An old event is to be as late as it was the first time, which its mark says. */
+		op->progress = WEIR_NO_PROGRESS;
+	}
+	pipeline->revising = pipeline->replaying = true;
+}
+
+bool
+weir_pipeline_replays(const Pipeline *pipeline, int input)
+{
+	return pipeline->stages[pipeline->inputs[input].node].replays;
+}
+
+/* From the root down: after two changes in a row, one that repeats may be fed by another. */
+void
+weir_pipeline_repeat(Pipeline *pipeline)
+{
+	const ViewPlan *plan = pipeline->plan;
+
+	pipeline->replaying = false;
+	for (int id = 0; id < plan->nnodes; id++)
+		take_progress(pipeline, pipeline->stages[id].op);
+	for (int id = plan->nnodes - 1; id >= 0; id--)
+	{
+		WeirOp *op = pipeline->stages[id].op;
+
+		if (op->entry->chores & CHORE_REPEAT)
+			call_operator(pipeline, id, op->methods->repeat, 0, NULL);
+	}
+}
+
 static int64
 root_limit(FloorState *floor, const Deadline *deadline, const Progress *progress)
 {
@@ -424,7 +494,7 @@ weir_pipeline_finish(Pipeline *pipeline, StepResult *result)
 
 		take_progress(pipeline, op);
 		if (op->methods->settle)
-			call_operator(pipeline, i, 0, NULL);
+			call_operator(pipeline, i, op->methods->settle, 0, NULL);
 		MemoryContextReset(op->step_context);
 	}
 	reject_failures(pipeline);
@@ -513,7 +583,14 @@ weir_reject_failed(WeirOp *op, Jsonb *what, ErrorData *error)
 {
 	if (op->pipeline->options.stop_on_error)
 		ReThrowError(error);
-	weir_reject_note(op, REJECT_ERROR, error->message, what);
+	/* The event itself has counted, or was rejected long ago, so it is not one to send again. */
+	if (op->pipeline->replaying)
+		weir_reject_note(
+			op, REJECT_ERROR,
+			psprintf("a retained event does not count in the new aggregates: %s", error->message),
+			NULL);
+	else
+		weir_reject_note(op, REJECT_ERROR, error->message, what);
 }
 
 void
@@ -547,6 +624,9 @@ weir_reject_withdraw(WeirOp *op, const Batch *batch, int row)
 void
 weir_reject_late(WeirOp *op, const Batch *batch, int row)
 {
+	/* No row is new to a step that revises. */
+	if (op->pipeline->revising)
+		return;
 	weir_reject_note(op, REJECT_LATE,
 					 weir_batch_weight(batch, row) > 0
 						 ? "event came after the watermark had settled its results"
@@ -557,7 +637,13 @@ weir_reject_late(WeirOp *op, const Batch *batch, int row)
 bool
 weir_is_first_step(const WeirOp *op)
 {
-	return op->pipeline->first_step;
+	return op->pipeline->first_step || (op->entry->chores & CHORE_START);
+}
+
+bool
+weir_is_replaying(const WeirOp *op)
+{
+	return op->pipeline->replaying;
 }
 
 int64

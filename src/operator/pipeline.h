@@ -53,6 +53,16 @@ extern void weir_pipeline_push(Pipeline *pipeline, int input, const Batch *batch
 extern void weir_pipeline_advance(Pipeline *pipeline, int input, const Progress *progress);
 extern void weir_pipeline_finish(Pipeline *pipeline, StepResult *result);
 
+/*
+ * For a step that revises, between beginning and finishing.  The first has the
+ * operators lay their state out anew.  Rows that are pushed after it reach only
+ * added aggregates, and the second says which inputs those have.  The third has
+ * the present rows repeated.
+ */
+extern void weir_pipeline_revise(Pipeline *pipeline);
+extern bool weir_pipeline_replays(const Pipeline *pipeline, int input);
+extern void weir_pipeline_repeat(Pipeline *pipeline);
+
 /* The watermark at which a result row with that time expires, or WEIR_TIME_MAX. */
 extern int64 weir_pipeline_expiry(Pipeline *pipeline, int64 value);
 

@@ -407,6 +407,21 @@ rank_settle(WeirOp *op)
 }
 
 static void
+add_timer(void *arg, Slice key)
+{
+	RankOp *rank = arg;
+
+	weir_timers_add(rank->timers, WEIR_NO_TIMELINE,
+					weir_timers_value_in(rank->timers, rank->key_format, key), key, 1);
+}
+
+static void
+rank_revise(WeirOp *op)
+{
+	weir_store_each(((RankOp *) op)->headers, add_timer, op);
+}
+
+static void
 rank_explain(const WeirOp *op, OperatorInfo *info)
 {
 	const RankOp *rank = (const RankOp *) op;
@@ -431,4 +446,5 @@ const OperatorMethods weir_rank_methods = {
 	.push = rank_push,
 	.settle = rank_settle,
 	.explain = rank_explain,
+	.revise = rank_revise,
 };

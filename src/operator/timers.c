@@ -131,6 +131,21 @@ weir_timers_value(const Timers *timers, const Batch *batch, int row)
 	return weir_time_from_datum(column->values[row], timers->type);
 }
 
+int64
+weir_timers_value_in(const Timers *timers, const RowFormat *format, Slice row)
+{
+	int column = timers->deadline.column;
+	Datum *values;
+	bool *isnull;
+
+	if (timers->deadline.floor == NULL)
+		return WEIR_TIME_MAX;
+	values = palloc(timers->input->natts * sizeof(Datum));
+	isnull = palloc(timers->input->natts * sizeof(bool));
+	weir_row_decode(format, row, values, isnull);
+	return isnull[column] ? WEIR_TIME_MAX : weir_time_from_datum(values[column], timers->type);
+}
+
 Slice
 weir_timers_timeline(const Timers *timers, const Batch *batch, int row)
 {
@@ -148,10 +163,16 @@ weir_timers_timeline(const Timers *timers, const Batch *batch, int row)
 	return timeline;
 }
 
+/* What was over under a shorter grace than the present one stays over. */
 static int64
 limit_at(Timers *timers, int64 reading)
 {
-	return weir_floor_at(timers->floor, weir_time_add(reading, -timers->deadline.grace));
+	int64 closed_at = timers->op->entry->closed_at;
+
+	reading = weir_time_add(reading, -timers->deadline.grace);
+	if (closed_at > reading && timers->deadline.grace > 0 && !weir_is_replaying(timers->op))
+		reading = closed_at;
+	return weir_floor_at(timers->floor, reading);
 }
 
 /* The marks of the batch's late events, on the watermark that these timers go by. */

@@ -36,6 +36,12 @@ extern bool weir_timers_active(const Timers *timers);
 /* A row's value in the deadline's column.  NULL is WEIR_TIME_MAX: never late, never due. */
 extern int64 weir_timers_value(const Timers *timers, const Batch *batch, int row);
 
+/* The same for a stored row or key of the input, whose format has that column. */
+extern int64 weir_timers_value_in(const Timers *timers, const RowFormat *format, Slice row);
+
+/* Timers that are added to old state have no timeline, as none goes with keep or correct_for. */
+#define WEIR_NO_TIMELINE WEIR_SLICE("", 0)
+
 /* A row's timeline, encoded in the current context; empty without a timeline column. */
 extern Slice weir_timers_timeline(const Timers *timers, const Batch *batch, int row);
 

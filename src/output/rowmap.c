@@ -309,3 +309,54 @@ weir_rowmap_relocate(RowMap *map)
 	if (weir_list_total(map->by_time, ONLY_LIST) != expected)
 		weir_result_row_is_missing(map->relid);
 }
+
+void
+weir_rowmap_abandon(RowMap *map)
+{
+	weir_lists_abandon(map->by_time);
+	weir_store_abandon(map->by_hash);
+	weir_lists_abandon(map->twins);
+}
+
+typedef struct Reindexing
+{
+	RowMap *map;
+	RowMap former; /* the same, but for the format of its images */
+	int64 undated;
+} Reindexing;
+
+static void
+enter_rows_anew(void *arg, const Batch *batch, const ItemPointerData *tids)
+{
+	Reindexing *reindexing = arg;
+	RowMap *map = reindexing->map;
+	StringInfo image = makeStringInfo();
+
+	for (int row = 0; row < batch->nrows; row++)
+	{
+		RowKey key = weir_rowmap_key(map, batch, row, image);
+
+		/* The time is hidden, or in a column that was added after the row. */
+		if (key.time == WEIR_TIME_MAX)
+		{
+			RowKey former = weir_rowmap_key(&reindexing->former, batch, row, image);
+
+			key.time = weir_rowmap_take_claim(map, &former) ? former.time : reindexing->undated;
+		}
+		weir_rowmap_add(map, key, &tids[row]);
+	}
+}
+
+void
+weir_rowmap_reindex(RowMap *map, int former_columns, int64 undated)
+{
+	Reindexing reindexing = {map, *map,
+							 map->time_column < former_columns ? WEIR_TIME_MAX : undated};
+
+	reindexing.former.format = weir_row_format(map->desc, former_columns, NULL);
+	turn_timed_rows_into_claims(map);
+	weir_rowmap_abandon(map);
+	if (map->tracks)
+		weir_result_scan(map->relid, map->desc, enter_rows_anew, &reindexing);
+	weir_lists_abandon(map->claims);
+}

@@ -66,6 +66,15 @@ extern bool weir_rowmap_take_claim(RowMap *map, RowKey *key);
 /* Finds the rows again after the table was rewritten or restored. */
 extern void weir_rowmap_relocate(RowMap *map);
 
+/* In a step that revises: forgets all rows. */
+extern void weir_rowmap_abandon(RowMap *map);
+
+/*
+ * In a step that revises: enters the table's rows anew.  They were entered when
+ * it had former_columns.  One whose time is hidden and was not noted gets undated.
+ */
+extern void weir_rowmap_reindex(RowMap *map, int former_columns, int64 undated);
+
 /* A value of a time column; NULL is WEIR_TIME_MAX, which is never reached. */
 static inline int64
 weir_column_time(const Column *column, int row, Oid type)

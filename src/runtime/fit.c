@@ -180,7 +180,6 @@ take_entries(Oid relid, Manifest *stored, Manifest *manifest)
 		refuse_misfit(relid);
 	manifest->serials = stored->serials;
 	manifest->expired_at = stored->expired_at;
-	manifest->revised = stored->revised;
 }
 
 Assembly

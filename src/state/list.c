@@ -114,6 +114,19 @@ weir_lists_create(Store *store, int node, const char *name, const RowFormat *key
 }
 
 void
+weir_lists_each(SortedLists *lists, KeyVisit visit, void *arg)
+{
+	weir_store_each(lists->roots, visit, arg);
+}
+
+void
+weir_lists_abandon(SortedLists *lists)
+{
+	weir_store_abandon(lists->roots);
+	weir_store_abandon(lists->nodes);
+}
+
+void
 weir_lists_warm(const SortedLists *lists, const Slice *keys, int count)
 {
 	weir_store_warm(lists->roots, keys, count);

@@ -9,7 +9,7 @@
 #ifndef WEIR_STATE_LIST_H
 #define WEIR_STATE_LIST_H
 
-#include "state/store.h"
+#include "state/walk.h"
 
 typedef struct SortedLists SortedLists;
 typedef struct ListCursor ListCursor;
@@ -41,6 +41,10 @@ extern int64 weir_list_add(SortedLists *lists, Slice key, Slice item, int64 chan
 
 /* Adds one of each item.  Those that come in order at the list's end go in a node at a time. */
 extern void weir_list_add_each(SortedLists *lists, Slice key, const Slice *items, int count);
+
+/* As weir_store_each() and weir_store_abandon(), for the keys that have a list. */
+extern void weir_lists_each(SortedLists *lists, KeyVisit visit, void *arg);
+extern void weir_lists_abandon(SortedLists *lists);
 
 /* As weir_store_warm(). */
 extern void weir_lists_warm(const SortedLists *lists, const Slice *keys, int count);

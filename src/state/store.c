@@ -83,6 +83,8 @@ struct Space
 {
 	Store *store;
 	uint32 number;
+	ManifestEntry *entry;
+	NamedSpace *named;		 /* in that entry */
 	const RowFormat *format; /* NULL if keys are equal only when their bytes are */
 
 	/* For weir_store_examine(); either may be missing. */
@@ -126,6 +128,16 @@ weir_store_entry(const Store *store, int node)
 	return store->manifest->entries[node];
 }
 
+static uint32
+new_number(ManifestEntry *entry)
+{
+	if (entry->next_serial >= (1 << WEIR_SPACE_BITS) / WEIR_MAX_OWNERS)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("continuous view has been changed too many times"),
+				errhint("Compute it again with weir.rebuild()."));
+	return entry->next_serial++ * WEIR_MAX_OWNERS + entry->owner;
+}
+
 static NamedSpace *
 name_space(ManifestEntry *entry, const char *name)
 {
@@ -135,13 +147,9 @@ name_space(ManifestEntry *entry, const char *name)
 	foreach(cell, entry->spaces)
 		if (strcmp(((NamedSpace *) lfirst(cell))->name, name) == 0)
 			return lfirst(cell);
-	if (entry->next_serial >= (1 << WEIR_SPACE_BITS) / WEIR_MAX_OWNERS)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("continuous view has been changed too many times"),
-				errhint("Compute it again with weir.rebuild()."));
 	named = palloc0(sizeof(NamedSpace));
 	named->name = pstrdup(name);
-	named->number = entry->next_serial++ * WEIR_MAX_OWNERS + entry->owner;
+	named->number = new_number(entry);
 	entry->spaces = lappend(entry->spaces, named);
 	entry->differs = true;
 	return named;
@@ -157,10 +165,31 @@ weir_store_space(Store *store, int node, const char *name, const RowFormat *key)
 	named->used = true;
 	space->store = store;
 	space->number = named->number;
+	space->entry = weir_store_entry(store, node);
+	space->named = named;
 	space->format = key && !weir_row_format_is_exact(key) ? key : NULL;
 	space->key = key;
 	store->spaces = lappend(store->spaces, space);
 	return space;
+}
+
+void
+weir_store_abandon(Space *space)
+{
+	space->number = space->named->number = new_number(space->entry);
+	space->store->epoch++;
+}
+
+Store *
+weir_space_store(const Space *space)
+{
+	return space->store;
+}
+
+uint32
+weir_space_number(const Space *space)
+{
+	return space->number;
 }
 
 static inline void
@@ -510,12 +539,9 @@ weir_store_modify(Space *space, Slice key, int len)
 	return stored;
 }
 
-void
-weir_store_delete(Space *space, Slice key)
+static inline void
+delete_found(Store *store, Entry *entry, const EntryKey *key)
 {
-	Store *store = space->store;
-	EntryKey wanted;
-	Entry *entry = find_entry(space, key, &wanted);
 	Record record;
 
 	Assert(GetCurrentTransactionNestLevel() == store->nest_level);
@@ -524,8 +550,41 @@ weir_store_delete(Space *space, Slice key)
 		store->shared->changed = true;
 		delete_entry(store, entry);
 	}
-	else if (may_be_cold(store, &wanted))
-		find_cold(store, &wanted, 0, true, &record);
+	else if (may_be_cold(store, key))
+		find_cold(store, key, 0, true, &record);
+}
+
+void
+weir_store_delete(Space *space, Slice key)
+{
+	EntryKey wanted;
+	Entry *entry = find_entry(space, key, &wanted);
+
+	delete_found(space->store, entry, &wanted);
+}
+
+void
+weir_store_discard(Store *store, const Record *record)
+{
+	EntryKey key = {record->hash, record->space, record->key, NULL};
+
+	delete_found(store, weir_entries_find(&store->entries, &key), &key);
+}
+
+void
+weir_store_survey(Store *store, RecordVisit visit, void *arg)
+{
+	uint64 position = 0;
+	const Entry *entry;
+
+	while ((entry = weir_entries_next(&store->entries, &position)) != NULL)
+	{
+		Record record = weir_entry_record(entry);
+
+		CHECK_FOR_INTERRUPTS();
+		visit(arg, &record);
+	}
+	weir_cold_visit(&store->cold, visit, arg);
 }
 
 int64
@@ -760,19 +819,11 @@ const char *
 weir_store_examine(Store *store, int encoding)
 {
 	Examination exam = {store, encoding};
-	uint64 position = 0;
-	const Entry *entry;
 	ListCell *cell;
 
 	exam.scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "weir examination", ALLOCSET_DEFAULT_SIZES);
-	while ((entry = weir_entries_next(&store->entries, &position)) != NULL)
-	{
-		Record record = weir_entry_record(entry);
-
-		examine_record(&exam, &record);
-	}
-	weir_cold_visit(&store->cold, examine_record, &exam);
+	weir_store_survey(store, examine_record, &exam);
 	foreach(cell, store->spaces)
 	{
 		const SpaceCheck *check = &((Space *) lfirst(cell))->check;

@@ -16,6 +16,7 @@
 #include "batch/row.h"
 #include "catalog/manifest.h"
 #include "catalog/progress.h"
+#include "state/record.h"
 
 /* Each entry of a manifest has one of these to itself. */
 #define WEIR_MAX_OWNERS 1024
@@ -77,6 +78,16 @@ extern const char *weir_store_examine(Store *store, int encoding);
 
 /* Where version 0.1 lost an entry on disk and began another of its key, deletes the first. */
 extern void weir_store_drop_superseded(Store *store);
+
+/* In a step that revises: empties a space at once.  weir_store_sweep() deletes what it had. */
+extern void weir_store_abandon(Space *space);
+
+/* For walk.c.  The first shows every entry to visit, which may not use the store. */
+typedef void (*RecordVisit)(void *arg, const Record *record);
+extern void weir_store_survey(Store *store, RecordVisit visit, void *arg);
+extern void weir_store_discard(Store *store, const Record *record);
+extern Store *weir_space_store(const Space *space);
+extern uint32 weir_space_number(const Space *space);
 
 /* Gives shared memory back; the next step would load it again.  No step may be running. */
 extern void weir_store_release(dsa_pointer *memory);

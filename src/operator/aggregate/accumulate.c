@@ -38,14 +38,9 @@ create_call(CallSite *site, TupleDesc input, Aggref *aggref, int index)
 	Call *call;
 
 	if (index == list_length(entry->calls))
-	{
-		stored = palloc(sizeof(StoredCall));
-		*stored = (StoredCall){index, -1, -1, WEIR_TIME_MIN};
-		entry->calls = lappend(entry->calls, stored);
-	}
+		entry->calls = lappend(entry->calls, weir_manifest_new_call(index, false));
 	stored = list_nth(entry->calls, index);
-	site->call_id = stored->id;
-	call = weir_call_create(site, input, aggref);
+	call = weir_call_create(site, input, aggref, stored);
 	entry->differs |= stored->fixed_size != site->fixed_size - before.fixed_size ||
 					  stored->nvarying != site->nvarying - before.nvarying;
 	stored->fixed_size = site->fixed_size - before.fixed_size;
@@ -154,6 +149,72 @@ unpack_one(const CallSite *site, Slice state)
 	return cell;
 }
 
+void
+weir_accumulators_revise(Accumulators *accumulators)
+{
+	for (int i = 0; i < accumulators->ncalls; i++)
+		if (accumulators->calls[i]->strategy->revise != NULL)
+			accumulators->calls[i]->strategy->revise(accumulators->calls[i]);
+}
+
+/* The layout of a cell of some StoredCalls, as far as the one with that id; with -1, all of it. */
+static CallSite
+layout_before(List *calls, int id)
+{
+	CallSite site = {.fixed_size = sizeof(int64)};
+	ListCell *lc;
+
+	foreach(lc, calls)
+	{
+		const StoredCall *call = lfirst(lc);
+
+		if (call->id == id)
+			break;
+		site.fixed_size += call->fixed_size;
+		site.nvarying += call->nvarying;
+	}
+	site.cell_size = site.fixed_size + site.nvarying * sizeof(Slice);
+	return site;
+}
+
+Slice
+weir_accumulators_recast(Accumulators *accumulators, Slice state)
+{
+	const CallSite *site = &accumulators->site;
+	const ManifestEntry *entry = site->op->entry;
+	CallSite former = layout_before(entry->former_calls, -1);
+	char *old;
+	char *cell;
+	ListCell *lc;
+
+	if (state.len == 0 || !(entry->chores & CHORE_RECAST))
+		return state;
+	old = unpack_one(&former, state);
+	cell = memcpy(palloc0(site->cell_size), old, sizeof(int64));
+	foreach(lc, entry->calls)
+	{
+		const StoredCall *call = lfirst(lc);
+		CallSite from = layout_before(entry->former_calls, call->id);
+		CallSite to = layout_before(entry->calls, call->id);
+
+		if (weir_manifest_call_is_new(entry, call))
+			continue;
+		memcpy(cell + to.fixed_size, old + from.fixed_size, call->fixed_size);
+		memcpy((Slice *) (cell + site->fixed_size) + to.nvarying,
+			   (Slice *) (old + former.fixed_size) + from.nvarying, call->nvarying * sizeof(Slice));
+	}
+	return pack(site, cell);
+}
+
+/* An event that is replayed has counted already in all but the new calls. */
+static bool
+takes_rows(const Call *call)
+{
+	const WeirOp *op = call->site->op;
+
+	return !weir_is_replaying(op) || weir_manifest_call_is_new(op->entry, call->stored);
+}
+
 static const Column *
 column_of(const Batch *batch, const Expr *var)
 {
@@ -212,7 +273,7 @@ add_rows(Call *call, const Accumulation *accumulation)
 	const Strategy *strategy = call->strategy;
 	CallInput input;
 
-	if (strategy->add == NULL && strategy->add_value == NULL)
+	if ((strategy->add == NULL && strategy->add_value == NULL) || !takes_rows(call))
 		return;
 	input = input_for(call, accumulation);
 	if (strategy->add_value == NULL || (strategy->add && call->site->op->vectorize))
@@ -245,8 +306,9 @@ weir_accumulate_evaluate(Accumulators *accumulators, const Batch *batch, const i
 	*accumulation = (Accumulation){accumulators, batch, all};
 	for (int group = 0; group < ngroups; group++)
 		unpack(site, states[group], weir_input_cell(&all, group));
-	for (int row = 0; row < all.nrows; row++)
-		*(int64 *) weir_input_cell(&all, group_of[row]) += all.weights ? all.weights[row] : 1;
+	if (!weir_is_replaying(site->op))
+		for (int row = 0; row < all.nrows; row++)
+			*(int64 *) weir_input_cell(&all, group_of[row]) += all.weights ? all.weights[row] : 1;
 	for (int i = 0; i < accumulators->ncalls; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -266,7 +328,7 @@ weir_accumulate_apply(Accumulation *accumulation)
 	{
 		Call *call = accumulators->calls[i];
 
-		if (call->strategy->keep)
+		if (call->strategy->keep && takes_rows(call))
 		{
 			CallInput input = input_for(call, accumulation);
 
@@ -331,7 +393,7 @@ weir_accumulators_drop(Accumulators *accumulators, Slice state)
 
 void
 weir_accumulators_finalize(Accumulators *accumulators, Slice state, Datum *values, bool *isnull,
-						   int first)
+						   int first, int64 window)
 {
 	char *cell = unpack_one(&accumulators->site, state);
 
@@ -341,7 +403,8 @@ weir_accumulators_finalize(Accumulators *accumulators, Slice state, Datum *value
 	{
 		Call *call = accumulators->calls[i];
 
-		isnull[first + i] = false;
-		values[first + i] = call->strategy->final(call, cell, &isnull[first + i]);
+		isnull[first + i] = window < call->stored->known_from;
+		values[first + i] =
+			isnull[first + i] ? 0 : call->strategy->final(call, cell, &isnull[first + i]);
 	}
 }

@@ -45,6 +45,13 @@ extern Accumulation *weir_accumulate_evaluate(Accumulators *accumulators, const 
 											  const Slice *states);
 extern Slice *weir_accumulate_apply(Accumulation *accumulation);
 
+/*
+ * For the operator's chores.  The first does what concerns no one group.  The
+ * second lays a state out for the present calls: those that are new have no rows.
+ */
+extern void weir_accumulators_revise(Accumulators *accumulators);
+extern Slice weir_accumulators_recast(Accumulators *accumulators, Slice state);
+
 /* The rows that a state stands for. */
 extern int64 weir_accumulated_rows(Slice state);
 
@@ -61,9 +68,10 @@ extern void weir_accumulators_drop(Accumulators *accumulators, Slice state);
 /*
  * values and isnull are a row of the node's output.  This sets a column for
  * each call, from first on.  Direct arguments read the columns before those.
+ * A call that is known only from a later window than this one gives NULL.
  */
 extern void weir_accumulators_finalize(Accumulators *accumulators, Slice state, Datum *values,
-									   bool *isnull, int first);
+									   bool *isnull, int first, int64 window);
 
 /* Raises an error unless stored state is as sound as the caller expects. */
 static inline void

@@ -113,7 +113,7 @@ save_group(Grouping *g, Held *held)
 
 	if (!group->changed)
 		return;
-	if (!g->node->final)
+	if (!g->node->final && !weir_is_replaying(&g->op))
 		show_group(g, group);
 
 	if (weir_accumulated_rows(group->state) > 0 || g->node->always_one_row ||
@@ -164,8 +164,7 @@ apply_batch(Grouping *g, void *arg)
 
 		if (only_first_row_counts && group->state.len > 0)
 			continue;
-		weir_grouping_set(g, &group->state, states[i]);
-		group->changed = true;
+		group->changed |= weir_grouping_update(g, &group->state, states[i]);
 	}
 }
 
@@ -222,6 +221,39 @@ end_group(WeirOp *op, const Timer *timer)
 }
 
 static void
+revise_group(void *arg, Slice key)
+{
+	Grouping *g = arg;
+	Group group = {.held.key = key, .value = weir_timers_value_in(g->timers, g->key_format, key)};
+
+	load_group(g, &group.held);
+	group.state = weir_accumulators_recast(g->accumulators, group.state);
+	store_group(g, &group);
+	if ((g->op.entry->chores & CHORE_TIMERS) && group.value != WEIR_TIME_MAX)
+		weir_timers_add(g->timers, WEIR_NO_TIMELINE, group.value, group.held.key, 1);
+}
+
+static void
+repeat_group(void *arg, Slice key)
+{
+	Grouping *g = arg;
+	Group group = {.held.key = key};
+
+	load_group(g, &group.held);
+	if (group.outcome.len == 0)
+		return;
+	group.outcome =
+		weir_grouping_repeat(g, &(GroupName){group.held.key}, &group.state, 1, group.outcome);
+	store_group(g, &group);
+}
+
+static void
+aggregate_repeat(WeirOp *op)
+{
+	weir_store_each(((Grouping *) op)->records, repeat_group, op);
+}
+
+static void
 push_batch(Grouping *g, const Batch *batch)
 {
 	weir_grouping_add(g, weir_timers_admit(g->timers, batch));
@@ -235,7 +267,8 @@ aggregate_init(WeirOp *op)
 											.load = load_group,
 											.evaluate = evaluate_batch,
 											.apply = apply_batch,
-											.save = save_group};
+											.save = save_group,
+											.revise = revise_group};
 	Grouping *g = (Grouping *) op;
 
 	weir_grouping_init(g, &methods, false);
@@ -280,4 +313,6 @@ const OperatorMethods weir_aggregate_methods = {
 	.push = weir_grouping_push,
 	.settle = aggregate_settle,
 	.explain = aggregate_explain,
+	.revise = weir_grouping_revise,
+	.repeat = aggregate_repeat,
 };

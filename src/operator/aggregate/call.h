@@ -52,6 +52,9 @@ typedef struct Strategy
 	void (*keep)(Call *call, const CallInput *input);
 	void (*drop)(Call *call, char *cell);
 
+	/* Optional, for the operator's CHORE_TIMERS. */
+	void (*revise)(Call *call);
+
 	/* The cell may take over the slices of later. */
 	void (*combine)(Call *call, char *cell, char *later);
 	Datum (*final)(Call *call, char *cell, bool *isnull);
@@ -63,8 +66,6 @@ typedef struct CallSite
 	WeirOp *op;
 	bool changing;
 	bool mergeable;
-
-	int call_id; /* of the one being created, to name its spaces */
 
 	/* The layout of a cell. */
 	int fixed_size;
@@ -92,6 +93,7 @@ struct Call
 	const Strategy *strategy;
 	CallSite *site;
 	Aggref *aggref;
+	const StoredCall *stored;
 	TupleDesc args;	  /* of aggref->args, junk ones too */
 	Oid type;		  /* of the first argument */
 	Bitmapset *needs; /* a row with a NULL in one of these arguments does not count */
@@ -103,7 +105,8 @@ struct Call
 };
 
 /* choose.c */
-extern Call *weir_call_create(CallSite *site, TupleDesc input, Aggref *aggref);
+extern Call *weir_call_create(CallSite *site, TupleDesc input, Aggref *aggref,
+							  const StoredCall *stored);
 
 /*
  * Each of these sets a call's strategy, traits and detail.  Those that return

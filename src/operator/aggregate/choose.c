@@ -48,13 +48,14 @@ static const struct
 };
 
 static Call *
-new_call(CallSite *site, TupleDesc input, Aggref *aggref)
+new_call(CallSite *site, TupleDesc input, Aggref *aggref, const StoredCall *stored)
 {
 	Call *call = palloc0(sizeof(Call));
 	ListCell *lc;
 
 	call->site = site;
 	call->aggref = aggref;
+	call->stored = stored;
 	call->args = CreateTemplateTupleDesc(list_length(aggref->args));
 	foreach(lc, aggref->args)
 	{
@@ -152,7 +153,7 @@ choose(Call *call, TupleDesc input, Form_pg_aggregate form)
 		return;
 	if (aggref->aggdistinct)
 	{
-		Call *inner = new_call(call->site, input, aggref);
+		Call *inner = new_call(call->site, input, aggref, call->stored);
 
 		weir_call_keep_all(call, form, choose_sum(inner) ? place(inner) : NULL);
 		return;
@@ -164,9 +165,9 @@ choose(Call *call, TupleDesc input, Form_pg_aggregate form)
 }
 
 Call *
-weir_call_create(CallSite *site, TupleDesc input, Aggref *aggref)
+weir_call_create(CallSite *site, TupleDesc input, Aggref *aggref, const StoredCall *stored)
 {
-	Call *call = new_call(site, input, aggref);
+	Call *call = new_call(site, input, aggref, stored);
 	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggref->aggfnoid));
 
 	if (!HeapTupleIsValid(tuple))

@@ -52,6 +52,7 @@ typedef struct Finalizing
 	Grouping *grouping;
 	const Slice *states;
 	int nstates;
+	int64 window;
 } Finalizing;
 
 void
@@ -71,6 +72,8 @@ weir_grouping_init(Grouping *g, const GroupingMethods *methods, bool mergeable)
 	g->accumulators =
 		weir_accumulators_create(op, g->input, node->ncalls, node->calls, g->changing, mergeable);
 	g->traits = weir_accumulators_traits(g->accumulators);
+	for (int i = 0; i < node->ncalls; i++)
+		g->has_added_calls |= ((StoredCall *) list_nth(op->entry->calls, i))->added;
 
 	g->timers = weir_timers_create(op, "timers", g->input, &node->deadline, NULL, NULL);
 	if (node->fill && !node->final)
@@ -198,6 +201,27 @@ weir_grouping_set(Grouping *g, Slice *held, Slice state)
 	*held = WEIR_SLICE(memmove(room, state.data, state.len), state.len);
 }
 
+bool
+weir_grouping_update(Grouping *g, Slice *held, Slice state)
+{
+	if (held->len == 0 && weir_is_replaying(&g->op))
+	{
+		weir_accumulators_drop(g->accumulators, state);
+		return false;
+	}
+	weir_grouping_set(g, held, state);
+	return true;
+}
+
+void
+weir_grouping_revise(WeirOp *op)
+{
+	Grouping *g = (Grouping *) op;
+
+	weir_accumulators_revise(g->accumulators);
+	weir_store_each(g->records, g->methods->revise, g);
+}
+
 static bool
 holds_much(const Grouping *g)
 {
@@ -251,7 +275,8 @@ accept_rows(void *arg, int first, int count)
 	Grouping *g = adding->grouping;
 
 	g->methods->apply(g, adding->evaluated);
-	if ((g->traits.add_can_fail && g->methods->evaluates_in_place) || holds_much(g))
+	if ((g->traits.add_can_fail && g->methods->evaluates_in_place) || holds_much(g) ||
+		weir_is_replaying(&g->op))
 		weir_grouping_flush(g);
 }
 
@@ -363,7 +388,8 @@ finalize(void *arg)
 			? finalizing->states[0]
 			: weir_accumulators_combine(g->accumulators, finalizing->states, finalizing->nstates);
 
-	weir_accumulators_finalize(g->accumulators, state, g->values, g->isnull, g->first_call);
+	weir_accumulators_finalize(g->accumulators, state, g->values, g->isnull, g->first_call,
+							   finalizing->window);
 	resetStringInfo(&g->record);
 	appendStringInfoCharMacro(&g->record, OUTCOME_ROW);
 	weir_row_encode(g->result_format, g->values, g->isnull, &g->record);
@@ -380,8 +406,11 @@ weir_grouping_outcome(Grouping *g, const GroupName *name, const Slice *states, i
 					  Slice before)
 {
 	static const char failed = OUTCOME_ERROR;
-	Finalizing finalizing = {g, states, nstates};
+	Finalizing finalizing = {g, states, nstates, name->start};
 	ErrorData *error = NULL;
+
+	if (g->has_added_calls && g->op.node->kind == NODE_AGGREGATE)
+		finalizing.window = weir_timers_value_in(g->timers, g->key_format, name->key);
 
 	/* Only final functions have direct arguments, which may read the name. */
 	if (g->traits.final_can_fail)
@@ -416,6 +445,16 @@ weir_grouping_emit(Grouping *g, const GroupName *name, Slice before, Slice after
 	emit_outcome(g, before, -1);
 	emit_outcome(g, after, 1);
 	return true;
+}
+
+Slice
+weir_grouping_repeat(Grouping *g, const GroupName *name, const Slice *states, int nstates,
+					 Slice before)
+{
+	Slice outcome = weir_grouping_outcome(g, name, states, nstates, before);
+
+	weir_grouping_emit(g, name, WEIR_NO_OUTCOME, outcome);
+	return outcome;
 }
 
 void

@@ -44,6 +44,9 @@ typedef struct GroupingMethods
 	/* Stores an entry and emits its changes, in a context that is reset afterwards. */
 	void (*save)(Grouping *grouping, Held *held);
 
+	/* For each stored key, what OperatorMethods.revise does. */
+	KeyVisit revise;
+
 	/* evaluate changes what is held, so that must be dropped if it fails. */
 	bool evaluates_in_place;
 } GroupingMethods;
@@ -72,6 +75,7 @@ struct Grouping
 	List *held; /* in the order of first use */
 	StringInfoData record;
 
+	bool has_added_calls;
 	int first_call; /* the output column */
 	RowFormat *result_format;
 	Datum *values;
@@ -96,6 +100,15 @@ extern void weir_grouping_init(Grouping *grouping, const GroupingMethods *method
 
 /* The operator's own push. */
 extern void weir_grouping_push(WeirOp *op, int input, const Batch *batch);
+
+/* The operator's own revise. */
+extern void weir_grouping_revise(WeirOp *op);
+
+/*
+ * Copies a state that has come from weir_accumulate_apply() over one that is
+ * held, and returns true.  But a replayed event makes no state where none is.
+ */
+extern bool weir_grouping_update(Grouping *grouping, Slice *held, Slice state);
 
 /* Evaluates and applies a batch, and rejects the rows that fail. */
 extern void weir_grouping_add(Grouping *grouping, const Batch *batch);
@@ -122,6 +135,10 @@ extern Slice weir_grouping_outcome(Grouping *grouping, const GroupName *name, co
 /* Retracts one outcome's row and emits the other's, and returns true, unless they are the same. */
 extern bool weir_grouping_emit(Grouping *grouping, const GroupName *name, Slice before,
 							   Slice after);
+
+/* Emits the row of a group that has shown an outcome before, and returns its outcome now. */
+extern Slice weir_grouping_repeat(Grouping *grouping, const GroupName *name, const Slice *states,
+								  int nstates, Slice before);
 
 /* Records that windows were not filled, from this one on. */
 extern void weir_grouping_note_gap(Grouping *grouping, const GroupName *name, int128 nwindows);

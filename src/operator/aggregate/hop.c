@@ -27,6 +27,7 @@ typedef struct HopOp
 	Grouping grouping;
 	Panes *panes;
 	Space *windows; /* by WindowKey */
+	Space *keys;	/* by id, while windows are repeated; else NULL */
 	Timers *filled; /* when those that fill made are over; else NULL */
 	OutcomeQueue *queue;
 	MemoryContext window_context; /* reset after each window */
@@ -203,8 +204,7 @@ apply_batch(Grouping *g, void *arg)
 	{
 		HeldPane *pane = lfirst(lc);
 
-		weir_grouping_set(g, &pane->state, states[pane->slot]);
-		pane->changed = true;
+		pane->changed |= weir_grouping_update(g, &pane->state, states[pane->slot]);
 	}
 }
 
@@ -330,6 +330,8 @@ save_key(Grouping *g, Held *held)
 	if (changed == NIL)
 		return;
 
+	if (weir_is_replaying(&g->op))
+		return;
 	if (due < key->record.due || key->record.id == 0)
 	{
 		count_timer(hop, g->timers, held, key->record.due, -1);
@@ -484,6 +486,81 @@ hop_settle(WeirOp *op)
 }
 
 static void
+revise_key(void *arg, Slice bytes)
+{
+	HopOp *hop = arg;
+	HopKey key = {.held = {bytes, WEIR_NO_TIMELINE}};
+
+	load_key(&hop->grouping, &key.held);
+	weir_panes_recast(hop->panes, bytes);
+	if (hop->grouping.op.entry->chores & CHORE_TIMERS)
+		store_key(hop, &key, weir_panes_next_window(hop->panes, bytes, WEIR_TIME_MIN));
+}
+
+static void
+time_filled_window(void *arg, Slice bytes)
+{
+	HopOp *hop = arg;
+	HopKey key = {.record.id = weir_slice_int64(bytes, 0)};
+	int64 start = weir_slice_int64(bytes, 1);
+
+	if (load_window(hop, &key, start).closed)
+		weir_timers_add(hop->filled, WEIR_NO_TIMELINE,
+						weir_hop_last_time(hop->grouping.node, start), bytes, 1);
+}
+
+static void
+hop_revise(WeirOp *op)
+{
+	HopOp *hop = (HopOp *) op;
+
+	weir_grouping_revise(op);
+	if (hop->filled != NULL && (op->entry->chores & CHORE_TIMERS))
+		weir_store_each(hop->windows, time_filled_window, hop);
+}
+
+static void
+file_key(void *arg, Slice bytes)
+{
+	HopOp *hop = arg;
+	HopKey key = {.held.key = bytes};
+
+	load_key(&hop->grouping, &key.held);
+	weir_store_put(hop->keys, WEIR_SLICE(&key.record.id, sizeof(int64)), key.held.key);
+}
+
+static void
+repeat_window(void *arg, Slice bytes)
+{
+	HopOp *hop = arg;
+	HopKey key = {.held.key = weir_store_copy(hop->keys, WEIR_SLICE(bytes.data, sizeof(int64))),
+				  .record.id = weir_slice_int64(bytes, 0)};
+	Window window = load_window(hop, &key, weir_slice_int64(bytes, 1));
+	PaneReader *reader;
+	Slice *states;
+	int nstates;
+
+	weir_aggregate_check_state(key.held.key.data != NULL);
+	reader = weir_panes_open(hop->panes, key.held.key);
+	nstates = weir_panes_read(reader, window.name.start, &states);
+	window.outcome =
+		weir_grouping_repeat(&hop->grouping, &window.name, states, nstates, window.outcome);
+	weir_panes_close(reader);
+	store_window(hop, &window);
+}
+
+/* A window knows its key only by the id, and under fill it may have no pane to be found by. */
+static void
+hop_repeat(WeirOp *op)
+{
+	HopOp *hop = (HopOp *) op;
+
+	weir_store_each(hop->grouping.records, file_key, hop);
+	weir_store_each(hop->windows, repeat_window, hop);
+	weir_store_abandon(hop->keys);
+}
+
+static void
 push_batch(Grouping *g, const Batch *batch)
 {
 	weir_grouping_add(g, weir_hops_place(g, batch, &((HopOp *) g)->placements));
@@ -497,7 +574,8 @@ hop_init(WeirOp *op)
 											.load = load_key,
 											.evaluate = evaluate_batch,
 											.apply = apply_batch,
-											.save = save_key};
+											.save = save_key,
+											.revise = revise_key};
 	HopOp *hop = (HopOp *) op;
 	Grouping *g = &hop->grouping;
 
@@ -506,6 +584,8 @@ hop_init(WeirOp *op)
 	hop->windows = weir_store_space(op->store, op->node->id, "windows", NULL);
 	if (g->closing != NULL)
 		hop->filled = weir_timers_create(op, "filled", g->input, &g->node->deadline, NULL, NULL);
+	if (op->entry->chores & CHORE_REPEAT)
+		hop->keys = weir_store_space(op->store, op->node->id, "keys", NULL);
 	hop->queue = weir_queue_create(g);
 	hop->window_context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir window", ALLOCSET_DEFAULT_SIZES);
@@ -525,4 +605,6 @@ const OperatorMethods weir_hop_methods = {
 	.push = weir_grouping_push,
 	.settle = hop_settle,
 	.explain = hop_explain,
+	.revise = hop_revise,
+	.repeat = hop_repeat,
 };

@@ -76,7 +76,9 @@ weir_call_count(Call *call)
 								   .combine = combine_count,
 								   .final = final_count};
 
-	call->strategy = call->aggref->aggstar && !call->aggref->aggfilter ? &rows : &count;
+	/* The group's own count serves, unless the call has come later than some of its rows. */
+	call->strategy =
+		call->aggref->aggstar && !call->aggref->aggfilter && !call->stored->added ? &rows : &count;
 	call->traits.vectorized = true;
 }
 

@@ -26,7 +26,8 @@
 typedef struct Kept
 {
 	SortedLists *lists;
-	Space *set; /* in place of the lists: counts by id and item */
+	Space *set;		   /* in place of the lists: counts by id and item */
+	Space *former_set; /* one whose values are yet to move to the lists */
 	StringInfoData set_key;
 	RowFormat *format;
 	ItemCompare compare; /* NULL to order by bytes */
@@ -453,21 +454,30 @@ create_lists(const Call *call, Kept *kept)
 {
 	const WeirOp *op = call->site->op;
 
-	kept->lists = weir_lists_create(op->store, op->node->id,
-									psprintf("inputs of call %d", call->site->call_id), NULL,
-									kept->compare, kept->format);
+	kept->lists =
+		weir_lists_create(op->store, op->node->id, psprintf("inputs of call %d", call->stored->id),
+						  NULL, kept->compare, kept->format);
 }
 
-#define KEPT_STRATEGY(final_function)                                                              \
+static Space *
+create_set(const Call *call)
+{
+	const WeirOp *op = call->site->op;
+
+	return weir_store_space(op->store, op->node->id, psprintf("set of call %d", call->stored->id),
+							NULL);
+}
+
+#define KEPT_STRATEGY(final_function, revise_function)                                             \
 	{                                                                                              \
 		.nvarying = 1, .keep = keep_rows, .drop = drop_lists, .combine = combine_lists,            \
-		.final = final_function                                                                    \
+		.revise = revise_function, .final = final_function                                         \
 	}
 
 void
 weir_call_keep_extreme(Call *call, const SortColumn *order)
 {
-	static const Strategy strategy = KEPT_STRATEGY(final_head);
+	static const Strategy strategy = KEPT_STRATEGY(final_head, NULL);
 
 	call->strategy = &strategy;
 	create_lists(call, create_kept(call, 1, order));
@@ -484,11 +494,33 @@ groups_only_end_empty(const PlanNode *node)
 	return deadline->floor == NULL || deadline->grace == WEIR_FOREVER;
 }
 
+static void
+move_to_list(void *arg, Slice key)
+{
+	const Kept *kept = arg;
+	Slice stored = weir_store_get(kept->former_set, key);
+
+	weir_list_add(kept->lists, WEIR_SLICE(key.data, sizeof(int64)),
+				  weir_slice_after(key, sizeof(int64)),
+				  stored.len == 0 ? 1 : weir_slice_int64(stored, 0), 0);
+	weir_store_delete(kept->former_set, key);
+}
+
+/* Groups are to end while they have rows, and only a list can be dropped whole. */
+static void
+leave_set(Call *call)
+{
+	Kept *kept = call->detail;
+
+	if (kept->former_set != NULL)
+		weir_store_each(kept->former_set, move_to_list, kept);
+}
+
 /* distinct, if not NULL, is the same call with a strategy that can retract. */
 void
 weir_call_keep_all(Call *call, Form_pg_aggregate form, Call *distinct)
 {
-	static const Strategy strategy = KEPT_STRATEGY(final_all);
+	static const Strategy strategy = KEPT_STRATEGY(final_all, leave_set);
 	Aggref *aggref = call->aggref;
 	List *clauses = aggref->aggdistinct ? aggref->aggdistinct : aggref->aggorder;
 	SortColumn *sort = palloc(list_length(clauses) * sizeof(SortColumn));
@@ -516,10 +548,13 @@ weir_call_keep_all(Call *call, Form_pg_aggregate form, Call *distinct)
 		call->traits.final_can_fail = distinct->traits.final_can_fail;
 	}
 	create_lists(call, kept);
-	if (distinct != NULL && kept->exact && groups_only_end_empty(call->site->op->node))
+	if (distinct == NULL || !kept->exact)
+		return;
+	if (groups_only_end_empty(call->site->op->node))
 	{
-		kept->set = weir_store_space(call->site->op->store, call->site->op->node->id,
-									 psprintf("set of call %d", call->site->call_id), NULL);
+		kept->set = create_set(call);
 		initStringInfo(&kept->set_key);
 	}
+	else if (call->site->op->entry->chores & CHORE_TIMERS)
+		kept->former_set = create_set(call);
 }

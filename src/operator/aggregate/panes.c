@@ -158,6 +158,27 @@ begin_scan(Panes *panes, Slice key, int64 window)
 	return scan;
 }
 
+void
+weir_panes_recast(Panes *panes, Slice key)
+{
+	PaneScan scan = begin_scan(panes, key, WEIR_TIME_MIN);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "weir pane", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+	for (; scan.has_next; advance_scan(&scan))
+	{
+		Slice state = weir_accumulators_recast(panes->grouping->accumulators, scan.next.state);
+
+		weir_panes_delete(panes, key, scan.next.run);
+		weir_panes_put(panes, key, scan.next.run, state);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	weir_list_close(scan.cursor);
+}
+
 /* No pane that ends later than this is in the window, nor is any after it. */
 static bool
 is_within_reach(const Panes *panes, const PaneScan *scan, int64 window)

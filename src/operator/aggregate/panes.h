@@ -40,6 +40,9 @@ extern void weir_panes_put(Panes *panes, Slice key, WindowRun run, Slice state);
 extern void weir_panes_delete(Panes *panes, Slice key, WindowRun run);
 extern bool weir_panes_exist(Panes *panes, Slice key);
 
+/* Lays out each pane of a key anew, as weir_accumulators_recast() does. */
+extern void weir_panes_recast(Panes *panes, Slice key);
+
 /* The reader allocates in the current context, and in a child of it. */
 extern PaneReader *weir_panes_open(Panes *panes, Slice key);
 extern void weir_panes_close(PaneReader *reader);

@@ -18,6 +18,7 @@
 
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "operator/aggregate/history.h"
 
@@ -128,6 +129,15 @@ unpack_session(Slice item)
 	stored.outcome = parts[0];
 	stored.state = parts[1];
 	return stored;
+}
+
+static void
+add_session(SessionOp *op, Slice key, const StoredSession *session)
+{
+	weir_list_add(op->sessions, key,
+				  weir_record_pack(&op->grouping, WEIR_SLICE(&session->bounds, sizeof(Bounds)),
+								   (Slice[]){session->outcome, session->state}, 2),
+				  1, 0);
 }
 
 static void
@@ -309,6 +319,9 @@ place_row(SessionOp *op, SessionKey *key, const Batch *batch, int row)
 		after = NULL;
 	if (time < limit && is_too_late(op, key, time, limit, session, after))
 		return NULL;
+
+	if (weir_is_replaying(&g->op))
+		return session != NULL && time <= session->bounds.last ? session : NULL;
 
 	/* Changing input is not evaluated in a guard, so this may change the store. */
 	if (op->history != NULL && !weir_history_add(op->history, key->held.key, time, batch, row))
@@ -526,12 +539,9 @@ save_session(SessionOp *op, Slice key, Session *session)
 	{
 		StoredSession *piece = lfirst(lc);
 
-		if (!op->grouping.node->final)
+		if (!op->grouping.node->final && !weir_is_replaying(&op->grouping.op))
 			show_session(op, key, piece);
-		weir_list_add(op->sessions, key,
-					  weir_record_pack(&op->grouping, WEIR_SLICE(&piece->bounds, sizeof(Bounds)),
-									   (Slice[]){piece->outcome, piece->state}, 2),
-					  1, 0);
+		add_session(op, key, piece);
 		deadline = Min(deadline, deadline_after(op, piece->bounds.last));
 	}
 	return deadline;
@@ -609,6 +619,77 @@ visit_key(WeirOp *base, const Timer *timer)
 		store_key(g, &key, forget_at);
 }
 
+/* Stores each session of a key again, as changed.  Returns the earliest deadline. */
+static int64
+rewrite_sessions(SessionOp *op, Slice key,
+				 void (*change)(SessionOp *op, Slice key, StoredSession *session))
+{
+	ListCursor *cursor = weir_list_open(op->sessions, key, false, NULL, NULL);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "weir session", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	int64 deadline = WEIR_TIME_MAX;
+	ListItem item;
+
+	while (weir_list_next(cursor, &item))
+	{
+		StoredSession session = unpack_session(item.bytes);
+
+		CHECK_FOR_INTERRUPTS();
+		change(op, key, &session);
+		delete_session(op, key, session.bounds);
+		add_session(op, key, &session);
+		deadline = Min(deadline, deadline_after(op, session.bounds.last));
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	weir_list_close(cursor);
+	return deadline;
+}
+
+static void
+recast_session(SessionOp *op, Slice key, StoredSession *session)
+{
+	session->state = weir_accumulators_recast(op->grouping.accumulators, session->state);
+}
+
+static void
+revise_key(void *arg, Slice bytes)
+{
+	Grouping *g = arg;
+	SessionKey key = {.held = {bytes, WEIR_NO_TIMELINE}};
+	int64 deadline = rewrite_sessions(arg, bytes, recast_session);
+
+	load_key(g, &key.held);
+	if (g->op.entry->chores & CHORE_TIMERS)
+		store_key(g, &key, deadline);
+}
+
+static void
+repeat_session(SessionOp *op, Slice key, StoredSession *session)
+{
+	GroupName name = name_session(op, key, session->bounds);
+
+	session->outcome =
+		weir_grouping_repeat(&op->grouping, &name, &session->state, 1, session->outcome);
+}
+
+static void
+repeat_key(void *arg, Slice bytes)
+{
+	SessionKey key = {.held.key = bytes};
+
+	load_key(arg, &key.held);
+	rewrite_sessions(arg, key.held.key, repeat_session);
+}
+
+static void
+session_repeat(WeirOp *op)
+{
+	weir_store_each(((Grouping *) op)->records, repeat_key, op);
+}
+
 static void
 session_init(WeirOp *base)
 {
@@ -618,6 +699,7 @@ session_init(WeirOp *base)
 											.evaluate = evaluate_batch,
 											.apply = apply_batch,
 											.save = save_key,
+											.revise = revise_key,
 											.evaluates_in_place = true};
 	SessionOp *op = (SessionOp *) base;
 	Grouping *g = &op->grouping;
@@ -653,4 +735,6 @@ const OperatorMethods weir_session_methods = {
 	.push = weir_grouping_push,
 	.settle = session_settle,
 	.explain = session_explain,
+	.revise = weir_grouping_revise,
+	.repeat = session_repeat,
 };

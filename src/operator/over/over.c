@@ -56,6 +56,16 @@ over_explain(const WeirOp *op, OperatorInfo *info)
 		weir_recompute_explain(over->recompute, info);
 }
 
+/* Rows that come in order have timers whatever the view's options. */
+static void
+over_revise(WeirOp *op)
+{
+	OverOp *over = (OverOp *) op;
+
+	if (over->recompute != NULL)
+		weir_recompute_revise(over->recompute);
+}
+
 const OperatorMethods weir_over_methods = {
 	.name = "over",
 	.layout = 1,
@@ -64,4 +74,5 @@ const OperatorMethods weir_over_methods = {
 	.push = over_push,
 	.settle = over_settle,
 	.explain = over_explain,
+	.revise = over_revise,
 };

@@ -484,6 +484,22 @@ weir_recompute_settle(Recompute *self)
 	weir_subquery_end(self->subquery);
 }
 
+static void
+add_timer(void *arg, Slice key)
+{
+	Recompute *self = arg;
+
+	weir_timers_add(self->timers, WEIR_NO_TIMELINE,
+					weir_timers_value_in(self->timers, self->key, key), key, 1);
+	weir_store_modify(self->marks, key, 1);
+}
+
+void
+weir_recompute_revise(Recompute *self)
+{
+	weir_lists_each(self->inputs, add_timer, self);
+}
+
 void
 weir_recompute_explain(const Recompute *self, OperatorInfo *info)
 {

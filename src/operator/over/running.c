@@ -212,7 +212,7 @@ finalize(void *arg)
 
 	if (job->nstates > 1)
 		state = weir_accumulators_combine(calls->accumulators, job->states, job->nstates);
-	weir_accumulators_finalize(calls->accumulators, state, values, isnull, 0);
+	weir_accumulators_finalize(calls->accumulators, state, values, isnull, 0, WEIR_TIME_MAX);
 	for (int i = 0; i < calls->ncalls; i++)
 	{
 		job->values[calls->results[i]] = values[i];

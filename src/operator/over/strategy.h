@@ -28,6 +28,7 @@ extern void weir_in_order_explain(const InOrder *self, OperatorInfo *info);
 extern Recompute *weir_recompute_create(OverOp *over);
 extern void weir_recompute_push(Recompute *self, const Batch *batch);
 extern void weir_recompute_settle(Recompute *self);
+extern void weir_recompute_revise(Recompute *self);
 extern void weir_recompute_explain(const Recompute *self, OperatorInfo *info);
 
 /*

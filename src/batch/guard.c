@@ -11,10 +11,10 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "tsearch/ts_cache.h"
-#include "utils/resowner.h"
 
 #include "batch/guard.h"
 #include "batch/refusal.h"
+#include "shared/attempt.h"
 
 static bool
 raised_in(const ErrorData *error, const char *const *files)
@@ -133,27 +133,7 @@ weir_error_is_violation(const ErrorData *error)
 static ErrorData *
 guard(void (*attempt)(void *arg), void *arg, bool (*is_also_data)(const ErrorData *error))
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PG_TRY();
-	{
-		attempt(arg);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
+	ErrorData *error = weir_attempt(attempt, arg);
 
 	if (error != NULL && !weir_error_is_data(error) && !(is_also_data && is_also_data(error)))
 		ReThrowError(error);

@@ -11,24 +11,32 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "storage/proc.h"
 #include "utils/guc.h"
-#include "utils/resowner.h"
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
 #include "catalog/locks.h"
+#include "shared/attempt.h"
 
 #define LOOKS_PER_DEADLOCK_TIMEOUT 50
 #define MOST_ATTEMPTS 1000
+#define LONGEST_PAUSE_US 20000
 
 typedef struct WantedLock
 {
 	Oid relid;
 	LOCKMODE mode;
 } WantedLock;
+
+typedef struct Taking
+{
+	List *wanted;
+	WantedLock *awaited;
+} Taking;
 
 static TimeoutId look_timer;
 
@@ -70,57 +78,43 @@ weir_locks_add(List *wanted, Oid relid, LOCKMODE mode)
 	return lappend(wanted, lock);
 }
 
-/*
- * Takes all the locks and returns NULL, or takes none and returns the one that
- * led to a deadlock.  Letting go cannot help if that was the first.
- */
-static WantedLock *
-try_in_order(List *wanted, bool is_last_attempt)
+static void
+take_in_order(void *arg)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner resources = CurrentResourceOwner;
-	WantedLock *volatile pending = NULL;
-	ErrorData *volatile error = NULL;
+	Taking *taking = arg;
+	ListCell *cell;
 
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
+	foreach(cell, taking->wanted)
 	{
-		for (int i = 0; i < list_length(wanted); i++)
-		{
-			pending = list_nth(wanted, i);
-			LockRelationOid(pending->relid, pending->mode);
-		}
-		ReleaseCurrentSubTransaction();
+		taking->awaited = lfirst(cell);
+		LockRelationOid(taking->awaited->relid, taking->awaited->mode);
 	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = resources;
-
-	if (error == NULL)
-		return NULL;
-	if (error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED || pending == linitial(wanted) ||
-		is_last_attempt)
-		ReThrowError(error);
-	FreeErrorData(error);
-	return pending;
 }
 
 void
 weir_locks_take(List *wanted)
 {
-	WantedLock *contested;
-	int attempts = 0;
+	Taking taking = {wanted};
+	ErrorData *error;
 
 	weir_locks_give_way();
-	while (wanted != NIL && (contested = try_in_order(wanted, ++attempts == MOST_ATTEMPTS)) != NULL)
-		wanted = lcons(contested, list_delete_ptr(wanted, contested));
+	for (int attempts = 1; wanted != NIL && (error = weir_attempt(take_in_order, &taking)) != NULL;
+		 attempts++)
+	{
+		/* If the first lock led to a deadlock, letting go of the others cannot help. */
+		if (error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED ||
+			taking.awaited == linitial(taking.wanted) || attempts == MOST_ATTEMPTS)
+			ReThrowError(error);
+		FreeErrorData(error);
+		taking.wanted = lcons(taking.awaited, list_delete_ptr(taking.wanted, taking.awaited));
+
+		/*
+		 * The writers that we held up have all been let go at once, and each is
+		 * between its two tables: the worst moment to try again.
+		 */
+		pg_usleep((long) pg_prng_uint64_range(&pg_global_prng_state, 0, LONGEST_PAUSE_US));
+		CHECK_FOR_INTERRUPTS();
+	}
 }
 
 static bool

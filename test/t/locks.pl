@@ -52,6 +52,24 @@ for my $command (
 }
 $server->check('with each row counted once');
 
+# Writers that never rest, in both orders, must not fall into step with the attempts.
+$server->sql(
+	q{CREATE TABLE running AS SELECT;
+	  CREATE PROCEDURE keep_writing(first text, second text) LANGUAGE plpgsql AS $$BEGIN
+	    WHILE EXISTS (TABLE running) LOOP
+	      EXECUTE format('INSERT INTO %I VALUES (2)', first);
+	      PERFORM pg_sleep(0.001);
+	      EXECUTE format('DELETE FROM %I WHERE k = 3', second);
+	      COMMIT;
+	      PERFORM pg_sleep(0.001);
+	    END LOOP; END$$});
+$writer->begin(q{CALL keep_writing('a', 'b')});
+$admin->begin(q{CALL keep_writing('b', 'a')});
+is($server->error(q{SELECT weir.rebuild('pairs');} x 5), '', 'rebuilds get between busy writers');
+$server->sql('DELETE FROM running');
+is($writer->result . $admin->result, '', 'none of which fails');
+$server->check('and the view has all their rows');
+
 # DROP cannot let go of the view, so here somebody must fail.
 $server->sql("CREATE TABLE more WITH (continuous) AS $query");
 $writer->sql('BEGIN; INSERT INTO a VALUES (1)');

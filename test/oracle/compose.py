@@ -8,6 +8,7 @@ from random import Random
 from relation import Relation, Tree
 
 MOST_ROWS = 700
+ATTEMPTS = 20  # to make a tree of some shape, before settling for a simpler one
 RELEASES = ("0.1", "0.2")
 
 # What a query may need of its round, beside a release.
@@ -86,13 +87,12 @@ def build(tree: Tree, world: World) -> Relation | None:
 
 
 def grow(random: Random, depth: int, names: list[str], world: World) -> Tree:
-    """A tree that builds, with that many of the named operators on its longest path."""
+    """A tree that builds, with that many of the named operators on its longest path if it can."""
     leaves = [name for name in OPERATORS if OPERATORS[name].arity == 0]
     choices = [
         name for name in (names if depth else leaves) if OPERATORS[name].needs <= world.offers
     ]
-    choices = choices or ["project"]
-    while True:
+    for _ in range(ATTEMPTS if choices else 0):
         (name,) = random.choices(choices, [OPERATORS[choice].weight for choice in choices])
         depths = [depth - 1, random.randrange(max(depth, 1))][: OPERATORS[name].arity]
         random.shuffle(depths)
@@ -100,3 +100,4 @@ def grow(random: Random, depth: int, names: list[str], world: World) -> Tree:
         tree = Tree(name, random.getrandbits(32), inputs)
         if build(tree, world) is not None:
             return tree
+    return grow(random, max(depth - 1, 0), names, world)

@@ -14,7 +14,7 @@ from time import sleep
 from typing import Any
 
 import psycopg
-from compose import BALLAST, OPERATORS, TOGETHER, World, build, grow, operator
+from compose import ATTEMPTS, BALLAST, OPERATORS, TOGETHER, World, build, grow, operator
 from play import Case, Play, describe
 from relation import CASE_NAME, COLUMNS, Relation, Sink, Tree, View
 from scenario import COLUMNS as EVENT_COLUMNS
@@ -53,11 +53,12 @@ def diamond(random: Random, names: list[str], world: World) -> Tree:
             tree = Tree("view", random.getrandbits(32), (apply(1, tree),))
         return tree
 
-    while True:
+    for _ in range(ATTEMPTS):
         source = chain(grow(random, random.randint(0, 1), names, world), random.randint(0, 1))
         tree = apply(2, chain(source, random.randint(1, 2)), chain(source, random.randint(0, 1)))
         if build(tree, world) is not None:
             return tree
+    return source
 
 
 @dataclass

@@ -179,3 +179,17 @@ LANGUAGE plpgsql IMMUTABLE STRICT AS 'BEGIN RETURN total + v; END';
 
 CREATE AGGREGATE custom.sum_pl(custom.whole) (
   stype = custom.whole, sfunc = custom.plus, combinefunc = custom.plus);
+
+-- It fails on a multiple of 5, and only after it has changed its state.
+CREATE FUNCTION custom.picky_add(state custom.tally, v int, note text) RETURNS custom.tally
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+  state.rows := state.rows + 1;
+  state.most := greatest(state.most, note);
+  state.total := state.total + coalesce(100 / (v % 5), 0);
+  RETURN state;
+END $$;
+
+CREATE AGGREGATE custom.picky_in_place(int, text) (
+  stype = custom.tally, initcond = '(0,0,"{0,0}",)',
+  sfunc = custom.picky_add, combinefunc = custom.tally_merge, finalfunc = custom.tally_end);

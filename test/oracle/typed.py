@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from compose import operator
-from operators import over_stream
+from operators import hop, landmark, over_stream, session, tumble
 from relation import Relation, derive
 
 
@@ -118,3 +118,21 @@ def typed_join(random: Random, left: Relation, right: Relation) -> Relation:
     query = f"SELECT x.ts, x.k, y.p FROM {sides[0]} x {kind}JOIN {sides[1]} y USING (key)"
     rows = left.rows * (1 + right.rows * 0.04)
     return derive(packing.unpacked(query), left, right, rows=rows, timed=False, appends=False)
+
+
+@operator(1, 2)
+def failing_aggregate(random: Random, source: Relation) -> Relation | None:
+    """An event that makes one aggregate fail counts in none of its group."""
+    if not source.appends:
+        return None
+    group = random.choice([landmark, tumble, hop, session])
+    source = replace(source, twin=f"SELECT * FROM ({source.twin}) x WHERE v % 5 <> 0 OR v IS NULL")
+    result = group(random, source)
+    if result is None:
+        return None
+
+    def with_picky(query: str) -> str:
+        return query.replace(" AS note", " || custom.picky_in_place(v, note)::text AS note", 1)
+
+    query, twin = with_picky(result.query), with_picky(result.twin)
+    return replace(result, query=query, twin=twin, may_fail=True)

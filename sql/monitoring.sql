@@ -7,21 +7,23 @@ WHERE refobjid = 'weir'::regnamespace AND refclassid = 'pg_namespace'::regclass
   AND classid IN ('pg_proc'::regclass, 'pg_class'::regclass)
   AND NOT EXISTS (SELECT FROM pg_description WHERE (classoid, objoid, objsubid) = (classid, objid, 0));
 
--- A view on a long log uses up a step at event 100,000, and waits at 300,000 while we hold a lock.
+-- A view on a long log takes a step for the first transaction.  In the second it waits at event
+-- 300,000 while we hold a lock.
 CREATE STREAM readings (n int);
-INSERT INTO readings SELECT generate_series(1, 400000);
+INSERT INTO readings SELECT generate_series(1, 100000);
+SELECT weir.flush();
+INSERT INTO readings SELECT generate_series(100001, 400000);
 SELECT weir.flush();
 SELECT pg_advisory_lock(1);
 CREATE CONTINUOUS VIEW totals AS
   SELECT n % 10 AS digit, sum(n) FROM readings
-  WHERE CASE n WHEN 100000 THEN pg_sleep(0.5)::text WHEN 300000 THEN pg_advisory_xact_lock_shared(1)::text
-        ELSE '' END = ''
+  WHERE CASE n WHEN 300000 THEN pg_advisory_xact_lock_shared(1)::text ELSE '' END = ''
   GROUP BY 1;
 CALL oracle.await($$EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND objid = 1 AND NOT granted)$$);
 
 -- It is not keeping up, this is how far it has come, and this is what its worker is doing.
-SELECT view, status, backlog BETWEEN 100001 AND 399999 AS part_read, lag > '0' AS lags,
-       round(backfill * 400000) = 400000 - backlog AS backfill_is_share_read
+SELECT view, status, backlog, lag > '0' AS lags,
+       backfill BETWEEN 0.7 AND 0.75 AS backfill_is_share_read
 FROM weir.views;
 SELECT backend_type, state, wait_event, query FROM weir.views JOIN pg_stat_activity USING (pid);
 

@@ -54,6 +54,7 @@ enum
 	COLUMN_ENCODING,
 	COLUMN_LOCALE,
 	COLUMN_DOUBTED,
+	COLUMN_CUT,
 	NCOLUMNS
 };
 
@@ -138,6 +139,7 @@ from_tuple(Relation table, HeapTuple tuple)
 	progress->encoding = get_text(values, isnull, COLUMN_ENCODING);
 	progress->locale = get_text(values, isnull, COLUMN_LOCALE);
 	progress->doubted = get_text(values, isnull, COLUMN_DOUBTED);
+	progress->cut = DatumGetInt64(values[COLUMN_CUT]);
 	read_cursors(progress, values[COLUMN_INPUTS]);
 	return progress;
 }
@@ -162,7 +164,8 @@ to_tuple(Relation table, const ViewProgress *progress)
 							  [COLUMN_POSITION] = Int64GetDatum(progress->position),
 							  [COLUMN_ADOPT] = BoolGetDatum(progress->adopt),
 							  [COLUMN_KEPT_COLUMN] = Int32GetDatum(progress->kept_column),
-							  [COLUMN_KEPT_BELOW] = Int64GetDatum(progress->kept_below)};
+							  [COLUMN_KEPT_BELOW] = Int64GetDatum(progress->kept_below),
+							  [COLUMN_CUT] = Int64GetDatum(progress->cut)};
 	bool isnull[NCOLUMNS] = {0};
 
 	set_text(values, isnull, COLUMN_STOPPED, progress->stopped);
@@ -202,25 +205,33 @@ weir_progress_read(int64 id)
 	return progress;
 }
 
+/* Backwards too, since the newest version mostly has the greatest TID. */
 ViewProgress *
-weir_progress_of(Oid relid)
+weir_progress_of_at(Oid relid, Snapshot snapshot)
 {
 	Relation table = weir_table_open(WEIR_PROGRESS_TABLE, AccessShareLock);
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	Relation index = index_open(weir_table_oid("progress_by_relation"), AccessShareLock);
 	ViewProgress *progress = NULL;
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple tuple;
 
+	snapshot = RegisterSnapshot(snapshot);
 	ScanKeyInit(&key, COLUMN_RELATION + 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
-	scan =
-		systable_beginscan(table, weir_table_oid("progress_by_relation"), true, snapshot, 1, &key);
-	if ((tuple = systable_getnext(scan)) != NULL)
+	scan = systable_beginscan_ordered(table, index, snapshot, 1, &key);
+	if ((tuple = systable_getnext_ordered(scan, BackwardScanDirection)) != NULL)
 		progress = from_tuple(table, tuple);
-	systable_endscan(scan);
+	systable_endscan_ordered(scan);
 	UnregisterSnapshot(snapshot);
+	index_close(index, AccessShareLock);
 	table_close(table, AccessShareLock);
 	return progress;
+}
+
+ViewProgress *
+weir_progress_of(Oid relid)
+{
+	return weir_progress_of_at(relid, GetLatestSnapshot());
 }
 
 /* One descent for each view, which skips all the old versions of its row. */
@@ -269,11 +280,21 @@ weir_progress_update_at(const ViewProgress *progress, ItemPointer place)
 }
 
 int64 weir_progress_in_step = 0;
+const int64 *weir_progress_of_step = NULL;
+
+static bool
+is_in_step(int64 id)
+{
+	for (int i = 0; weir_progress_in_step != 0 && weir_progress_of_step[i] != 0; i++)
+		if (weir_progress_of_step[i] == id)
+			return true;
+	return false;
+}
 
 static void
 check_not_in_step(int64 id)
 {
-	if (id == weir_progress_in_step)
+	if (is_in_step(id))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("a continuous view cannot be paused, changed or dropped by its own step"),
 				errhint("Have its trigger or function notify another session."));
@@ -300,7 +321,8 @@ weir_progress_delete(int64 id)
 }
 
 /*
- * Fires for each row of a dump.  The result rows have new TIDs, which filenode 0 says.
+ * Fires for each row of a dump.  The result rows have new TIDs, which filenode 0 says,
+ * and cuts are numbered anew.
  *
  * Version 0.1 did not record the encoding of its state.  But a dump is in that of
  * its database unless pg_dump was told otherwise, and sets client_encoding to it.
@@ -323,6 +345,7 @@ weir_progress_restored(PG_FUNCTION_ARGS)
 		return PointerGetDatum(trigger->tg_trigtuple);
 	progress = from_tuple(trigger->tg_relation, trigger->tg_trigtuple);
 	progress->filenode = InvalidOid;
+	progress->cut = 0;
 	if (progress->locale == NULL && progress->encoding == NULL &&
 		encoding != GetDatabaseEncoding() && encoding != PG_SQL_ASCII)
 		progress->encoding = pg_encoding_to_char(encoding);

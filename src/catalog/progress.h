@@ -10,6 +10,7 @@
 
 #include "nodes/pg_list.h"
 #include "storage/itemptr.h"
+#include "utils/snapshot.h"
 
 #define WEIR_PROGRESS_TABLE "progress"
 
@@ -46,6 +47,8 @@ typedef struct ViewProgress
 	LogCursor *inputs;
 	int64 *began; /* by input, where in its log the view started; NULL stands for zeros */
 
+	int64 cut; /* at which the last step ended; 0 if none has since an upgrade or restore */
+
 	/* The root's progress after the last step. */
 	int64 watermark;
 	int64 position;
@@ -68,8 +71,14 @@ extern ViewProgress *weir_progress_read(int64 id);
 extern ViewProgress *weir_progress_of(Oid relid);
 extern List *weir_progress_list(void);
 
+/* The same as of a snapshot. */
+extern ViewProgress *weir_progress_of_at(Oid relid, Snapshot snapshot);
+
 /* The id of the view whose step is running its owner's code in this process, or 0. */
 extern int64 weir_progress_in_step;
+
+/* While that is so, the ids of all views of the step, and then a 0. */
+extern const int64 *weir_progress_of_step;
 
 /* These have workers read their lists again. */
 extern void weir_progress_insert(const ViewProgress *progress);

@@ -51,7 +51,8 @@ static const Shape shapes[] = {
 			   "bytes int8, start int8, least_time int8, greatest_time int8, lag int8, "
 			   "watermark int8, position int8, all_timelines int8, newest int8, "
 			   "events_before int8, bytes_before int8, arrival timestamptz, marks bytea, "
-			   "moves bytea, data bytea"}},
+			   "moves bytea, data bytea",
+			   "first_cut int8, last_cut int8"}},
 	{"timelines", .added = {"log int8, hash int8, serial int8, watermark int8, newest int8, "
 							"active timestamptz, moved timestamptz, due timestamptz, idle bool, "
 							"value bytea"}},
@@ -61,7 +62,8 @@ static const Shape shapes[] = {
 			   "journal_first int8, journal_last int8, cold_entries int8, filenode oid, "
 			   "inputs _int8, watermark int8, position int8, adopt bool, kept_column int4, "
 			   "kept_below int8",
-			   "encoding text, locale text, doubted text"}},
+			   "encoding text, locale text, doubted text, cut int8"}},
+	{"cuts", .added = {NULL, "id int8, last int8, behind _int8, goal int8, unseen _int8"}},
 	{"manifests", .added = {NULL, "id int8, manifest jsonb"}},
 	{"rejects", .takes_events = true,
 	 .added = {"id int8, at timestamptz, relation regclass, reason text, message text, "

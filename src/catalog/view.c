@@ -94,6 +94,8 @@ read_option(ContinuousOptions *options, const char *name, Datum value)
 		options->correct_for = TextDatumGetCString(value);
 	else if (strcmp(name, "notify") == 0)
 		options->notify = TextDatumGetCString(value);
+	else if (strcmp(name, "together") == 0)
+		options->together = TextDatumGetCString(value);
 	else if (strcmp(name, "sink") == 0)
 		options->sink = DatumGetObjectId(value);
 	else if (strncmp(name, WEIR_FOLLOW_PREFIX, strlen(WEIR_FOLLOW_PREFIX)) == 0)
@@ -108,23 +110,32 @@ read_option(ContinuousOptions *options, const char *name, Datum value)
 				errhint("It may have been made by a later version of Weir."));
 }
 
-/* Reads the rule from the catalog, which needs no lock.  False if it is not there. */
-static bool
-read_options(Oid view, ContinuousOptions *options)
+/* Reads the rule from the catalog, which needs no lock.  NULL if it is not there. */
+static Query *
+read_rule(Oid view)
 {
 	HeapTuple rule =
 		SearchSysCache2(RULERELNAME, ObjectIdGetDatum(view), CStringGetDatum(ViewSelectRuleName));
 	bool isnull;
 	List *actions;
-	ListCell *cell;
 
 	if (!HeapTupleIsValid(rule))
-		return false;
+		return NULL;
 	actions = stringToNode(TextDatumGetCString(
 		SysCacheGetAttr(RULERELNAME, rule, Anum_pg_rewrite_ev_action, &isnull)));
 	ReleaseSysCache(rule);
+	return linitial_node(Query, actions);
+}
 
-	foreach(cell, linitial_node(Query, actions)->targetList)
+static bool
+read_options(Oid view, ContinuousOptions *options)
+{
+	Query *query = read_rule(view);
+	ListCell *cell;
+
+	if (query == NULL)
+		return false;
+	foreach(cell, query->targetList)
 	{
 		TargetEntry *entry = lfirst_node(TargetEntry, cell);
 		Const *constant = (Const *) entry->expr;
@@ -166,6 +177,23 @@ weir_view_definition(Oid relid)
 				errmsg("the definition of continuous view \"%s\" is missing", get_rel_name(relid)),
 				errhint("A dump must include schema \"%s\".", WEIR_INTERNAL_SCHEMA));
 	}
+}
+
+char *
+weir_view_together(Oid relid)
+{
+	Oid owner;
+	OwnTrigger *guard = find_guard(relid, &owner);
+	Oid schema = get_namespace_oid(WEIR_INTERNAL_SCHEMA, true);
+	Oid view = guard ? get_relname_relid(lsecond(guard->args), schema) : InvalidOid;
+	AttrNumber column = get_attnum(view, "together");
+	Query *query = column > 0 ? read_rule(view) : NULL;
+	const Const *value;
+
+	if (query == NULL || column > list_length(query->targetList))
+		return NULL;
+	value = (Const *) list_nth_node(TargetEntry, query->targetList, column - 1)->expr;
+	return IsA(value, Const) && !value->constisnull ? TextDatumGetCString(value->constvalue) : NULL;
 }
 
 int

@@ -28,6 +28,7 @@ typedef struct ContinuousOptions
 	char *keep; /* durations as typed, or NULL: the plan knows their unit */
 	char *correct_for;
 	char *notify;	/* or NULL */
+	char *together; /* or NULL */
 	Oid sink;		/* or InvalidOid */
 	List *follow;	/* OIDs of the tables named in the option */
 	List *settings; /* DefElems: the settings that the query runs under */
@@ -71,6 +72,9 @@ extern bool weir_view_is_restoring(void);
 
 /* Allocated in the current context; NULL if the relation is not a continuous view.  No lock. */
 extern ViewDefinition *weir_view_definition(Oid relid);
+
+/* Its option "together", or NULL.  No lock, and no error if the definition is not whole. */
+extern char *weir_view_together(Oid relid);
 
 /* A copy of the query, not yet rewritten, with its relations locked. */
 extern Query *weir_view_query(const ViewDefinition *view);

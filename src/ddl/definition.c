@@ -84,6 +84,7 @@ options_as_query(const ContinuousOptions *options)
 	add_text(query, "keep", options->keep);
 	add_text(query, "correct_for", options->correct_for);
 	add_text(query, "notify", options->notify);
+	add_text(query, "together", options->together);
 	if (OidIsValid(options->sink))
 		add_constant(query, "sink", REGCLASSOID, ObjectIdGetDatum(options->sink));
 	foreach(cell, options->follow)

@@ -26,6 +26,7 @@
 #include "ddl/history.h"
 #include "ddl/lifecycle.h"
 #include "output/output.h"
+#include "output/publish.h"
 #include "plan/plan.h"
 #include "runtime/access.h"
 #include "runtime/fit.h"
@@ -186,14 +187,9 @@ static void
 seed_from_view(const LogInfo *feed, bool from_now)
 {
 	ViewProgress *source = weir_progress_of(feed->relid);
-	Progress reached = reached_by(source);
 
-	if (source != NULL && source->adopt)
-		return;
-	if (from_now)
-		weir_feed_write(feed->id, NULL, &reached);
-	else
-		weir_follow_seed_view(feed, &reached);
+	if (source != NULL && !source->adopt)
+		weir_publish_seed(feed, source, !from_now);
 }
 
 /* adopting lists the views that are about to be marked so. */

@@ -21,7 +21,7 @@
 
 static const char *const option_names[] = {
 	"continuous", "replace",  "force",	"emit",	  "keep", "correct_for",
-	"fill",		  "on_error", "follow", "notify", "sink",
+	"fill",		  "on_error", "follow", "notify", "sink", "together",
 };
 
 /* Settings that change what expressions return. */
@@ -117,13 +117,13 @@ read_keep(DefElem *option)
 }
 
 static char *
-read_channel(ParseState *pstate, DefElem *option)
+read_name(ParseState *pstate, DefElem *option, const char *of)
 {
 	char *value = defGetString(option);
 
 	if (value[0] == '\0' || strlen(value) >= NAMEDATALEN)
 		refuse_value(pstate, option,
-					 psprintf(_("A channel's name has 1 to %d bytes."), NAMEDATALEN - 1));
+					 psprintf(_("A %s's name has 1 to %d bytes."), of, NAMEDATALEN - 1));
 	return value;
 }
 
@@ -211,7 +211,7 @@ check_bare_value(ParseState *pstate, DefElem *option)
 	if (word == NULL || !IsA(word, TypeName))
 		return;
 	if (word->arrayBounds != NIL || word->typmods != NIL || word->setof || word->pct_type ||
-		(strcmp(option->defname, "notify") == 0 &&
+		((strcmp(option->defname, "notify") == 0 || strcmp(option->defname, "together") == 0) &&
 		 strcmp(strVal(linitial(word->names)), "pg_catalog") == 0))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the value of option \"%s\" is not a plain name", option->defname),
@@ -243,7 +243,9 @@ read_option(ParseState *pstate, DefElem *option, CreateOptions *result)
 	else if (strcmp(name, "follow") == 0)
 		result->view.follow = read_followed(option);
 	else if (strcmp(name, "notify") == 0)
-		result->view.notify = read_channel(pstate, option);
+		result->view.notify = read_name(pstate, option, "channel");
+	else if (strcmp(name, "together") == 0)
+		result->view.together = read_name(pstate, option, "group");
 	else
 		result->view.sink = read_sink(pstate, option);
 }

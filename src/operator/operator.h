@@ -3,8 +3,8 @@
  *		What an operator implements, and what it may call.
  *
  * A step pushes batches through the operators, and then settles each of them
- * once, inputs first.  Only settling moves an operator's watermark.  Results do
- * not depend on where steps end, because a late row carries the watermark of
+ * once, inputs first; a long step does both again and again.  Only settling moves an operator's
+ *watermark.  Results do not depend on where steps end, because a late row carries the watermark of
  * its own place in the log.
  *
  * Between steps an operator keeps nothing but what is in the store: the next
@@ -120,6 +120,9 @@ extern void weir_wake_at(WeirOp *op, TimestampTz when);
 
 /* Says that something is due at that watermark, for streams whose time follows the clock. */
 extern void weir_await_watermark(WeirOp *op, int64 watermark);
+
+/* Says that it has rows to emit once the least of its inputs' watermarks is that far. */
+extern void weir_release_at(WeirOp *op, int64 watermark);
 
 /* The progress of one of the operator's own inputs. */
 extern const Progress *weir_progress_of_input(const WeirOp *op, int input);

@@ -33,6 +33,7 @@ typedef struct Stage
 	MemoryContext call_context;
 	BatchBuilder *emitted; /* rows of weir_emit_row() not yet passed on */
 	bool replays;		   /* it is, or leads to, a grouping with added aggregates */
+	int64 release;		   /* as in weir_release_at(), of this operator or one downstream */
 } Stage;
 
 /* The stored part of an input's Progress. */
@@ -71,6 +72,7 @@ struct Pipeline
 	TimestampTz clock;
 	TimestampTz wake_at;
 	int64 due_watermark;
+	int64 *releases;
 	int64 rejected;
 	Failures failures;
 	OperatorCounts *counts;
@@ -174,6 +176,7 @@ weir_pipeline_create(const ViewPlan *plan, Store *store, const PipelineOptions *
 	pipeline->options = *options;
 	pipeline->stages = palloc0(plan->nnodes * sizeof(Stage));
 	pipeline->inputs = palloc0(plan->ninputs * sizeof(InputState));
+	pipeline->releases = palloc(plan->ninputs * sizeof(int64));
 	pipeline->counts = palloc0(plan->nnodes * sizeof(OperatorCounts));
 	pipeline->step_context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir pipeline step", ALLOCSET_SMALL_SIZES);
@@ -290,18 +293,33 @@ take_progress(Pipeline *pipeline, WeirOp *op)
 	}
 }
 
+static void
+begin_lap(Pipeline *pipeline)
+{
+	MemoryContextReset(pipeline->step_context);
+	pipeline->wake_at = DT_NOEND;
+	pipeline->due_watermark = WEIR_TIME_MAX;
+	for (int i = 0; i < pipeline->plan->ninputs; i++)
+	{
+		pipeline->inputs[i].progress.moves = NULL;
+		pipeline->inputs[i].progress.nmoves = pipeline->inputs[i].moves_capacity = 0;
+	}
+	for (int i = 0; i < pipeline->plan->nnodes; i++)
+	{
+		take_progress(pipeline, pipeline->stages[i].op);
+		pipeline->stages[i].release = WEIR_TIME_MAX;
+	}
+}
+
 void
 weir_pipeline_begin(Pipeline *pipeline, bool first_step, int64 backlog, TimestampTz clock)
 {
 	const ViewPlan *plan = pipeline->plan;
 
-	MemoryContextReset(pipeline->step_context);
 	pipeline->first_step = first_step;
 	pipeline->revising = false;
 	pipeline->backlog = backlog;
 	pipeline->clock = clock;
-	pipeline->wake_at = DT_NOEND;
-	pipeline->due_watermark = WEIR_TIME_MAX;
 	pipeline->rejected = 0;
 	pipeline->running = -1;
 	memset(pipeline->counts, 0, plan->nnodes * sizeof(OperatorCounts));
@@ -317,10 +335,8 @@ weir_pipeline_begin(Pipeline *pipeline, bool first_step, int64 backlog, Timestam
 		input->progress = (Progress){.time = input->stored.time,
 									 .position = input->stored.position,
 									 .all_timelines = input->stored.all_timelines};
-		input->moves_capacity = 0;
 	}
-	for (int i = 0; i < plan->nnodes; i++)
-		take_progress(pipeline, pipeline->stages[i].op);
+	begin_lap(pipeline);
 }
 
 static Jsonb *
@@ -483,12 +499,10 @@ reject_failures(Pipeline *pipeline)
 	weir_failures_reset(&pipeline->failures);
 }
 
-void
-weir_pipeline_finish(Pipeline *pipeline, StepResult *result)
+static void
+settle_operators(Pipeline *pipeline)
 {
-	const ViewPlan *plan = pipeline->plan;
-
-	for (int i = 0; i < plan->nnodes; i++)
+	for (int i = 0; i < pipeline->plan->nnodes; i++)
 	{
 		WeirOp *op = pipeline->stages[i].op;
 
@@ -497,6 +511,56 @@ weir_pipeline_finish(Pipeline *pipeline, StepResult *result)
 			call_operator(pipeline, i, op->methods->settle, 0, NULL);
 		MemoryContextReset(op->step_context);
 	}
+}
+
+/* Held errors stay held: their rows may yet be withdrawn. */
+bool
+weir_pipeline_lap(Pipeline *pipeline, Progress *reached)
+{
+	bool moved = false;
+
+	for (int i = 0; i < pipeline->plan->ninputs; i++)
+	{
+		const Progress *now = &pipeline->inputs[i].progress;
+		const Progress *settled = &pipeline->stages[pipeline->inputs[i].node].op->progress;
+
+		moved |= now->time > settled->time || now->position > settled->position;
+	}
+	if (!moved)
+		return false;
+	settle_operators(pipeline);
+	pipeline->first_step = false;
+	begin_lap(pipeline);
+	*reached = pipeline->stages[pipeline->plan->nnodes - 1].op->progress;
+	return true;
+}
+
+/* What an operator waits for, it waits for from every input beneath it. */
+static const int64 *
+find_releases(Pipeline *pipeline)
+{
+	for (int id = pipeline->plan->nnodes - 1; id >= 0; id--)
+	{
+		const PlanNode *node = pipeline->plan->nodes[id];
+
+		for (int i = 0; i < node->ninputs; i++)
+		{
+			Stage *beneath = &pipeline->stages[node->inputs[i]->id];
+
+			beneath->release = Min(beneath->release, pipeline->stages[id].release);
+		}
+	}
+	for (int i = 0; i < pipeline->plan->ninputs; i++)
+		pipeline->releases[i] = pipeline->stages[pipeline->inputs[i].node].release;
+	return pipeline->releases;
+}
+
+void
+weir_pipeline_finish(Pipeline *pipeline, StepResult *result)
+{
+	const ViewPlan *plan = pipeline->plan;
+
+	settle_operators(pipeline);
 	reject_failures(pipeline);
 
 	for (int i = 0; i < plan->ninputs; i++)
@@ -514,6 +578,7 @@ weir_pipeline_finish(Pipeline *pipeline, StepResult *result)
 	result->expired_below = root_limit(pipeline->expired, &plan->expired, &result->progress);
 	result->wake_at = pipeline->wake_at;
 	result->due_watermark = pipeline->due_watermark;
+	result->releases = find_releases(pipeline);
 	result->rejected = pipeline->rejected;
 	result->counts = pipeline->counts;
 }
@@ -680,4 +745,12 @@ void
 weir_await_watermark(WeirOp *op, int64 watermark)
 {
 	op->pipeline->due_watermark = Min(op->pipeline->due_watermark, watermark);
+}
+
+void
+weir_release_at(WeirOp *op, int64 watermark)
+{
+	Stage *stage = &op->pipeline->stages[op->node->id];
+
+	stage->release = Min(stage->release, watermark);
 }

@@ -36,8 +36,9 @@ typedef struct StepResult
 	int64 settled_below;
 	int64 expired_below;
 
-	TimestampTz wake_at; /* when the wall clock needs a step, or DT_NOEND */
-	int64 due_watermark; /* the least at which an operator has work, or WEIR_TIME_MAX */
+	TimestampTz wake_at;   /* when the wall clock needs a step, or DT_NOEND */
+	int64 due_watermark;   /* the least at which an operator has work, or WEIR_TIME_MAX */
+	const int64 *releases; /* by input, the least watermark that rows wait for, or WEIR_TIME_MAX */
 	int64 rejected;
 	const OperatorCounts *counts; /* of this step, by node id */
 } StepResult;
@@ -51,6 +52,9 @@ extern void weir_pipeline_begin(Pipeline *pipeline, bool first_step, int64 backl
 								TimestampTz clock);
 extern void weir_pipeline_push(Pipeline *pipeline, int input, const Batch *batch);
 extern void weir_pipeline_advance(Pipeline *pipeline, int input, const Progress *progress);
+
+/* Settles in the middle of a step, if any input's time has moved.  Then gives the root's. */
+extern bool weir_pipeline_lap(Pipeline *pipeline, Progress *reached);
 extern void weir_pipeline_finish(Pipeline *pipeline, StepResult *result);
 
 /*

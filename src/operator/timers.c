@@ -341,6 +341,35 @@ fire_run(Timers *timers, Slice timeline, FireFunction fire, StringInfo last)
 	return next;
 }
 
+/* Whether its timers let rows out.  The others' only free state: their rows have long left. */
+static bool
+emits_when_due(const PlanNode *node)
+{
+	if (node->kind == NODE_JOIN)
+	{
+		JoinType type = ((const JoinNode *) node)->type;
+
+		return !node->changing && type != JOIN_INNER && type != JOIN_SEMI;
+	}
+	return node->kind != NODE_MAP && !node->changing;
+}
+
+static void
+await_timer(Timers *timers, int64 value)
+{
+	FloorClock clock = timers->deadline.floor->clock;
+	bool emits = emits_when_due(timers->op->node);
+	int64 watermark;
+
+	if (clock == CLOCK_POSITION || (clock == CLOCK_INTEGER && !emits))
+		return;
+	watermark = weir_time_add(weir_floor_passes(timers->floor, value), timers->deadline.grace);
+	if (clock == CLOCK_TIMESTAMP)
+		weir_await_watermark(timers->op, watermark);
+	if (emits)
+		weir_release_at(timers->op, watermark);
+}
+
 static void
 fire_timeline(Timers *timers, Slice timeline, int64 reading, FireFunction fire)
 {
@@ -356,11 +385,7 @@ fire_timeline(Timers *timers, Slice timeline, int64 reading, FireFunction fire)
 	pfree(last.data);
 
 	if (timers->timeline_format == NULL)
-	{
-		if (timers->deadline.floor->clock == CLOCK_TIMESTAMP)
-			weir_await_watermark(timers->op, weir_time_add(weir_floor_passes(timers->floor, next),
-														   timers->deadline.grace));
-	}
+		await_timer(timers, next);
 	else if (next == WEIR_TIME_MAX && weir_list_total(timers->lists, timeline) == 0)
 	{
 		ListItem listed;

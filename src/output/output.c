@@ -51,7 +51,7 @@ weir_output_check(const ViewDefinition *view, const ViewPlan *plan)
 }
 
 void
-weir_output_begin(Output *output, ViewProgress *progress, List *feeds)
+weir_output_begin(Output *output, ViewProgress *progress, List *feeds, CutRange cuts)
 {
 	RowMap *map = &output->applier.map;
 	MemoryContext caller = MemoryContextSwitchTo(output->step_context);
@@ -61,7 +61,7 @@ weir_output_begin(Output *output, ViewProgress *progress, List *feeds)
 	output->progress = progress;
 	output->adoption = NULL;
 	map->seed = (uint64) progress->id;
-	weir_publisher_begin(&output->applier.publisher, progress, feeds);
+	weir_publisher_begin(&output->applier.publisher, progress, feeds, cuts);
 
 	if (progress->adopt)
 		output->adoption = weir_adoption_begin(&output->applier, progress);
@@ -89,6 +89,14 @@ weir_output_push(void *arg, const Batch *batch)
 	MemoryContextReset(output->batch_context);
 }
 
+/* Rows that may change are still held, and a watermark must not overtake them. */
+void
+weir_output_lap(Output *output, const Progress *reached)
+{
+	if (!output->applier.changing)
+		weir_publish_progress(&output->applier.publisher, reached);
+}
+
 bool
 weir_output_finish(Output *output, const StepResult *result)
 {
@@ -104,7 +112,7 @@ weir_output_finish(Output *output, const StepResult *result)
 		weir_apply_expiry(applier, result->expired_below);
 	else if (applier->map.time_column >= 0)
 		weir_rowmap_forget_below(&applier->map, result->settled_below);
-	weir_publish_progress(&applier->publisher, &result->progress);
+	weir_publisher_end(&applier->publisher, &result->progress);
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(output->batch_context);

@@ -10,6 +10,7 @@
 
 #include "catalog/view.h"
 #include "operator/pipeline.h"
+#include "stream/cut.h"
 
 /* As OperatorMethods.layout. */
 #define WEIR_OUTPUT_LAYOUT 1
@@ -23,14 +24,18 @@ extern Output *weir_output_create(const ViewDefinition *view, const ViewPlan *pl
 extern void weir_output_check(const ViewDefinition *view, const ViewPlan *plan);
 
 /*
- * feeds are the LogInfos of the views that read this one.  They and progress
+ * feeds are the LogInfos of the views that read this one, and cuts what the
+ * step's changes belong to there.  The feeds and progress
  * must last until the step finishes.  The output changes progress->filenode,
  * ->notified and ->rejected, and takes ->watermark to be the last step's.
  */
-extern void weir_output_begin(Output *output, ViewProgress *progress, List *feeds);
+extern void weir_output_begin(Output *output, ViewProgress *progress, List *feeds, CutRange cuts);
 
 /* Fits PipelineOptions.output. */
 extern void weir_output_push(void *arg, const Batch *batch);
+
+/* After weir_pipeline_lap(). */
+extern void weir_output_lap(Output *output, const Progress *reached);
 
 /* Returns whether the step had effects outside the database, and so must commit durably. */
 extern bool weir_output_finish(Output *output, const StepResult *result);

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -15,7 +16,14 @@
 #include "output/notify.h"
 #include "output/publish.h"
 #include "output/sink.h"
-#include "stream/log.h"
+#include "output/table.h"
+#include "stream/feed.h"
+
+typedef struct Seed
+{
+	const LogInfo *feed;
+	FeedWriter *writer;
+} Seed;
 
 void
 weir_publisher_init(Publisher *publisher, const ViewDefinition *view, const ViewPlan *plan,
@@ -35,10 +43,17 @@ takes_batches(const Publisher *publisher)
 }
 
 void
-weir_publisher_begin(Publisher *publisher, ViewProgress *progress, List *feeds)
+weir_publisher_begin(Publisher *publisher, ViewProgress *progress, List *feeds, CutRange cuts)
 {
+	ListCell *cell;
+
 	publisher->progress = progress;
 	publisher->feeds = feeds;
+	publisher->cuts = cuts;
+	publisher->writers = NIL;
+	foreach(cell, feeds)
+		publisher->writers =
+			lappend(publisher->writers, weir_feed_begin(((LogInfo *) lfirst(cell))->id, cuts));
 	publisher->external = false;
 	publisher->table_desc = NULL;
 	if (takes_batches(publisher) || publisher->view->options.notify != NULL)
@@ -75,32 +90,32 @@ column_named(TupleDesc desc, const char *name)
 }
 
 static void
-write_feed(const Publisher *publisher, const LogInfo *feed, const Batch *batch)
+write_feed(const LogInfo *feed, FeedWriter *writer, TupleDesc table_desc, const Batch *batch)
 {
 	TupleDesc desc = CreateTemplateTupleDesc(feed->ncolumns);
 	Batch *fed = weir_batch_create(desc, batch->nrows);
 
 	for (int i = 0; i < feed->ncolumns; i++)
 	{
-		int source = column_named(publisher->table_desc, feed->columns[i]);
+		int source = column_named(table_desc, feed->columns[i]);
 
-		TupleDescCopyEntry(desc, (AttrNumber) (i + 1), publisher->table_desc,
-						   (AttrNumber) (source + 1));
+		TupleDescCopyEntry(desc, (AttrNumber) (i + 1), table_desc, (AttrNumber) (source + 1));
 		fed->columns[i] = batch->columns[source];
 	}
 	fed->weights = batch->weights;
-	weir_feed_write(feed->id, fed, NULL);
+	weir_feed_append(writer, fed, NULL);
 }
 
 static void
 write_batch(Publisher *publisher, const Batch *batch)
 {
-	ListCell *cell;
+	ListCell *feed;
+	ListCell *writer;
 
 	if (OidIsValid(publisher->view->options.sink))
 		publisher->external |= weir_sink_write(publisher->view, publisher->plan, batch);
-	foreach(cell, publisher->feeds)
-		write_feed(publisher, lfirst(cell), batch);
+	forboth(feed, publisher->feeds, writer, publisher->writers)
+		write_feed(lfirst(feed), lfirst(writer), publisher->table_desc, batch);
 }
 
 void
@@ -180,9 +195,52 @@ weir_publish_progress(Publisher *publisher, const Progress *progress)
 {
 	ListCell *cell;
 
-	if (progress->time <= publisher->progress->watermark &&
-		progress->position <= publisher->progress->position)
-		return;
-	foreach(cell, publisher->feeds)
-		weir_feed_write(((const LogInfo *) lfirst(cell))->id, NULL, progress);
+	foreach(cell, publisher->writers)
+		weir_feed_append(lfirst(cell), NULL, progress);
+}
+
+/*
+ * Readers hear of a new cut even if no row has changed.  The changes of several
+ * cuts may have cancelled out, and then they must not stop between those.
+ */
+void
+weir_publisher_end(Publisher *publisher, const Progress *progress)
+{
+	const ViewProgress *before = publisher->progress;
+	ListCell *cell;
+
+	if (publisher->cuts.last > before->cut || progress->time > before->watermark ||
+		progress->position > before->position)
+		weir_publish_progress(publisher, progress);
+	foreach(cell, publisher->writers)
+		weir_feed_end(lfirst(cell));
+}
+
+static void
+seed_rows(void *arg, const Batch *batch, const ItemPointerData *tids)
+{
+	const Seed *seed = arg;
+
+	write_feed(seed->feed, seed->writer, batch->desc, batch);
+}
+
+void
+weir_publish_seed(const LogInfo *feed, const ViewProgress *view, bool with_rows)
+{
+	CutRange cuts = {WEIR_FIRST_CUT, Max(view->cut, WEIR_FIRST_CUT)};
+	Seed seed = {feed, weir_feed_begin(feed->id, cuts)};
+	Progress reached = WEIR_NO_PROGRESS;
+
+	CommandCounterIncrement();
+	if (with_rows)
+	{
+		Relation table = table_open(feed->relid, AccessShareLock);
+
+		weir_result_scan(feed->relid, RelationGetDescr(table), seed_rows, &seed);
+		table_close(table, NoLock);
+	}
+	reached.time = view->watermark;
+	reached.position = view->position;
+	weir_feed_append(seed.writer, NULL, &reached);
+	weir_feed_end(seed.writer);
 }

@@ -10,6 +10,7 @@
 #include "catalog/progress.h"
 #include "catalog/view.h"
 #include "output/changes.h"
+#include "stream/log.h"
 
 typedef struct Publisher
 {
@@ -21,6 +22,8 @@ typedef struct Publisher
 	/* Of the running step. */
 	ViewProgress *progress;
 	List *feeds;
+	List *writers; /* a FeedWriter for each */
+	CutRange cuts;
 	TupleDesc table_desc; /* NULL if nobody is to be told */
 	bool external;		  /* something was sent that a crash would not take back */
 } Publisher;
@@ -29,7 +32,8 @@ extern void weir_publisher_init(Publisher *publisher, const ViewDefinition *view
 								const ViewPlan *plan, const RowFormat *image);
 
 /* Allocates in the current context, which must last through the step. */
-extern void weir_publisher_begin(Publisher *publisher, ViewProgress *progress, List *feeds);
+extern void weir_publisher_begin(Publisher *publisher, ViewProgress *progress, List *feeds,
+								 CutRange cuts);
 
 extern void weir_publish_insertions(Publisher *publisher, const Batch *batch);
 extern void weir_publish_changes(Publisher *publisher, const Change *changes, int64 count);
@@ -37,7 +41,14 @@ extern void weir_publish_changes(Publisher *publisher, const Change *changes, in
 /* Only the channel hears of a row that the keep option removes. */
 extern void weir_publish_expiry(Publisher *publisher, TupleTableSlot *row);
 
-/* Call after the step's last rows. */
+/* Call only when all rows up to there have been published; the second after the step's last. */
 extern void weir_publish_progress(Publisher *publisher, const Progress *progress);
+extern void weir_publisher_end(Publisher *publisher, const Progress *progress);
+
+/*
+ * Begins a feed with how far its view has got, and if asked with the view's rows.
+ * The caller is that view's step, or keeps its steps out.
+ */
+extern void weir_publish_seed(const LogInfo *feed, const ViewProgress *view, bool with_rows);
 
 #endif

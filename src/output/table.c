@@ -431,7 +431,7 @@ read_rows(TableScanDesc scan, TupleTableSlot *slot, TupleDesc desc, BatchBuilder
 void
 weir_result_scan(Oid relid, TupleDesc desc, ResultVisit visit, void *arg)
 {
-	Relation table = table_open(relid, RowExclusiveLock);
+	Relation table = table_open(relid, AccessShareLock);
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	TableScanDesc scan = table_beginscan_strat(table, snapshot, 0, NULL, true, false);
 	TupleTableSlot *slot = table_slot_create(table, NULL);

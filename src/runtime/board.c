@@ -4,7 +4,10 @@
  *
  * Of the views that can run, the one whose last turn was longest ago goes
  * first.  Upkeep and steps alternate when both are due, so that a lone worker
- * starves neither.
+ * starves neither.  The views of a group run when any of them is due and all can.
+ *
+ * A step cannot end within a transaction, so a large one makes long steps for all
+ * its readers.  Those take turns among themselves, beside the ordinary steps.
  */
 #include "postgres.h"
 
@@ -25,7 +28,15 @@
 
 /* So many steps that have run this long do not count against weir.workers. */
 #define STUCK_STEP_US (2 * USECS_PER_SEC)
+#define STUCK_LARGE_STEP_US USECS_PER_MINUTE
 #define MAX_STUCK_STEPS 3
+
+/* Whether another step may begin. */
+typedef struct Room
+{
+	bool ordinary;
+	bool large;
+} Room;
 
 const char *
 weir_obstacle_name(Obstacle obstacle)
@@ -33,7 +44,9 @@ weir_obstacle_name(Obstacle obstacle)
 	static const char *const names[] = {[OBSTACLE_NONE] = NULL,
 										[OBSTACLE_LOCK] = "a lock on a relation that it uses",
 										[OBSTACLE_SINK] = "the backlog of its sink to shrink",
-										[OBSTACLE_INPUT] = "its inputs to be ready",
+										[OBSTACLE_FEED] =
+											"its earlier changes to reach its readers",
+										[OBSTACLE_TURN] = "its turn to take a large transaction",
 										[OBSTACLE_RESTORE] = "a restore to end"};
 
 	return names[obstacle];
@@ -102,16 +115,62 @@ upkeep_due(SharedDatabase *db, TimestampTz clock, TimestampTz now)
 	return Max(due, db->failure.retry_at);
 }
 
+/* When the view has something to do. */
 static TimestampTz
-step_due(const SharedView *view, TimestampTz clock, TimestampTz now)
+wanted_at(const SharedView *view, TimestampTz clock, TimestampTz now)
 {
-	TimestampTz due = now;
-
-	if (view->claimant != NULL || view->halted || view->gone)
+	if (view->woken || (view->stirred != 0 && (view->hold.stalled || OidIsValid(view->hold.input))))
+		return now;
+	if (view->hold.stalled)
 		return DT_NOEND;
-	if (!view->woken)
-		due = Max(real_time(view->wake_at, clock, now), view->last_turn + CLOCK_STEP_US);
-	return Max(due, Max(view->rest_until, view->failure.retry_at));
+	return Max(real_time(view->wake_at, clock, now), view->last_turn + CLOCK_STEP_US);
+}
+
+/* When it may. */
+static TimestampTz
+allowed_at(const SharedView *view, Room room)
+{
+	if (view->claimant != NULL || view->halted || view->gone || view->first_cut == 0 ||
+		(view->large && !room.large))
+		return DT_NOEND;
+	return Max(view->rest_until, view->failure.retry_at);
+}
+
+static TimestampTz
+step_due(SharedDatabase *db, const SharedView *view, Room room, TimestampTz clock, TimestampTz now)
+{
+	TimestampTz wanted = wanted_at(view, clock, now);
+	TimestampTz due = Max(wanted, allowed_at(view, room));
+
+	if (due == DT_NOEND || !OidIsValid(view->links.group))
+		return due;
+	foreach_view(other, db)
+	{
+		if (weir_board_step_together(view, other))
+			due = Max(due, allowed_at(other, room));
+	}
+	return due;
+}
+
+static Room
+find_room(SharedDatabase *db, TimestampTz now)
+{
+	int running[2] = {0};
+	int stuck[2] = {0};
+	int excused;
+
+	foreach_view(view, db)
+	{
+		int64 patience_us = view->large ? STUCK_LARGE_STEP_US : STUCK_STEP_US;
+
+		if (view->claimant == NULL || !view->leads)
+			continue;
+		running[view->large]++;
+		stuck[view->large] += view->claimant->busy_since + patience_us < now;
+	}
+	excused = Min(stuck[false], MAX_STUCK_STEPS);
+	return (Room){running[false] - excused < weir_workers,
+				  running[true] - Min(stuck[true], MAX_STUCK_STEPS - excused) < weir_workers};
 }
 
 Task
@@ -120,24 +179,17 @@ weir_board_next(SharedDatabase *db, TimestampTz now, bool prefer_step)
 	TimestampTz clock = weir_database_clock(db, now);
 	TimestampTz upkeep = upkeep_due(db, clock, now);
 	TimestampTz next_step = DT_NOEND;
+	Room room = find_room(db, now);
 	SharedView *chosen = NULL;
-	int running = 0;
-	int stuck = 0;
 
 	foreach_view(view, db)
 	{
-		TimestampTz due = step_due(view, clock, now);
+		TimestampTz due =
+			room.ordinary || view->large ? step_due(db, view, room, clock, now) : DT_NOEND;
 
-		running += view->claimant != NULL;
-		stuck += view->claimant != NULL && view->claimant->busy_since + STUCK_STEP_US < now;
 		next_step = Min(next_step, due);
 		if (due <= now && (chosen == NULL || view->last_turn < chosen->last_turn))
 			chosen = view;
-	}
-	if (running - Min(stuck, MAX_STUCK_STEPS) >= weir_workers)
-	{
-		chosen = NULL;
-		next_step = DT_NOEND;
 	}
 	if (upkeep <= now && (chosen == NULL || !prefer_step))
 		return (Task){TASK_UPKEEP, NULL, now};
@@ -146,21 +198,76 @@ weir_board_next(SharedDatabase *db, TimestampTz now, bool prefer_step)
 	return (Task){TASK_NONE, NULL, Min(upkeep, next_step)};
 }
 
+static int
+compare_ranks(const ListCell *a, const ListCell *b)
+{
+	const SharedView *left = lfirst(a);
+	const SharedView *right = lfirst(b);
+
+	if (left->links.rank != right->links.rank)
+		return left->links.rank - right->links.rank;
+	return (left->relid > right->relid) - (left->relid < right->relid);
+}
+
+List *
+weir_board_claim(SharedDatabase *db, SharedView *view, WorkerSlot *claimant)
+{
+	List *views = NIL;
+	ListCell *cell;
+
+	foreach_view(other, db)
+	{
+		if (weir_board_step_together(view, other))
+			views = lappend(views, other);
+	}
+	list_sort(views, compare_ranks);
+	foreach(cell, views)
+	{
+		SharedView *member = lfirst(cell);
+
+		member->claimant = claimant;
+		member->leads = cell == list_head(views);
+		member->large &= member->leads;
+		member->woken = member->preempted = false;
+		member->stirred = 0;
+		member->failure.attempts++;
+	}
+	return views;
+}
+
+bool
+weir_board_admit(SharedDatabase *db, SharedView *view, bool large)
+{
+	TimestampTz now;
+	bool admitted;
+
+	if (large == view->large)
+		return true;
+	now = GetCurrentTimestamp();
+	weir_cluster_lock();
+	admitted = !large || find_room(db, now).large;
+	view->large = large;
+	if (admitted && weir_board_next(db, now, false).kind != TASK_NONE)
+		weir_database_rouse(db);
+	weir_cluster_unlock();
+	return admitted;
+}
+
 static SharedView *
 add_view(SharedDatabase *db, const ViewProgress *progress)
 {
-	dsa_pointer pointer = dsa_allocate0(weir_shared_area(), offsetof(SharedView, logs) +
-																progress->ninputs * sizeof(int64));
+	dsa_pointer pointer = dsa_allocate0(
+		weir_shared_area(), offsetof(SharedView, inputs) + progress->ninputs * sizeof(SharedInput));
 	SharedView *view = weir_board_at(pointer);
 
 	view->id = progress->id;
 	view->relid = progress->relid;
 	view->woken = true;
-	view->wake_at = DT_NOBEGIN;
+	view->wake_at = view->clock_at = DT_NOBEGIN;
 	view->steps = -1;
 	view->ninputs = progress->ninputs;
 	for (int i = 0; i < progress->ninputs; i++)
-		view->logs[i] = progress->inputs[i].log;
+		view->inputs[i] = (SharedInput){progress->inputs[i].log, InvalidOid, WEIR_TIME_MAX};
 	view->next = db->views;
 	db->views = pointer;
 	return view;
@@ -168,8 +275,14 @@ add_view(SharedDatabase *db, const ViewProgress *progress)
 
 /* Whatever caused the reload may have mended a view that fails, so it is tried at once. */
 static void
-refresh_view(SharedView *view, const ViewProgress *progress)
+refresh_view(SharedView *view, const GraphView *found)
 {
+	const ViewProgress *progress = found->progress;
+
+	for (int i = 0; i < Min(view->ninputs, progress->ninputs); i++)
+		view->inputs[i].view = found->upstream[i];
+	view->woken |= view->links.group != found->links.group || view->hold.stalled;
+	view->links = found->links;
 	view->gone = false;
 	view->halted = progress->paused || progress->stopped != NULL;
 	view->woken |= view->halted;
@@ -180,10 +293,10 @@ refresh_view(SharedView *view, const ViewProgress *progress)
 }
 
 static int
-compare_relids(const void *a, const void *b)
+compare_relids(const void *relid, const void *cell)
 {
-	Oid left = (*(ViewProgress *const *) a)->relid;
-	Oid right = (*(ViewProgress *const *) b)->relid;
+	Oid left = *(const Oid *) relid;
+	Oid right = ((const GraphView *) lfirst((const ListCell *) cell))->progress->relid;
 
 	return (left > right) - (left < right);
 }
@@ -192,30 +305,28 @@ void
 weir_board_load(SharedDatabase *db, List *views)
 {
 	int count = list_length(views);
-	ViewProgress **sorted = palloc(count * sizeof(ViewProgress *));
 	bool *known = palloc0(count * sizeof(bool));
-
-	for (int i = 0; i < count; i++)
-		sorted[i] = list_nth(views, i);
-	qsort(sorted, count, sizeof(ViewProgress *), compare_relids);
+	ListCell *cell;
 
 	weir_cluster_lock();
 	foreach_view(view, db)
 	{
-		ViewProgress *key = &(ViewProgress){.relid = view->relid};
-		ViewProgress **found = bsearch(&key, sorted, count, sizeof(key), compare_relids);
-
+		cell = count > 0 ? bsearch(&view->relid, list_head(views), count, sizeof(ListCell),
+								   compare_relids)
+						 : NULL;
 		view->gone = true;
-		if (found != NULL && (*found)->id == view->id)
+		if (cell != NULL && ((GraphView *) lfirst(cell))->progress->id == view->id)
 		{
-			refresh_view(view, *found);
-			known[found - sorted] = true;
+			refresh_view(view, lfirst(cell));
+			known[list_cell_number(views, cell)] = true;
 		}
 	}
-	for (int i = 0; i < count; i++)
+	foreach(cell, views)
 	{
-		if (!known[i])
-			refresh_view(add_view(db, sorted[i]), sorted[i]);
+		const GraphView *found = lfirst(cell);
+
+		if (!known[foreach_current_index(cell)])
+			refresh_view(add_view(db, found->progress), found);
 	}
 	weir_cluster_unlock();
 	weir_board_sweep(db);
@@ -267,17 +378,4 @@ weir_board_sweep(SharedDatabase *db)
 		pointer = next;
 	}
 	RESUME_INTERRUPTS();
-}
-
-void
-weir_board_wake_readers(SharedDatabase *db, const int64 *logs, int nlogs)
-{
-	foreach_view(view, db)
-	{
-		for (int i = 0; i < view->ninputs && !view->woken; i++)
-		{
-			for (int j = 0; j < nlogs; j++)
-				view->woken |= view->logs[i] == logs[j];
-		}
-	}
 }

@@ -11,6 +11,7 @@
 
 #include "catalog/progress.h"
 #include "operator/pipeline.h"
+#include "runtime/graph.h"
 #include "shared/cluster.h"
 
 #define USECS_PER_MS INT64CONST(1000)
@@ -21,7 +22,8 @@ typedef enum Obstacle
 	OBSTACLE_NONE,
 	OBSTACLE_LOCK,
 	OBSTACLE_SINK,
-	OBSTACLE_INPUT,
+	OBSTACLE_FEED,
+	OBSTACLE_TURN,
 	OBSTACLE_RESTORE
 } Obstacle;
 
@@ -32,12 +34,30 @@ typedef struct OperatorTotals
 	int64 state_bytes;
 } OperatorTotals;
 
+/* Why a view has not read all that its logs have. */
+typedef struct Hold
+{
+	Oid input;	  /* that is not complete, or InvalidOid if the view is not held */
+	Oid holder;	  /* the input itself, or what that waits for */
+	bool stalled; /* the view could not even see to its clock */
+	uint64 found; /* by this attempt */
+} Hold;
+
+typedef struct SharedInput
+{
+	int64 log;
+	Oid view;	   /* that writes it, or InvalidOid */
+	int64 release; /* as in StepResult */
+} SharedInput;
+
 typedef struct SharedView
 {
 	int64 id; /* of its progress row; 0 if it has none yet */
 	Oid relid;
 	dsa_pointer next;
 	WorkerSlot *claimant;
+	bool leads; /* it is the first of those that its claimant has */
+	ViewLinks links;
 
 	bool gone;		/* to be freed as soon as nobody has claimed it */
 	bool halted;	/* paused or stopped */
@@ -52,6 +72,12 @@ typedef struct SharedView
 	int preemptions; /* since a step last ended well */
 	Failure failure;
 
+	int64 first_cut; /* the first that is sure to have seen it come; until then 0, and it waits */
+	int64 meeting;	 /* the cut at which it has asked its inputs to stop, or 0 */
+	Hold hold;
+	uint64 stirred; /* SharedDatabase.stirs at the last news upstream; 0 if none since its claim */
+	bool large;		/* its step, running or next, takes far more than a time slice */
+
 	/* As of the last step that ended well. */
 	int64 steps;	   /* -1 before the first since the server started */
 	int64 caught_up;   /* events read since it last reached the end of its inputs */
@@ -64,12 +90,16 @@ typedef struct SharedView
 
 	/* The claimant's. */
 	dsa_pointer memory;
-	int64 finish_us; /* what the last step took after reading its inputs */
-	int64 suspects;	 /* one of the next so many events stops the view; or 0 */
-	bool stopping;	 /* it is the very next, and failure says why */
+	TimestampTz clock_at; /* the part of wake_at at which the clock alone changes its rows */
+	bool ticked;		  /* it has asked for an entry to make those changes with */
+	int64 reading;		  /* events read by the step under way; others look at it for show only */
+	int64 budget;		  /* the work that fits a time slice, or 0 if that is unknown */
+	int64 finish_us;	  /* what the last step took after reading its inputs */
+	int64 suspects;		  /* one of the next so many events stops the view; or 0 */
+	bool stopping;		  /* it is the very next, and failure says why */
 
 	int ninputs;
-	int64 logs[FLEXIBLE_ARRAY_MEMBER];
+	SharedInput inputs[FLEXIBLE_ARRAY_MEMBER];
 } SharedView;
 
 typedef enum TaskKind
@@ -82,7 +112,7 @@ typedef enum TaskKind
 typedef struct Task
 {
 	TaskKind kind;
-	SharedView *view;
+	SharedView *view; /* with the rest of its group, if it has one */
 	TimestampTz next; /* with no task, when there will be one, by the real clock */
 } Task;
 
@@ -95,11 +125,21 @@ weir_board_at(dsa_pointer pointer)
 	return dsa_get_address(weir_shared_area(), pointer);
 }
 
+/* A view steps together with itself. */
+static inline bool
+weir_board_step_together(const SharedView *view, const SharedView *other)
+{
+	return other == view || (OidIsValid(view->links.group) &&
+							 other->links.group == view->links.group && !other->gone);
+}
+
 /* These need the lock. */
 extern SharedView *weir_board_find(SharedDatabase *db, Oid relid);
 extern Task weir_board_next(SharedDatabase *db, TimestampTz now, bool prefer_step);
-extern void weir_board_wake_readers(SharedDatabase *db, const int64 *logs, int nlogs);
 extern void weir_board_tidy_soon(SharedDatabase *db, TimestampTz now);
+
+/* Claims a view and its group.  Returns them, each before those that read it. */
+extern List *weir_board_claim(SharedDatabase *db, SharedView *view, WorkerSlot *claimant);
 
 /* Counts a failed attempt and puts off the next.  error is NULL if the process was ended. */
 extern void weir_failure_note(Failure *failure, const ErrorData *error);
@@ -107,9 +147,12 @@ extern void weir_failure_clear(Failure *failure);
 
 /* These take the lock. */
 
-/* Makes the board hold these ViewProgresses, and frees the state of all other views. */
+/* Makes the board hold the views of weir_graph_read(), and frees the state of all other views. */
 extern void weir_board_load(SharedDatabase *db, List *views);
 extern void weir_board_sweep(SharedDatabase *db);
+
+/* Says whether the step of a leading view is large.  False if it must then wait for its turn. */
+extern bool weir_board_admit(SharedDatabase *db, SharedView *view, bool large);
 
 extern const char *weir_obstacle_name(Obstacle obstacle);
 

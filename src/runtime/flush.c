@@ -7,6 +7,9 @@
  * once every batch that is visible now has its place.  Later writes move no
  * goal, so the wait ends under any load.
  *
+ * A view may be held up by another: one of its group, or one upstream that has
+ * yet to reach a common cut.  That one's failure or pause then counts as its own.
+ *
  * A failure counts only if the attempt began after the call.  The call brings
  * that attempt forward, so it never reports what has already been mended.
  */
@@ -28,9 +31,11 @@
 #include "catalog/version.h"
 #include "catalog/view.h"
 #include "runtime/access.h"
+#include "runtime/holds.h"
 #include "runtime/process.h"
 #include "runtime/scope.h"
 #include "runtime/status.h"
+#include "runtime/waiting.h"
 #include "source/source.h"
 #include "stream/log.h"
 #include "stream/missing.h"
@@ -51,6 +56,8 @@ typedef struct Flush
 	TimestampTz deadline;
 	TimestampTz clock;		/* when it was called */
 	uint64 upkeep_attempts; /* begun by then */
+	Oid asked;				/* the argument, or InvalidOid */
+	Oid paused;				/* a view that holds that one up, or InvalidOid */
 	Oid view;				/* being waited for, if any */
 	bool slept;				/* since the view was last looked at */
 	List *goals;
@@ -63,7 +70,7 @@ static void
 report_timeout(const Flush *flush)
 {
 	const char *name = OidIsValid(flush->view) ? get_rel_name(flush->view) : NULL;
-	const char *obstacle = weir_obstacle_name(weir_status_of(flush->view, NULL).obstacle);
+	const char *obstacle = weir_waiting_to_read(flush->view);
 	bool starved = weir_status_is_starved(true);
 
 	ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("weir.flush() timed out"),
@@ -206,7 +213,23 @@ has_reached_goals(Flush *flush, const ViewProgress *progress)
 	return progress->steps > 0 && !progress->adopt;
 }
 
-/* Ends the view's rest and backoff.  Returns the number of attempts begun so far. */
+static void
+hasten_member(Flush *flush, SharedView *view)
+{
+	bool held_back = view->rest_until > view->last_turn || view->failure.streak > 0 ||
+					 OidIsValid(view->hold.input);
+
+	view->awaited = view->woken || view->claimant != NULL;
+	view->rest_until = view->failure.retry_at = 0;
+	if (held_back || view->wake_at <= flush->clock)
+	{
+		view->woken = true;
+		weir_database_rouse(flush->db);
+	}
+}
+
+/* Ends the rest and backoff of a view and its group.  Returns the number of attempts begun so far.
+ */
 static uint64
 hasten(Flush *flush, Oid relid)
 {
@@ -216,15 +239,11 @@ hasten(Flush *flush, Oid relid)
 	weir_cluster_lock();
 	if ((view = weir_board_find(flush->db, relid)) != NULL)
 	{
-		bool held_back = view->rest_until > view->last_turn || view->failure.streak > 0;
-
 		attempts = view->failure.attempts;
-		view->awaited = view->woken || view->claimant != NULL;
-		view->rest_until = view->failure.retry_at = 0;
-		if (held_back || view->wake_at <= flush->clock)
+		foreach_view(member, flush->db)
 		{
-			view->woken = true;
-			weir_database_rouse(flush->db);
+			if (weir_board_step_together(view, member))
+				hasten_member(flush, member);
 		}
 	}
 	weir_cluster_unlock();
@@ -253,7 +272,45 @@ typedef struct Watch
 	uint64 attempts;
 	int64 id;
 	int64 steps; /* of the first progress seen to be far enough, or -1 */
+
+	Oid blocker; /* the last view that was seen to hold it up */
+	uint64 blocker_attempts;
 } Watch;
+
+/* Whether a paused view holds it up.  Raises the error of one that has stopped or fails. */
+static bool
+is_held_by_pause(Flush *flush, Watch *watch)
+{
+	SharedView blocker = {0};
+	const ViewProgress *progress;
+	SharedView *view;
+
+	weir_cluster_lock();
+	if ((view = weir_board_find(flush->db, flush->view)) != NULL &&
+		(view = weir_holds_blocker(flush->db, view, watch->attempts)) != NULL)
+		blocker = *view;
+	weir_cluster_unlock();
+	if (!OidIsValid(blocker.relid))
+		return false;
+
+	progress = weir_progress_of(blocker.relid);
+	if (progress != NULL && progress->paused)
+	{
+		if (flush->view == flush->asked)
+			flush->paused = blocker.relid;
+		return true;
+	}
+	if (progress != NULL && progress->stopped != NULL)
+		report_failure(blocker.relid, progress->stopped_sqlstate, progress->stopped, true);
+	if (blocker.relid != watch->blocker)
+	{
+		watch->blocker = blocker.relid;
+		watch->blocker_attempts = hasten(flush, blocker.relid);
+	}
+	else if (blocker.failure.failed > watch->blocker_attempts)
+		report_failure(blocker.relid, blocker.failure.sqlstate, blocker.failure.message, false);
+	return false;
+}
 
 static bool
 view_is_done(Flush *flush, Watch *watch)
@@ -284,7 +341,7 @@ view_is_done(Flush *flush, Watch *watch)
 		return true;
 	if (status.failure.failed > watch->attempts)
 		report_failure(relid, status.failure.sqlstate, status.failure.message, false);
-	return false;
+	return is_held_by_pause(flush, watch);
 }
 
 static void
@@ -306,6 +363,23 @@ await_view(Flush *flush, Oid relid, bool for_events)
 	flush->view = InvalidOid;
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
+}
+
+static void
+warn_of_pause(const Flush *flush)
+{
+	const ViewProgress *progress = weir_progress_of(flush->asked);
+	const char *name = get_rel_name(flush->asked);
+
+	if (progress == NULL || (!progress->paused && !OidIsValid(flush->paused)))
+		return;
+	ereport(WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			progress->paused
+				? errmsg("continuous view \"%s\" is paused", name)
+				: errmsg("continuous view \"%s\" is waiting for \"%s\", which is paused", name,
+						 get_rel_name(flush->paused)),
+			errdetail("weir.flush() has not waited for it to catch up."),
+			errhint("Call weir.resume()."));
 }
 
 static void
@@ -374,6 +448,7 @@ weir_flush(PG_FUNCTION_ARGS)
 	Flush flush = {.db = weir_my_database(),
 				   .deadline = deadline_after(fcinfo->args[1]),
 				   .clock = weir_clock_now(),
+				   .asked = relid,
 				   .context = CurrentMemoryContext};
 	FlushScope scope;
 	ListCell *cell;
@@ -399,6 +474,8 @@ weir_flush(PG_FUNCTION_ARGS)
 	foreach(cell, scope.logs)
 		await_log(&flush, ((LogInfo *) lfirst(cell))->id);
 	ConditionVariableCancelSleep();
+	if (OidIsValid(relid))
+		warn_of_pause(&flush);
 	if (synchronous_commit != SYNCHRONOUS_COMMIT_OFF)
 		make_durable();
 	PG_RETURN_VOID();

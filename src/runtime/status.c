@@ -18,6 +18,7 @@
 #include "catalog/view.h"
 #include "runtime/access.h"
 #include "runtime/status.h"
+#include "runtime/waiting.h"
 #include "stream/log.h"
 #include "stream/missing.h"
 
@@ -111,6 +112,14 @@ database_error(void)
 }
 
 static void
+set_waiting_for(Row *row, const ViewProgress *progress, Oid relid)
+{
+	const char *cause = weir_waiting_to_read(relid);
+
+	set_text(row, COLUMN_WAITING_FOR, cause || !progress ? cause : weir_waiting_to_emit(progress));
+}
+
+static void
 set_status(Row *row, const ViewProgress *progress, const SharedView *view, const char *error)
 {
 	const char *status = "retrying";
@@ -132,7 +141,7 @@ set_status(Row *row, const ViewProgress *progress, const SharedView *view, const
 	else if (error == NULL)
 	{
 		status = "running";
-		set_text(row, COLUMN_WAITING_FOR, weir_obstacle_name(view->obstacle));
+		set_waiting_for(row, progress, view->relid);
 	}
 	set_text(row, COLUMN_STATUS, status);
 	set_text(row, COLUMN_ERROR, error);
@@ -155,9 +164,10 @@ set_backlog(Row *row, const ViewProgress *progress, const SharedView *view)
 	set(row, COLUMN_BACKLOG, Int64GetDatum(events));
 	set(row, COLUMN_LAG,
 		DirectFunctionCall2(timestamp_mi, TimestampTzGetDatum(now), TimestampTzGetDatum(oldest)));
-	if (events > 0 && (view->caught_up > 0 || progress->steps == 0))
+	if (events > 0 && (view->caught_up > 0 || view->large || progress->steps == 0))
 		set(row, COLUMN_BACKFILL,
-			Float8GetDatum((double) view->caught_up / (double) (view->caught_up + events)));
+			Float8GetDatum((double) (view->caught_up + Min(view->reading, events)) /
+						   (double) (view->caught_up + events)));
 }
 
 static void

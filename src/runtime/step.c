@@ -1,16 +1,11 @@
 /*
  * step.c
- *		One step of one view: a transaction that takes it further in its logs.
+ *		A step: the transaction that takes a view, or a group, to a later cut.
  *
  * State, result rows and cursors commit together, so each event counts once.
- * A step reads until its inputs end or its time slice does.  What follows the
- * reading costs as much for one event in a group as for a thousand, so a view
- * whose steps end expensively gets longer slices, and rests between them while
- * it keeps up.
- *
- * Under on_error = 'stop' a data error does not say which event raised it.
- * The following steps take half of the suspected events each, and commit if
- * they can, until one event fails by itself.
+ * The step locks all that its views use, chooses its cut under one snapshot, and
+ * then takes each view there in turn.  A view of the group that reads another
+ * comes later, and finds that one's changes in its feed.
  */
 #include "postgres.h"
 
@@ -20,42 +15,56 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "batch/guard.h"
 #include "catalog/stream.h"
-#include "plan/plan.h"
-#include "runtime/budget.h"
+#include "runtime/holds.h"
 #include "runtime/process.h"
 #include "runtime/review.h"
-#include "runtime/runner.h"
-#include "runtime/task.h"
+#include "runtime/step.h"
 #include "shared/crash.h"
-#include "source/follow.h"
 #include "stream/log.h"
-#include "stream/sequencer.h"
 
-#define SHORTEST_SLICE_US (100 * USECS_PER_MS)
-#define LONGEST_SLICE_US (3 * USECS_PER_SEC)
-#define SLICE_PER_FIXED_COST 8
-
-#define CHEAP_FINISH_US (20 * USECS_PER_MS)
-#define LONGEST_REST_US USECS_PER_SEC
-
-#define FIRST_YIELD_US (2 * USECS_PER_MS)
-#define LONGEST_YIELD_US (250 * USECS_PER_MS)
+/* A step is large if it has so many times its budget, and at least so much. */
+#define LARGE_BUDGETS 4
+#define LARGE_WORK 16384
 
 void (*weir_revive_hook)(Oid relid);
 
-static void
-add_error_context(void *activity)
+Step *
+weir_step_create(List *views)
 {
-	errcontext("%s", (char *) activity);
+	Step *step = palloc0(offsetof(Step, parts) + list_length(views) * sizeof(StepPart));
+	int64 *ids = palloc0((list_length(views) + 1) * sizeof(int64));
+
+	step->context = CurrentMemoryContext;
+	step->current = step->parts;
+	step->nparts = list_length(views);
+	for (int i = 0; i < step->nparts; i++)
+	{
+		step->parts[i].view = list_nth(views, i);
+		ids[i] = step->parts[i].view->id;
+	}
+	weir_progress_of_step = ids;
+	return step;
 }
 
-/* What pg_stat_activity and the context of errors say. */
+bool
+weir_step_wrote(const Step *step)
+{
+	return step->wrote;
+}
+
+static void
+add_error_context(void *arg)
+{
+	const Step *step = arg;
+
+	if (step->current->activity != NULL)
+		errcontext("%s", step->current->activity);
+}
+
 static char *
 describe_activity(Oid relid, MemoryContext context)
 {
@@ -66,317 +75,45 @@ describe_activity(Oid relid, MemoryContext context)
 	return MemoryContextStrdup(context, psprintf("continuous view %s", name));
 }
 
-/* The step that takes over a table's rows must see all that its inputs have. */
-static bool
-inputs_are_ready(const ViewPlan *plan, const ViewProgress *progress)
+static void
+take_blame(const SharedView *view)
 {
-	for (int i = 0; i < plan->ninputs; i++)
-	{
-		ViewProgress *input = weir_progress_of(plan->inputs[i].relid);
-
-		if (input != NULL && input->adopt)
-			return false;
-	}
-	for (int i = 0; i < plan->ninputs; i++)
-	{
-		if (weir_sequencer_is_behind(progress->inputs[i].log, weir_shared_ticket()))
-			return false;
-	}
-	return true;
+	if (view->id != 0)
+		weir_crash_enter(WORK_STEP, view->id);
+	else
+		weir_crash_enter(WORK_REVIVAL, view->relid);
 }
 
-static Obstacle
-find_obstacle(const Runner *runner, const ViewProgress *progress)
+/* From now on errors and crashes are this part's. */
+static void
+turn_to(Step *step, StepPart *part)
 {
-	Oid sink = runner->definition->options.sink;
-
-	if (OidIsValid(sink) && weir_is_stream(sink) && weir_stream_is_full(sink))
-		return OBSTACLE_SINK;
-	if (progress->adopt && !inputs_are_ready(runner->plan, progress))
-		return OBSTACLE_INPUT;
-	return OBSTACLE_NONE;
+	if (part == step->current && part->activity != NULL)
+		return;
+	if (part != step->current)
+	{
+		weir_crash_leave(false);
+		step->current = part;
+		take_blame(part->view);
+	}
+	if (part->activity == NULL)
+		part->activity = describe_activity(part->view->relid, step->context);
+	pgstat_report_activity(STATE_RUNNING, part->activity);
 }
 
 static void
-check_privileges(const ViewPlan *plan)
+stop(Step *step, int sqlstate, const char *message)
 {
-	weir_plan_check_privileges(plan);
-	for (int i = 0; i < plan->ninputs; i++)
-	{
-		if (plan->inputs[i].kind == INPUT_TABLE)
-			weir_follow_check_table(plan->inputs[i].relid);
-	}
-}
+	ViewProgress *progress = step->current->progress;
 
-static int64
-count_backlog(const ViewProgress *progress)
-{
-	int64 events = 0;
-
-	for (int i = 0; i < progress->ninputs; i++)
-		events += weir_log_backlog(&progress->inputs[i]).events;
-	return events;
-}
-
-/* Of the inputs not at their end, the one furthest behind; of equals, the next in turn.  Or -1. */
-static int
-choose_input(const Runner *runner, const bool *ended, int64 turn)
-{
-	int ninputs = runner->plan->ninputs;
-	int chosen = -1;
-
-	for (int i = 0; i < ninputs; i++)
-	{
-		int input = (int) ((turn + i) % ninputs);
-
-		if (ended[input])
-			continue;
-		if (chosen < 0 || weir_pipeline_watermark(runner->pipeline, input) <
-							  weir_pipeline_watermark(runner->pipeline, chosen))
-			chosen = input;
-	}
-	return chosen;
-}
-
-/* Pushes an input's next entry, or its first max_rows.  Returns false at the end. */
-static bool
-read_entry(Step *step, Pipeline *pipeline, int input, LogReader *reader, int64 max_rows)
-{
-	LogEntry entry;
-
-	if (!weir_reader_next(reader, (int) Min(max_rows, PG_INT32_MAX), &entry))
-		return false;
-	step->events += entry.batch ? Max(entry.batch->nrows, 1) : 1;
-	if (entry.batch != NULL && entry.batch->nrows > 0)
-		weir_pipeline_push(pipeline, input, entry.batch);
-	weir_pipeline_advance(pipeline, input, &entry.progress);
-	return true;
-}
-
-/* Lookups read their tables for the first entry, so what that took is a step's fixed cost too. */
-static TimestampTz
-slice_end(const SharedView *view, TimestampTz began)
-{
-	int64 fixed_us = view->finish_us + (GetCurrentTimestamp() - began);
-	int64 slice_us = Max(fixed_us * SLICE_PER_FIXED_COST, SHORTEST_SLICE_US);
-
-	return began + Min(slice_us, LONGEST_SLICE_US);
-}
-
-static void
-read_inputs(Step *step, const Runner *runner, ViewProgress *progress)
-{
-	const ViewPlan *plan = runner->plan;
-	LogReader **readers = palloc(plan->ninputs * sizeof(LogReader *));
-	bool *ended = palloc0(plan->ninputs * sizeof(bool));
-	int64 limit = step->view->suspects > 0 ? Max(step->view->suspects / 2, 1) : PG_INT64_MAX;
-	TimestampTz began = GetCurrentTimestamp();
-	TimestampTz deadline = progress->adopt ? DT_NOEND : 0;
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "Weir entry", ALLOCSET_DEFAULT_SIZES);
-	int64 turn = progress->steps;
-	int input;
-
-	for (int i = 0; i < plan->ninputs; i++)
-		readers[i] =
-			weir_reader_open(&progress->inputs[i], plan->inputs[i].desc, plan->inputs[i].columns);
-	while (!step->more && (input = choose_input(runner, ended, turn++)) >= 0)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(scratch);
-
-		CHECK_FOR_INTERRUPTS();
-		if (read_entry(step, runner->pipeline, input, readers[input], limit - step->events))
-		{
-			deadline = deadline != 0 ? deadline : slice_end(step->view, began);
-			step->more = step->events >= limit || GetCurrentTimestamp() >= deadline;
-		}
-		else
-			ended[input] = true;
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(scratch);
-	}
-	for (int i = 0; i < plan->ninputs; i++)
-	{
-		progress->inputs[i] = weir_reader_cursor(readers[i]);
-		weir_reader_close(readers[i]);
-	}
-}
-
-/* The owner's part of a step.  Returns whether it must commit durably. */
-static bool
-evaluate(Step *step, const Runner *runner, ViewProgress *progress, StepResult *result)
-{
-	List *feeds = progress->adopt ? NIL : runner->feeds;
-	int64 backlog = count_backlog(progress);
-	ViewIdentity identity;
-	int64 expiry;
-	bool durable;
-
-	weir_view_enter(runner->definition, &identity);
-	check_privileges(runner->plan);
-	weir_store_begin(runner->store, &step->view->memory, &progress->journal, step->share_bytes);
-	step->phase = PHASE_EVALUATE;
-	weir_output_begin(runner->output, progress, feeds);
-	weir_pipeline_begin(runner->pipeline, progress->steps == 0, backlog, weir_clock_now());
-	read_inputs(step, runner, progress);
-	step->read_at = GetCurrentTimestamp();
-	weir_pipeline_finish(runner->pipeline, result);
-	weir_test_point("step-after-state");
-	step->settled_at = GetCurrentTimestamp();
-	durable = weir_output_finish(runner->output, result);
-	weir_test_point("step-after-output");
-	expiry = weir_pipeline_expiry(runner->pipeline, weir_output_oldest(runner->output));
-	result->due_watermark = Min(result->due_watermark, expiry);
-	weir_view_leave(&identity);
-	step->phase = PHASE_COMMIT;
-	return durable;
-}
-
-/* The views that read a rebuilt one were started afresh with it, and now get its rows. */
-static void
-seed_readers(const Runner *runner, const StepResult *result)
-{
-	ListCell *cell;
-
-	CommandCounterIncrement();
-	UpdateActiveSnapshotCommandId();
-	foreach(cell, runner->feeds)
-		weir_follow_seed_view(lfirst(cell), &result->progress);
-}
-
-static void
-save(Step *step, const Runner *runner, ViewProgress *progress, ItemPointer place,
-	 const StepResult *result, bool must)
-{
-	TimestampTz tick_at;
-
-	if (progress->adopt)
-		seed_readers(runner, result);
-	step->wrote = weir_store_commit(runner->store, &progress->journal) || must ||
-				  TransactionIdIsValid(GetTopTransactionIdIfAny());
-	if (step->wrote)
-	{
-		progress->steps++;
-		progress->rejected += result->rejected;
-		progress->watermark = result->progress.time;
-		progress->position = result->progress.position;
-		progress->adopt = false;
-		weir_progress_update_at(progress, place);
-	}
-	step->steps = progress->steps;
-	tick_at = weir_log_await(progress, result->due_watermark);
-	step->wake_at = Min(result->wake_at, tick_at);
-}
-
-static void
-count_operators(Step *step, const Runner *runner, const StepResult *result, MemoryContext context)
-{
-	int nnodes = runner->plan->nnodes;
-
-	step->vectorize = runner->vectorize;
-	step->sink = runner->definition->options.sink;
-	step->ntotals = nnodes + 1;
-	step->totals = MemoryContextAllocZero(context, step->ntotals * sizeof(OperatorTotals));
-	for (int i = 0; i <= nnodes; i++)
-	{
-		if (i < nnodes)
-			step->totals[i].counts = result->counts[i];
-		step->totals[i].state_bytes = weir_store_bytes(runner->store, i);
-	}
-	step->totals[nnodes].counts.busy_ns = (GetCurrentTimestamp() - step->settled_at) * 1000;
-	step->totals[nnodes].counts.rows_in = result->counts[nnodes - 1].rows_out;
-
-	if (step->view->ntotals == 0)
-	{
-		dsa_pointer totals =
-			dsa_allocate0(weir_shared_area(), step->ntotals * sizeof(OperatorTotals));
-
-		weir_cluster_lock();
-		step->view->totals = totals;
-		step->view->ntotals = step->ntotals;
-		weir_cluster_unlock();
-	}
-}
-
-static bool
-cursors_differ(const LogCursor *a, const LogCursor *b, int count)
-{
-	for (int i = 0; i < count; i++)
-	{
-		if (a[i].entry != b[i].entry || a[i].row != b[i].row)
-			return true;
-	}
-	return false;
-}
-
-static void
-stop(Step *step, ViewProgress *progress, int sqlstate, const char *message)
-{
 	step->wrote = true;
 	progress->stopped = pstrdup(message);
 	progress->stopped_sqlstate = sqlstate;
-	PushActiveSnapshot(GetTransactionSnapshot());
 	weir_progress_update(progress);
-	PopActiveSnapshot();
 	ereport(
 		LOG,
 		errmsg("continuous view \"%s\" has stopped: %s", get_rel_name(progress->relid), message),
 		errhint("Remove the cause and call weir.resume()."));
-}
-
-static Verdict
-review(Step *step, const Runner *runner, ViewProgress *progress)
-{
-	char *message = NULL;
-	Verdict verdict;
-
-	PushActiveSnapshot(GetTransactionSnapshot());
-	verdict = weir_review(runner, step->view, progress, &message);
-	PopActiveSnapshot();
-	if (verdict == VERDICT_STOP)
-		stop(step, progress, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message);
-	return verdict;
-}
-
-/* Returns whether the transaction must commit durably. */
-static bool
-advance(Step *step, ViewProgress *progress, ItemPointer place, MemoryContext context)
-{
-	Runner *runner = weir_runner_get(progress, &step->obstacle);
-	ViewProgress before = *progress;
-	StepResult result;
-	Verdict verdict;
-	bool durable;
-
-	if (runner == NULL)
-		return false;
-	PushActiveSnapshot(GetTransactionSnapshot());
-	step->obstacle = find_obstacle(runner, progress);
-	PopActiveSnapshot();
-	if (step->obstacle != OBSTACLE_NONE)
-		return false;
-	verdict = review(step, runner, progress);
-	if (verdict == VERDICT_STOP || verdict == VERDICT_RENEWED)
-		return false;
-
-	step->stop_on_error = runner->definition->options.stop_on_error;
-	step->can_narrow = !progress->adopt;
-	step->share_bytes = weir_budget_share(step->view);
-	progress->inputs = memcpy(palloc(progress->ninputs * sizeof(LogCursor)), before.inputs,
-							  progress->ninputs * sizeof(LogCursor));
-
-	PushCopiedSnapshot(GetTransactionSnapshot());
-	weir_progress_in_step = progress->id;
-	durable = evaluate(step, runner, progress, &result);
-	weir_progress_in_step = 0;
-	save(step, runner, progress, place, &result,
-		 verdict == VERDICT_SOUND || before.steps == 0 || before.adopt ||
-			 before.filenode != progress->filenode ||
-			 cursors_differ(before.inputs, progress->inputs, progress->ninputs));
-	count_operators(step, runner, &result, context);
-	PopActiveSnapshot();
-	step->ran = true;
-	return durable;
 }
 
 /* A view has no progress row if it came from a dump without data. */
@@ -392,165 +129,213 @@ revive(Oid relid)
 	PopActiveSnapshot();
 }
 
-void
-weir_step_run(Step *step)
+/* A backlog that cannot shrink until this view has gone on is no reason to wait. */
+static bool
+sink_is_full(const StepPart *part)
 {
-	MemoryContext context = CurrentMemoryContext;
-	SharedView *view = step->view;
-	ErrorContextCallback callback = {.previous = error_context_stack,
-									 .callback = add_error_context};
-	ItemPointerData place;
-	ViewProgress *progress;
-	bool durable = false;
+	Oid sink = part->runner->definition->options.sink;
+	const LogInfo *log;
 
-	if (view->id != 0)
-		weir_crash_enter(WORK_STEP, view->id);
-	else
-		weir_crash_enter(WORK_REVIVAL, view->relid);
-	weir_task_begin();
-	callback.arg = describe_activity(view->relid, context);
-	pgstat_report_activity(STATE_RUNNING, callback.arg);
-	error_context_stack = &callback;
+	if (!OidIsValid(sink) || !weir_is_stream(sink) || !weir_stream_is_full(sink))
+		return false;
+	log = weir_log_of_stream(sink);
+	return log != NULL && !weir_holds_is_awaited_by_reader(weir_my_database(), part->view, log->id);
+}
+
+/* With an active snapshot.  Returns whether the current part may run. */
+static bool
+check_part(Step *step)
+{
+	StepPart *part = step->current;
+	char *message = NULL;
+	Verdict verdict;
+
+	if (sink_is_full(part))
+	{
+		step->obstacle = OBSTACLE_SINK;
+		return false;
+	}
+	verdict = weir_review(part->runner, part->view, part->progress, &message);
+	if (verdict == VERDICT_STOP)
+		stop(step, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message);
+	part->must_save = verdict == VERDICT_SOUND;
+	return verdict == VERDICT_UNCHANGED || verdict == VERDICT_SOUND;
+}
+
+/* Locks the current part's view and all that it uses.  Returns whether it may run. */
+static bool
+prepare_part(Step *step)
+{
+	StepPart *part = step->current;
+	const SharedView *view = part->view;
+	bool ready = false;
+
 	if (!ConditionalLockRelationOid(view->relid, RowExclusiveLock))
 		step->obstacle = OBSTACLE_LOCK;
 	else if (view->id == 0 && weir_view_is_restoring())
 		step->obstacle = OBSTACLE_RESTORE;
 	else if (view->id == 0)
 		revive(view->relid);
-	else if ((progress = weir_progress_read_at(view->id, &place)) != NULL && !progress->paused &&
-			 progress->stopped == NULL)
+	else
+		part->progress = weir_progress_read_at(view->id, &part->place);
+	if (part->progress == NULL || part->progress->paused || part->progress->stopped != NULL)
+		return false;
+
+	if (!view->stopping && !weir_crash_bars(WORK_STEP, view->id) &&
+		(part->runner = weir_runner_get(part->progress, &step->obstacle)) == NULL)
+		return false;
+	PushActiveSnapshot(GetTransactionSnapshot());
+	if (part->runner != NULL)
+		ready = check_part(step);
+	else if (view->stopping)
+		stop(step, view->failure.sqlstate, view->failure.message);
+	else
+		stop(step, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "its steps " WEIR_CRASHED);
+	PopActiveSnapshot();
+	return ready;
+}
+
+static bool
+prepare_parts(Step *step)
+{
+	foreach_part(part, step)
 	{
-		if (view->stopping)
-			stop(step, progress, view->failure.sqlstate, view->failure.message);
-		else if (weir_crash_bars(WORK_STEP, view->id))
-			stop(step, progress, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-				 "its steps " WEIR_CRASHED);
-		else
-			durable = advance(step, progress, &place, context);
+		turn_to(step, part);
+		if (!prepare_part(step))
+			return false;
+	}
+	return true;
+}
+
+/* Version 0.1 left a view's changes to the sequencer, and those must come before any new ones. */
+static bool
+feeds_are_placed(Step *step, const Cuts *cuts)
+{
+	ListCell *cell;
+
+	foreach_part(part, step)
+	{
+		foreach(cell, part->runner->feeds)
+			if (weir_cuts_placed(cuts, ((LogInfo *) lfirst(cell))->id) < cuts->last)
+				return false;
+	}
+	return true;
+}
+
+static bool
+follows_table(const ViewPlan *plan)
+{
+	for (int i = 0; i < plan->ninputs; i++)
+		if (plan->inputs[i].kind == INPUT_TABLE)
+			return true;
+	return false;
+}
+
+static Stride
+choose_stride(Step *step, Survey *survey)
+{
+	StrideRequest request = {.progress = palloc(step->nparts * sizeof(ViewProgress *)),
+							 .plans = palloc(step->nparts * sizeof(ViewPlan *)),
+							 .budget = weir_step_budget(step)};
+	bool adopts = false;
+
+	foreach_part(part, step)
+	{
+		request.progress[request.nviews] = part->progress;
+		request.plans[request.nviews++] = part->runner->plan;
+		request.meets |= part->view->links.feeds_merge;
+		adopts |= part->progress->adopt;
+
+		/* Of a table, a new view knows only the rows that it had at CREATE, even if none. */
+		if (part->progress->steps == 0 && follows_table(part->runner->plan))
+			request.earliest = Max(request.earliest, part->view->first_cut);
 	}
 
-	if (step->wrote)
-		weir_test_point("step-before-commit");
-	weir_task_commit(durable);
-	if (step->wrote)
-		weir_test_point("step-after-commit");
-	error_context_stack = callback.previous;
-	if (step->events > 0)
-		view->finish_us = GetCurrentTimestamp() - step->read_at;
-}
-
-static bool
-met_lock(const Step *step, const ErrorData *error)
-{
-	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-		return step->view->preempted;
-	if (error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED)
-		return true;
-	return step->phase == PHASE_PREPARE && error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
-}
-
-static bool
-met_bad_row(const Step *step, const ErrorData *error)
-{
-	return step->phase == PHASE_EVALUATE && step->stop_on_error && weir_error_is_data(error);
-}
-
-bool
-weir_step_expects(const Step *step, const ErrorData *error)
-{
-	return met_lock(step, error) || met_bad_row(step, error);
-}
-
-static void
-yield(SharedView *view, Obstacle obstacle, TimestampTz now)
-{
-	int64 delay_us = FIRST_YIELD_US << Min(view->yields, 16);
-
-	view->yields++;
-	view->obstacle = obstacle;
-	view->rest_until = now + Min(delay_us, LONGEST_YIELD_US);
-	view->woken = true;
-}
-
-static void
-fail(const Step *step, const ErrorData *error)
-{
-	SharedView *view = step->view;
-
-	view->woken = true;
-	if (met_bad_row(step, error) && step->can_narrow && step->events > 1)
+	/* The step that takes over a table's rows must not take them back in time. */
+	if (adopts)
 	{
-		view->suspects = step->events;
+		request.budget = PG_INT64_MAX;
+		request.meets = false;
+	}
+	return weir_stride_choose(survey, &request);
+}
+
+static void
+run_parts(Step *step)
+{
+	Survey survey;
+	bool large;
+
+	weir_survey_begin(&survey);
+	if (!feeds_are_placed(step, survey.cuts))
+	{
+		step->obstacle = OBSTACLE_FEED;
 		return;
 	}
-	weir_failure_note(&view->failure, error);
-	if (met_bad_row(step, error))
+	step->stride = choose_stride(step, &survey);
+	large = step->stride.work >= Max(LARGE_BUDGETS * weir_step_budget(step), LARGE_WORK);
+	if (!weir_board_admit(weir_my_database(), step->parts[0].view, large))
 	{
-		view->stopping = true;
-		view->failure.failed = 0;
-		view->failure.retry_at = 0;
+		step->obstacle = OBSTACLE_TURN;
+		return;
+	}
+	step->chosen = true;
+	if (step->stride.cut == 0)
+		return;
+
+	step->clock = weir_clock_now();
+	foreach_part(part, step)
+	{
+		turn_to(step, part);
+		CommandCounterIncrement();
+		UpdateActiveSnapshotCommandId();
+		weir_part_run(step);
+		if (part->ticked && !OidIsValid(step->stride.input))
+			weir_stride_find_holder(&survey, part->progress, part->runner->plan, &step->stride);
 	}
 }
 
 static void
-publish(const Step *step, TimestampTz now)
+commit(Step *step)
 {
-	SharedView *view = step->view;
-	OperatorTotals *totals = dsa_get_address(weir_shared_area(), view->totals);
-
-	view->state_bytes = 0;
-	for (int i = 0; i < Min(view->ntotals, step->ntotals); i++)
+	foreach_part(part, step)
 	{
-		totals[i].counts.rows_in += step->totals[i].counts.rows_in;
-		totals[i].counts.rows_out += step->totals[i].counts.rows_out;
-		totals[i].counts.busy_ns += step->totals[i].counts.busy_ns;
-		totals[i].state_bytes = step->totals[i].state_bytes;
-		view->state_bytes += totals[i].state_bytes;
+		if (part->must_save && !part->ran)
+		{
+			PushActiveSnapshot(GetTransactionSnapshot());
+			weir_progress_update_at(part->progress, &part->place);
+			PopActiveSnapshot();
+		}
+		step->wrote |= part->wrote;
 	}
-	view->steps = step->steps;
-	view->preemptions = 0;
-	view->share_bytes = step->share_bytes;
-	view->vectorize = step->vectorize;
-	view->sink = step->sink;
-	view->wake_at = step->wake_at;
-	view->caught_up = step->more ? view->caught_up + step->events : 0;
-	view->suspects = step->more ? Max(view->suspects - step->events, 0) : 0;
-	if (view->woken && !step->more && !view->awaited && view->finish_us > CHEAP_FINISH_US)
-		view->rest_until = now + Min(view->finish_us, LONGEST_REST_US);
-	view->woken |= step->more;
-	view->awaited &= view->woken;
+	if (step->wrote)
+		weir_test_point("step-before-commit");
+	weir_task_commit(step->durable);
+	if (step->wrote)
+		weir_test_point("step-after-commit");
+
+	/* The worker does as much for the current one. */
+	foreach_part(part, step)
+	{
+		if (part->wrote && part != step->current)
+			weir_crash_pardon(WORK_STEP, part->view->id);
+	}
 }
 
 void
-weir_step_end(Step *step, SharedDatabase *db, const ErrorData *error)
+weir_step_run(Step *step)
 {
-	SharedView *view = step->view;
-	TimestampTz now = GetCurrentTimestamp();
+	ErrorContextCallback callback = {error_context_stack, add_error_context, step};
 
-	weir_progress_in_step = 0;
-	view->last_turn = now;
-	if (error != NULL ? met_lock(step, error) : step->obstacle != OBSTACLE_NONE)
+	take_blame(step->current->view);
+	weir_task_begin();
+	error_context_stack = &callback;
+	if (prepare_parts(step))
 	{
-		yield(view, error != NULL ? OBSTACLE_LOCK : step->obstacle, now);
-		return;
+		PushCopiedSnapshot(GetTransactionSnapshot());
+		run_parts(step);
+		PopActiveSnapshot();
 	}
-	view->obstacle = OBSTACLE_NONE;
-	view->yields = 0;
-	if (error != NULL)
-	{
-		fail(step, error);
-		return;
-	}
-	weir_failure_clear(&view->failure);
-	if (step->ran)
-		publish(step, now);
-	else
-	{
-		/* It is paused, stopped or gone, which the board has yet to learn. */
-		view->stopping = false;
-		view->suspects = 0;
-		yield(view, OBSTACLE_NONE, now + SHORTEST_SLICE_US);
-	}
-	if (step->wrote)
-		weir_board_tidy_soon(db, now);
+	commit(step);
+	error_context_stack = callback.previous;
 }

@@ -11,38 +11,16 @@
 
 #include "runtime/board.h"
 
-typedef enum StepPhase
-{
-	PHASE_PREPARE,
-	PHASE_EVALUATE,
-	PHASE_COMMIT
-} StepPhase;
+typedef struct Step Step;
 
-typedef struct Step
-{
-	SharedView *view;
-	StepPhase phase;
-	Obstacle obstacle;
-	bool stop_on_error;
-	bool can_narrow;
-
-	bool ran; /* the rest is known only if so, but for events */
-	bool more;
-	bool wrote;
-	bool vectorize;
-	Oid sink;
-	int64 events; /* an entry without any counts as one */
-	int64 steps;
-	int64 share_bytes;
-	TimestampTz read_at;	/* when it had read its inputs */
-	TimestampTz settled_at; /* when its operators were done */
-	TimestampTz wake_at;
-	int ntotals;
-	OperatorTotals *totals; /* in the context that the step was run in */
-} Step;
-
+/* For the SharedViews that weir_board_claim() gave.  It lives in the current context. */
+extern Step *weir_step_create(List *views);
 extern void weir_step_run(Step *step);
+extern bool weir_step_wrote(const Step *step);
 extern void weir_step_end(Step *step, SharedDatabase *db, const ErrorData *error);
+
+/* In the place of its end, for a process that exits in the middle of a step. */
+extern void weir_step_abandon(List *views, SharedDatabase *db);
 
 /* Whether that error needs no report: the step has only met a lock, or a row to stop before. */
 extern bool weir_step_expects(const Step *step, const ErrorData *error);

@@ -18,7 +18,7 @@
 #include "catalog/locks.h"
 #include "catalog/table.h"
 #include "catalog/version.h"
-#include "catalog/view.h"
+#include "runtime/holds.h"
 #include "runtime/task.h"
 #include "shared/crash.h"
 #include "source/source.h"
@@ -71,28 +71,6 @@ commit(void)
 	weir_crash_leave(true);
 }
 
-/* The progress of each whole view.  A half-restored one is left out, and so is not run. */
-static List *
-list_views(void)
-{
-	List *relids = weir_view_list();
-	List *views = NIL;
-	ListCell *cell;
-
-	foreach(cell, relids)
-	{
-		ViewProgress *progress = weir_progress_of(lfirst_oid(cell));
-
-		if (progress == NULL)
-		{
-			progress = palloc0(sizeof(ViewProgress));
-			progress->relid = lfirst_oid(cell);
-		}
-		views = lappend(views, progress);
-	}
-	return views;
-}
-
 static void
 reload(SharedDatabase *db, uint64 asked)
 {
@@ -109,7 +87,7 @@ reload(SharedDatabase *db, uint64 asked)
 				errmsg("continuous views of database \"%s\" are waiting for "
 					   "ALTER EXTENSION weir UPDATE",
 					   get_database_name(MyDatabaseId)));
-	weir_board_load(db, installed && !outdated ? list_views() : NIL);
+	weir_board_load(db, installed && !outdated ? weir_graph_read() : NIL);
 	if (installed)
 		weir_sources_reload();
 	else if (db->installed)
@@ -169,7 +147,7 @@ sequence(SharedDatabase *db)
 	commit();
 
 	weir_cluster_lock();
-	weir_board_wake_readers(db, grown, ngrown);
+	weir_holds_note_cut(db, round.cut, grown, ngrown);
 	weir_board_tidy_soon(db, GetCurrentTimestamp());
 	db->sequence_at = round.next;
 	db->gather_until = round.crowded && !round.more ? GetCurrentTimestamp() + GATHER_US : 0;
@@ -215,7 +193,10 @@ weir_upkeep_run(SharedDatabase *db)
 	weir_cluster_unlock();
 
 	if (asked != db->reloads_done || !db->installed)
+	{
 		reload(db, asked);
+		must_sequence = true; /* a view that is new to the board waits for that */
+	}
 	MemoryContextSwitchTo(context);
 	if (!db->installed || db->outdated)
 		return;

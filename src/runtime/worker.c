@@ -35,6 +35,7 @@
 static WorkerSlot *my_slot;
 static SharedDatabase *my_db;
 static Task my_task;
+static List *my_views; /* the SharedViews of a step, in TopMemoryContext */
 static bool connected;
 
 bool
@@ -46,10 +47,14 @@ weir_am_worker(void)
 static void
 release_task(void)
 {
+	ListCell *cell;
+
 	if (my_task.kind == TASK_UPKEEP)
 		my_db->sequencer = NULL;
-	else if (my_task.kind == TASK_STEP)
-		my_task.view->claimant = NULL;
+	foreach(cell, my_views)
+		((SharedView *) lfirst(cell))->claimant = NULL;
+	list_free(my_views);
+	my_views = NIL;
 	my_task.kind = TASK_NONE;
 	my_slot->busy_since = 0;
 }
@@ -65,10 +70,7 @@ leave_slot(int code, Datum arg)
 		weir_crash_leave(false);
 	weir_cluster_lock();
 	if (my_task.kind == TASK_STEP)
-	{
-		my_task.view->woken = true;
-		weir_failure_note(&my_task.view->failure, NULL);
-	}
+		weir_step_abandon(my_views, my_db);
 	else if (my_task.kind == TASK_UPKEEP || (!connected && !my_slot->leave))
 		weir_upkeep_fail(my_db, NULL);
 	weir_cluster->list_databases |= !connected;
@@ -179,11 +181,7 @@ claim_task(bool prefer_step, TimestampTz idle_until)
 		my_db->failure.attempts++;
 	}
 	else if (my_task.kind == TASK_STEP)
-	{
-		my_task.view->claimant = my_slot;
-		my_task.view->woken = my_task.view->preempted = false;
-		my_task.view->failure.attempts++;
-	}
+		my_views = weir_board_claim(my_db, my_task.view, my_slot);
 	else if (now >= idle_until || (!my_db->installed && my_db->sequencer == NULL))
 		my_slot->leave = true;
 
@@ -203,16 +201,17 @@ static ErrorData *
 recover(const Step *step, MemoryContext context)
 {
 	ErrorData *error;
+	ListCell *cell;
 
 	HOLD_INTERRUPTS();
 	MemoryContextSwitchTo(context);
 	error = CopyErrorData();
-	if (step->view == NULL || !weir_step_expects(step, error))
+	if (step == NULL || !weir_step_expects(step, error))
 		EmitErrorReport();
 	AbortOutOfAnyTransaction();
 	FlushErrorState();
-	if (step->view != NULL)
-		weir_runner_forget(step->view->id);
+	foreach(cell, my_views)
+		weir_runner_forget(((SharedView *) lfirst(cell))->id);
 
 	RESUME_INTERRUPTS();
 	return error;
@@ -225,7 +224,7 @@ try_task(Step *step, MemoryContext context)
 
 	PG_TRY();
 	{
-		if (step->view != NULL)
+		if (step != NULL)
 			weir_step_run(step);
 		else
 			weir_upkeep_run(my_db);
@@ -241,19 +240,23 @@ try_task(Step *step, MemoryContext context)
 static void
 do_task(MemoryContext context)
 {
-	Step step = {.view = my_task.view};
+	Step *step = NULL;
 	ErrorData *error;
-	bool gone;
+	bool gone = false;
+	ListCell *cell;
 
 	MemoryContextSwitchTo(context);
-	error = try_task(&step, context);
+	if (my_task.kind == TASK_STEP)
+		step = weir_step_create(my_views);
+	error = try_task(step, context);
 	LockReleaseSession(USER_LOCKMETHOD);
-	weir_crash_leave(error == NULL && step.wrote);
+	weir_crash_leave(error == NULL && step != NULL && weir_step_wrote(step));
 
 	weir_cluster_lock();
-	gone = step.view != NULL && step.view->gone;
-	if (step.view != NULL)
-		weir_step_end(&step, my_db, error);
+	foreach(cell, my_views)
+		gone |= ((SharedView *) lfirst(cell))->gone;
+	if (step != NULL)
+		weir_step_end(step, my_db, error);
 	else if (error != NULL)
 		weir_upkeep_fail(my_db, error);
 	else
@@ -281,6 +284,7 @@ serve_pool(void)
 	for (;;)
 	{
 		handle_signals();
+		MemoryContextSwitchTo(TopMemoryContext);
 		if (reloads_seen != my_db->reloads_done)
 		{
 			reloads_seen = my_db->reloads_done;

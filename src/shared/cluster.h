@@ -77,6 +77,9 @@ typedef struct SharedDatabase
 	uint64 reloads_asked;
 	uint64 reloads_done;
 
+	int64 cut;	  /* the last one, or the one before while its round has yet to end */
+	uint64 stirs; /* counts the times that views have been told of news upstream */
+
 	/* By weir_clock_now(). */
 	TimestampTz sequence_at;
 	TimestampTz trim_at;

@@ -341,17 +341,6 @@ weir_follow_stop(const LogInfo *feed)
 		drop_triggers(lfirst_oid(cell), feed->id);
 }
 
-void
-weir_follow_seed_view(const LogInfo *feed, const Progress *progress)
-{
-	Relation table = table_open(feed->relid, AccessShareLock);
-
-	CommandCounterIncrement();
-	weir_follow_write_rows(feed, table);
-	weir_feed_write(feed->id, NULL, progress);
-	table_close(table, NoLock);
-}
-
 static List *
 inherited_feeds(Oid relid)
 {

@@ -1,6 +1,6 @@
 /*
  * follow.h
- *		Fills feeds with the rows of tables and views, and with tables' changes.
+ *		Fills feeds with the rows of tables, and with their changes.
  */
 #ifndef WEIR_SOURCE_FOLLOW_H
 #define WEIR_SOURCE_FOLLOW_H
@@ -20,9 +20,6 @@ extern void weir_follow_start(const LogInfo *feed, bool only);
 
 /* Removes the feed's triggers, if the table still exists, and keeps its writers out. */
 extern void weir_follow_stop(const LogInfo *feed);
-
-/* Seeds a feed with a view's rows and progress.  The caller keeps the view's steps out. */
-extern void weir_follow_seed_view(const LogInfo *feed, const Progress *progress);
 
 /*
  * Whether a feed was started with the other value of "only".  Raises an error

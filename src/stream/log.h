@@ -7,7 +7,8 @@
  * trimmed as soon as that reader has passed them.
  *
  * A batch is written in the writer's transaction, without a place.  Once it is
- * visible, the sequencer makes it an entry; entries are numbered from 1.
+ * visible, the sequencer makes it an entry; entries are numbered from 1.  Only a
+ * view makes the entries of its feeds itself: see feed.h.
  */
 #ifndef WEIR_STREAM_LOG_H
 #define WEIR_STREAM_LOG_H
@@ -17,6 +18,7 @@
 
 #include "batch/batch.h"
 #include "catalog/progress.h"
+#include "stream/cut.h"
 
 typedef struct LogInfo
 {
@@ -70,6 +72,14 @@ typedef struct LogBacklog
 	TimestampTz oldest_arrival; /* DT_NOEND if it is at the end */
 } LogBacklog;
 
+/* What can be told of an entry without reading its rows. */
+typedef struct LogPreview
+{
+	bool at_end; /* there is none */
+	CutRange cuts;
+	int64 nrows;
+} LogPreview;
+
 typedef struct LogReader LogReader;
 
 /* These read the latest committed rows, into the current context.  NULL if there is none. */
@@ -80,10 +90,7 @@ extern List *weir_log_list(void);
 /* Creates a feed for the given columns of a relation, and returns its id. */
 extern int64 weir_feed_create(Oid relid, int64 reader, int ncolumns, const AttrNumber *columns);
 
-/*
- * Writes rows, in the feed's columns, and then progress, of which time and
- * position are kept.  Either may be NULL.  Wakes the sequencer at commit.
- */
+/* Writes a table's rows, in the feed's columns.  Wakes the sequencer at commit. */
 extern void weir_feed_write(int64 log, const Batch *batch, const Progress *progress);
 
 /* Deletes a log and its batches.  The caller holds a lock that keeps writers out. */
@@ -100,10 +107,10 @@ extern void weir_log_rename_column(Oid relid, const char *old_name, const char *
 extern LogCursor weir_log_start(int64 id, bool from_now);
 
 /*
- * Reads under the active snapshot.  Batches have the given descriptor, whose
- * column i is the relation's attribute columns[i], or NULLs if that is 0.
+ * Reads up to a cut, under the active snapshot.  Batches have the given descriptor,
+ * whose column i is the relation's attribute columns[i], or NULLs if that is 0.
  */
-extern LogReader *weir_reader_open(const LogCursor *start, TupleDesc desc,
+extern LogReader *weir_reader_open(const LogCursor *start, int64 cut, TupleDesc desc,
 								   const AttrNumber *columns);
 
 /*
@@ -113,6 +120,11 @@ extern LogReader *weir_reader_open(const LogCursor *start, TupleDesc desc,
 extern bool weir_reader_next(LogReader *reader, int max_rows, LogEntry *entry);
 extern LogCursor weir_reader_cursor(const LogReader *reader);
 extern void weir_reader_close(LogReader *reader);
+
+/* Shows the cursor's entry, and then each later one, under the active snapshot. */
+extern LogPreview *weir_preview_open(const LogCursor *cursor);
+extern void weir_preview_next(LogPreview *preview);
+extern void weir_preview_close(LogPreview *preview);
 
 extern LogBacklog weir_log_backlog(const LogCursor *cursor);
 
@@ -127,5 +139,8 @@ extern bool weir_stream_is_full(Oid relid);
  * weir_clock_now(), or DT_NOEND.  Never waits for a lock on a stream.
  */
 extern TimestampTz weir_log_await(const ViewProgress *view, int64 time);
+
+/* Writes an empty batch upstream of a view, which brings it an entry of a cut yet to come. */
+extern void weir_log_tick(const ViewProgress *view);
 
 #endif

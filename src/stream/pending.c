@@ -244,6 +244,20 @@ weir_pending_committed(Snapshot snapshot, int64 log)
 	return list_latest(snapshot, log, false);
 }
 
+int64 *
+weir_pending_unseen(Snapshot snapshot, int *count)
+{
+	FullTransactionId next = ReadNextFullTransactionId();
+	XidSet unseen = {0};
+
+	for (uint32 i = 0; i < snapshot->xcnt; i++)
+		add_xid(&unseen, widen_xid(snapshot->xip[i], next));
+	add_xid(&unseen, widen_xid(snapshot->xmax, next));
+	sort_xids(&unseen);
+	*count = unseen.count;
+	return unseen.xids;
+}
+
 int64
 weir_pending_rows(int64 log)
 {

@@ -35,6 +35,7 @@ typedef struct Placer
 	Tracker *tracker; /* NULL for a feed */
 	Relation table;
 	Snapshot snapshot;
+	CutRange cuts;
 } Placer;
 
 static bool
@@ -273,22 +274,9 @@ track_time(const Placer *placer, StoredBatch *entry, const Batch *whole)
 	placer->log->position = placer->log->events + entry->nrows + 1;
 }
 
-/* A feed's times are whatever its writer has promised. */
 static void
-track_promises(LogInfo *log, const StoredBatch *entry)
+append_entry(LogInfo *log, Relation table, StoredBatch *entry)
 {
-	TimestampTz now = weir_clock_now();
-
-	log->all_timelines = log->watermark = Max(log->watermark, entry->watermark);
-	log->position = Max(log->position, entry->position);
-	log->active = log->arrival = Max(log->arrival, now);
-}
-
-static void
-append_entry(const Placer *placer, StoredBatch *entry)
-{
-	LogInfo *log = placer->log;
-
 	entry->queue = log->id;
 	entry->number = ++log->last_entry;
 	entry->times = weir_stored_empty(log->id).times;
@@ -301,7 +289,19 @@ append_entry(const Placer *placer, StoredBatch *entry)
 	entry->bytes_before = log->bytes;
 	log->events += entry->nrows;
 	log->bytes += entry->bytes;
-	weir_stored_save(placer->table, entry);
+	weir_stored_save(table, entry);
+}
+
+/* A feed's times are whatever its writer has promised. */
+void
+weir_place_in_feed(LogInfo *log, Relation table, StoredBatch *entry)
+{
+	TimestampTz now = weir_clock_now();
+
+	log->all_timelines = log->watermark = Max(log->watermark, entry->watermark);
+	log->position = Max(log->position, entry->position);
+	log->active = log->arrival = Max(log->arrival, now);
+	append_entry(log, table, entry);
 }
 
 static void
@@ -322,18 +322,23 @@ place_run(const Placer *placer, List *batches, int first, int count)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("a stored batch claims to have " INT64_FORMAT " rows", entry.nrows));
 
-	if (placer->tracker != NULL)
-		track_time(placer, &entry, whole);
-	else
-		track_promises(placer->log, &entry);
-	append_entry(placer, &entry);
+	entry.cuts = placer->cuts;
+	if (placer->tracker == NULL)
+	{
+		weir_place_in_feed(placer->log, placer->table, &entry);
+		return;
+	}
+	track_time(placer, &entry, whole);
+	append_entry(placer->log, placer->table, &entry);
 }
 
 bool
-weir_place_batches(LogInfo *log, List *batches, Snapshot snapshot, TimestampTz deadline)
+weir_place_batches(LogInfo *log, List *batches, CutRange cuts, Snapshot snapshot,
+				   TimestampTz deadline)
 {
-	Placer placer = {log, weir_layout_of_log(log->id), NULL,
-					 weir_table_open("batches", RowExclusiveLock), snapshot};
+	Placer placer = {log,	   weir_layout_of_log(log->id),
+					 NULL,	   weir_table_open("batches", RowExclusiveLock),
+					 snapshot, cuts};
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "weir entry", ALLOCSET_DEFAULT_SIZES);
 	int placed = 0;

@@ -13,7 +13,10 @@
  * saves the log.  Places at least one, and stops at the deadline.  Returns
  * whether it placed all.  The caller has locked the log and its relation.
  */
-extern bool weir_place_batches(LogInfo *log, List *batches, Snapshot snapshot,
+extern bool weir_place_batches(LogInfo *log, List *batches, CutRange cuts, Snapshot snapshot,
 							   TimestampTz deadline);
+
+/* Stores a batch, which has its cuts, as a feed's next entry.  The caller saves the log. */
+extern void weir_place_in_feed(LogInfo *log, Relation table, StoredBatch *entry);
 
 #endif

@@ -28,6 +28,7 @@ struct LogReader
 	TupleDesc desc;
 	int *columns; /* by column of desc, the stored one */
 	LogCursor cursor;
+	int64 cut;
 
 	Relation table;
 	KeyScan scan;
@@ -79,13 +80,14 @@ weir_log_start(int64 id, bool from_now)
 }
 
 LogReader *
-weir_reader_open(const LogCursor *start, TupleDesc desc, const AttrNumber *columns)
+weir_reader_open(const LogCursor *start, int64 cut, TupleDesc desc, const AttrNumber *columns)
 {
 	LogReader *reader = palloc0(sizeof(LogReader));
 
 	reader->layout = weir_layout_of_log(start->log);
 	reader->desc = desc;
 	reader->cursor = *start;
+	reader->cut = cut;
 	reader->columns = palloc(sizeof(int) * desc->natts);
 	for (int i = 0; i < desc->natts; i++)
 		reader->columns[i] = weir_layout_column(reader->layout, columns[i]);
@@ -221,6 +223,8 @@ weir_reader_next(LogReader *reader, int max_rows, LogEntry *entry)
 	if (!reader->has_stored && !find_entry(reader))
 		return false;
 	reader->has_stored = true;
+	if (reader->stored.cuts.first > reader->cut)
+		return false;
 	*entry = (LogEntry){NULL, WEIR_NO_PROGRESS};
 
 	if (cursor->row >= 0 && cursor->row < reader->stored.nrows)

@@ -9,7 +9,14 @@
  *
  * Each log is placed in a subtransaction, as the owner of its relation, since
  * reading values can run that role's code.  A log that is locked or fails is
- * passed over and tried again.
+ * passed over and tried again, and one with much to place gets a slice of each
+ * round.  Either way it is behind: its readers must not pass the cut at which
+ * it was left, and everybody else goes on.
+ *
+ * Tickets interleave transactions, so a log that is written faster than it is
+ * placed would never again be complete at any cut.  Hence the goal: the snapshot
+ * of one cut is kept, and logs that are behind place what it sees before all else.
+ * They share one goal, so that a view of two of them finds a cut that both have.
  */
 #include "postgres.h"
 
@@ -39,6 +46,24 @@ typedef struct Failure
 	int64 log;
 	TimestampTz until; /* by the real clock */
 } Failure;
+
+typedef struct Round
+{
+	SequencerRound *report;
+	Snapshot snapshot;
+	const Cuts *before;
+	Cuts after;
+	bool goal_is_open; /* some log has got nearer to it, and not yet there */
+} Round;
+
+/* What a round has to do for one log. */
+typedef struct LogWork
+{
+	int64 log;
+	List *batches;
+	TimestampTz deadline;
+	int64 since; /* the first cut that it lacks; 0 once it lacks none */
+} LogWork;
 
 /* The logs that this process leaves alone for now. */
 static List *failures = NIL;
@@ -88,11 +113,47 @@ note_failure(int64 log, const ErrorData *error)
 			errdetail("They are kept, and will be tried again."));
 }
 
-static void
-place_log(SequencerRound *round, int64 id, List *batches, Snapshot snapshot, TimestampTz deadline)
+/* Returns the first cut that the log lacks afterwards, or 0. */
+static int64
+place_by_cuts(Round *round, const LogWork *work, LogInfo *log)
 {
-	bool locked = weir_log_lock(id, LOG_LOCK_PLACE, false);
-	LogInfo *log = weir_log_read(id);
+	CutRange cuts = {work->since, round->before->goal};
+	List *of_goal = NIL;
+	List *later = NIL;
+	ListCell *cell;
+
+	foreach(cell, work->batches)
+	{
+		StoredBatch *batch = lfirst(cell);
+
+		if (cuts.first <= cuts.last && weir_cuts_goal_sees(round->before, batch->number))
+			of_goal = lappend(of_goal, batch);
+		else
+			later = lappend(later, batch);
+	}
+	if (of_goal != NIL)
+	{
+		if (!weir_place_batches(log, of_goal, cuts, round->snapshot, work->deadline))
+		{
+			round->goal_is_open = true;
+			return cuts.first;
+		}
+		cuts.first = cuts.last + 1;
+		CommandCounterIncrement();
+	}
+	cuts.last = round->after.last;
+	if (later == NIL || weir_place_batches(log, later, cuts, round->snapshot, work->deadline))
+		return 0;
+	return cuts.first;
+}
+
+/* Returns as the above. */
+static int64
+place_log(Round *round, const LogWork *work)
+{
+	bool locked = weir_log_lock(work->log, LOG_LOCK_PLACE, false);
+	LogInfo *log = weir_log_read(work->log);
+	int64 since;
 	int security_context;
 	int guc_level;
 	Oid owner;
@@ -100,12 +161,12 @@ place_log(SequencerRound *round, int64 id, List *batches, Snapshot snapshot, Tim
 
 	/* It has been dropped, or a restore has yet to bring it and will wake us then. */
 	if (log == NULL)
-		return;
+		return 0;
 	if (!locked || !ConditionalLockRelationOid(log->relid, AccessShareLock) ||
 		weir_timelines_missing(log))
 	{
-		retry_after(round, LOCKED_RETRY_US);
-		return;
+		retry_after(round->report, LOCKED_RETRY_US);
+		return work->since;
 	}
 
 	owner = weir_relation_owner(log->relid);
@@ -114,15 +175,16 @@ place_log(SequencerRound *round, int64 id, List *batches, Snapshot snapshot, Tim
 	GetUserIdAndSecContext(&user, &security_context);
 	SetUserIdAndSecContext(owner, security_context | SECURITY_RESTRICTED_OPERATION);
 	guc_level = NewGUCNestLevel();
-	if (!weir_place_batches(log, batches, snapshot, deadline))
-		round->more = true;
+	since = place_by_cuts(round, work, log);
 	AtEOXact_GUC(false, guc_level);
 	SetUserIdAndSecContext(user, security_context);
-	round->grown = lappend(round->grown, log);
+	round->report->more |= since != 0;
+	round->report->grown = lappend(round->report->grown, log);
+	return since;
 }
 
 static void
-try_log(SequencerRound *round, int64 id, List *batches, Snapshot snapshot, TimestampTz deadline)
+try_log(Round *round, LogWork *work)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner resources = CurrentResourceOwner;
@@ -133,8 +195,10 @@ try_log(SequencerRound *round, int64 id, List *batches, Snapshot snapshot, Times
 	MemoryContextSwitchTo(context);
 	PG_TRY();
 	{
-		place_log(round, id, batches, snapshot, deadline);
+		int64 since = place_log(round, work);
+
 		ReleaseCurrentSubTransaction();
+		work->since = since;
 	}
 	PG_CATCH();
 	{
@@ -151,11 +215,11 @@ try_log(SequencerRound *round, int64 id, List *batches, Snapshot snapshot, Times
 		return;
 	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
-	note_failure(id, error);
+	note_failure(work->log, error);
 	failed = palloc(sizeof(LogError));
-	*failed = (LogError){id, error};
-	round->failed = lappend(round->failed, failed);
-	retry_after(round, FAILED_RETRY_US);
+	*failed = (LogError){work->log, error};
+	round->report->failed = lappend(round->report->failed, failed);
+	retry_after(round->report, FAILED_RETRY_US);
 }
 
 static bool
@@ -169,25 +233,69 @@ weir_sequencer_lock_tables(void)
 {
 	return ConditionalLockRelationOid(weir_table_oid("logs"), RowExclusiveLock) &&
 		   ConditionalLockRelationOid(weir_table_oid("batches"), RowExclusiveLock) &&
+		   ConditionalLockRelationOid(weir_table_oid("cuts"), RowExclusiveLock) &&
 		   ConditionalLockRelationOid(weir_table_oid("timelines"), RowExclusiveLock);
 }
 
+static void
+see_to_log(Round *round, List *batches, int64 slice_us)
+{
+	const StoredBatch *first = linitial(batches);
+	LogWork work = {first->log, batches, GetCurrentTimestamp() + slice_us,
+					weir_cuts_placed(round->before, first->log) + 1};
+
+	/* A dump may have the rest of such a batch's transaction among its entries. */
+	if (first->ticket < 0 && work.since == round->after.last)
+		work.since = WEIR_FIRST_CUT;
+	round->report->crowded |= is_crowd(batches);
+	if (failed_lately(work.log))
+		retry_after(round->report, FAILED_RETRY_US);
+	else
+		try_log(round, &work);
+	if (work.since != 0)
+		round->after.behind[round->after.nbehind++] = (LogBehind){work.log, work.since};
+}
+
+/* A round that has changed nothing makes no cut, so that an idle database writes nothing. */
+static void
+record_cut(Round *round)
+{
+	const Cuts *before = round->before;
+	Cuts *after = &round->after;
+
+	round->report->cut = before->last;
+	if (before->last != 0 && round->report->grown == NIL && before->nbehind == after->nbehind &&
+		memcmp(before->behind, after->behind, after->nbehind * sizeof(LogBehind)) == 0)
+		return;
+	if (!round->report->more)
+		after->goal = 0;
+	else if (!round->goal_is_open)
+		weir_cuts_set_goal(after, round->snapshot);
+	weir_cuts_save(after);
+	round->report->cut = after->last;
+}
+
 void
-weir_sequencer_run(SequencerRound *round)
+weir_sequencer_run(SequencerRound *report)
 {
 	TimestampTz began = GetCurrentTimestamp();
-	Snapshot snapshot;
+	Round round = {report};
 	List *pending;
 	int64 slice_us;
 
-	*round = (SequencerRound){.next = DT_NOEND};
+	*report = (SequencerRound){.next = DT_NOEND};
 	if (!weir_sequencer_lock_tables())
 	{
-		retry_after(round, LOCKED_RETRY_US);
+		retry_after(report, LOCKED_RETRY_US);
 		return;
 	}
-	snapshot = RegisterSnapshot(GetLatestSnapshot());
-	pending = weir_pending_latest(snapshot, 0);
+	round.snapshot = RegisterSnapshot(GetLatestSnapshot());
+	pending = weir_pending_latest(round.snapshot, 0);
+	round.before = weir_cuts_read(round.snapshot);
+	round.after = *round.before;
+	round.after.last++;
+	round.after.nbehind = 0;
+	round.after.behind = palloc(list_length(pending) * sizeof(LogBehind));
 
 	/* However long the list, making it again for the next round stays a small part of the work. */
 	slice_us = SLICE_US + 4 * (GetCurrentTimestamp() - began);
@@ -199,14 +307,11 @@ weir_sequencer_run(SequencerRound *round)
 
 		while (next < list_length(pending) && ((StoredBatch *) list_nth(pending, next))->log == id)
 			batches = lappend(batches, list_nth(pending, next++));
-		round->crowded |= is_crowd(batches);
-		if (failed_lately(id))
-			retry_after(round, FAILED_RETRY_US);
-		else
-			try_log(round, id, batches, snapshot, GetCurrentTimestamp() + slice_us);
+		see_to_log(&round, batches, slice_us);
 	}
-	UnregisterSnapshot(snapshot);
-	if (round->grown != NIL)
+	record_cut(&round);
+	UnregisterSnapshot(round.snapshot);
+	if (report->grown != NIL)
 		weir_test_point("sequenced");
 }
 

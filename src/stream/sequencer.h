@@ -20,6 +20,7 @@ typedef struct LogError
 
 typedef struct SequencerRound
 {
+	int64 cut;	  /* the last one now; 0 if the round could not run */
 	List *grown;  /* LogInfo of each log that got entries */
 	List *failed; /* LogError of each log that was tried in vain */
 	bool more;	  /* it stopped early, to keep the transaction short */

@@ -59,6 +59,8 @@ enum
 	COLUMN_MARKS = lengthof(numbers),
 	COLUMN_MOVES,
 	COLUMN_DATA,
+	COLUMN_FIRST_CUT,
+	COLUMN_LAST_CUT,
 	NCOLUMNS
 };
 
@@ -87,8 +89,12 @@ to_tuple(Relation table, StoredBatch *stored, Datum *values)
 	values[COLUMN_MARKS] = PointerGetDatum(stored->marks);
 	values[COLUMN_MOVES] = PointerGetDatum(stored->moves);
 	values[COLUMN_DATA] = PointerGetDatum(stored->data);
-	for (int i = COLUMN_MARKS; i < NCOLUMNS; i++)
+	for (int i = COLUMN_MARKS; i <= COLUMN_DATA; i++)
 		isnull[i] = DatumGetPointer(values[i]) == NULL;
+	values[COLUMN_FIRST_CUT] = Int64GetDatum(stored->cuts.first);
+	values[COLUMN_LAST_CUT] = Int64GetDatum(stored->cuts.last);
+	isnull[COLUMN_FIRST_CUT] = stored->cuts.first == WEIR_FIRST_CUT;
+	isnull[COLUMN_LAST_CUT] = stored->cuts.last == stored->cuts.first;
 	return heap_form_tuple(RelationGetDescr(table), values, isnull);
 }
 
@@ -104,13 +110,17 @@ from_tuple(Relation table, HeapTuple tuple, StoredBatch *stored)
 	stored->marks = (struct varlena *) DatumGetPointer(values[COLUMN_MARKS]);
 	stored->moves = (struct varlena *) DatumGetPointer(values[COLUMN_MOVES]);
 	stored->data = (struct varlena *) DatumGetPointer(values[COLUMN_DATA]);
+	stored->cuts.first =
+		isnull[COLUMN_FIRST_CUT] ? WEIR_FIRST_CUT : DatumGetInt64(values[COLUMN_FIRST_CUT]);
+	stored->cuts.last =
+		isnull[COLUMN_LAST_CUT] ? stored->cuts.first : DatumGetInt64(values[COLUMN_LAST_CUT]);
 	stored->tid = tuple->t_self;
 }
 
 StoredBatch
 weir_stored_empty(int64 log)
 {
-	StoredBatch stored = {0};
+	StoredBatch stored = {.cuts = {WEIR_FIRST_CUT, WEIR_FIRST_CUT}};
 
 	for (int i = 0; i < lengthof(numbers); i++)
 		*number_of(&stored, i) = numbers[i].usual;
@@ -252,7 +262,8 @@ weir_restored_row(FunctionCallInfo fcinfo, int ncolumns, Datum *values, bool *is
 	return RelationGetDescr(trigger->tg_relation);
 }
 
-/* The xid and the ticket of a dumped batch mean nothing here, but for the tickets' order. */
+/* The xid, the ticket and the cuts of a dumped batch mean nothing here, but for the tickets' order.
+ */
 PG_FUNCTION_INFO_V1(weir_batch_restored);
 Datum
 weir_batch_restored(PG_FUNCTION_ARGS)
@@ -269,6 +280,7 @@ weir_batch_restored(PG_FUNCTION_ARGS)
 		if (ticket > 0)
 			values[COLUMN_TICKET] = Int64GetDatum(ticket - RESTORED_TICKET_SHIFT);
 	}
+	isnull[COLUMN_FIRST_CUT] = isnull[COLUMN_LAST_CUT] = true;
 	weir_wake_at_commit();
 	return PointerGetDatum(heap_form_tuple(desc, values, isnull));
 }

@@ -10,6 +10,7 @@
 
 #include "batch/batch.h"
 #include "catalog/table.h"
+#include "stream/cut.h"
 
 /* The queue of the batches that have no place yet.  No log has this id. */
 #define PENDING_QUEUE 0
@@ -46,6 +47,7 @@ typedef struct StoredBatch
 	int64 events_before;
 	int64 bytes_before;
 	TimestampTz arrival;
+	CutRange cuts;
 
 	/* Each of these may be NULL, or toasted. */
 	struct varlena *marks; /* a batch whose two columns are those of BatchOrigin */
@@ -96,6 +98,9 @@ extern List *weir_pending_committed(Snapshot snapshot, int64 log);
 
 /* The latest snapshot, after which those two go on from what the sequencer knows. */
 extern Snapshot weir_pending_snapshot(void);
+
+/* The writers whose batches a snapshot does not see, as in Cuts.unseen. */
+extern int64 *weir_pending_unseen(Snapshot snapshot, int *count);
 
 /* The rows in a log's batches without a place, as of now. */
 extern int64 weir_pending_rows(int64 log);

@@ -175,3 +175,18 @@ weir_log_await(const ViewProgress *view, int64 time)
 	}
 	return next;
 }
+
+/* Each view on the way passes the entry on, if only as one without rows. */
+void
+weir_log_tick(const ViewProgress *view)
+{
+	const LogInfo *log = weir_log_read(view->inputs[0].log);
+	const ViewProgress *writer = log && log->reader != 0 ? weir_progress_of(log->relid) : NULL;
+	StoredBatch tick = weir_stored_empty(view->inputs[0].log);
+
+	check_stack_depth();
+	if (writer != NULL)
+		weir_log_tick(writer);
+	else if (log != NULL)
+		weir_stored_write(&tick, GetCurrentCommandId(true));
+}

@@ -18,8 +18,10 @@
 #include "access/table.h"
 #include "catalog/indexing.h"
 #include "port/pg_crc32c.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/hsearch.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -527,6 +529,36 @@ weir_timelines_save(Timelines *timelines)
 	}
 	CatalogCloseIndexes(indexes);
 	table_close(table, NoLock);
+}
+
+static char *
+value_to_literal(const LogLayout *layout, Slice value)
+{
+	int column = weir_layout_column(layout, layout->options->timeline);
+	Datum *values = palloc(sizeof(Datum) * layout->desc->natts);
+	bool *isnull = palloc(layout->desc->natts);
+	Oid output;
+	bool is_varlena;
+
+	weir_row_decode(value_format(layout), value, values, isnull);
+	if (isnull[column])
+		return "NULL";
+	getTypeOutputInfo(TupleDescAttr(layout->desc, column)->atttypid, &output, &is_varlena);
+	return quote_literal_cstr(OidOutputFunctionCall(output, values[column]));
+}
+
+char *
+weir_timelines_slowest(const LogLayout *layout, const LogInfo *log)
+{
+	const Timeline *slowest = NULL;
+	OrderedScan scan;
+	HeapTuple tuple;
+
+	ordered_begin(&scan, log->id, false, COLUMN_WATERMARK, Max(log->slowest, WEIR_TIME_MIN + 1));
+	if ((tuple = weir_table_next(&scan.rows)) != NULL)
+		slowest = from_tuple(scan.table, tuple);
+	ordered_end(&scan);
+	return slowest ? value_to_literal(layout, slowest->value) : NULL;
 }
 
 bool

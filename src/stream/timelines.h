@@ -60,6 +60,9 @@ extern void weir_timelines_save(Timelines *timelines);
 /* When weir_timelines_expire() next has work, or DT_NOEND. */
 extern TimestampTz weir_timelines_next_due(const LogLayout *layout);
 
+/* The value, as a literal, of the one that holds the log's watermark back; NULL if none does. */
+extern char *weir_timelines_slowest(const LogLayout *layout, const LogInfo *log);
+
 /* Whether a restore has yet to bring the log's timelines. */
 extern bool weir_timelines_missing(const LogInfo *log);
 

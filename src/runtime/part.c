@@ -1,0 +1,285 @@
+/*
+ * part.c
+ *		Takes one view to a step's cut: reads its inputs, and saves what comes of it.
+ *
+ * Operators learn of a watermark only when they settle.  A transaction of a year
+ * of events would have all its windows open at once if that happened only at the
+ * end, so a long step settles in laps.  What they emit meanwhile is netted by the
+ * output, like all else.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "output/publish.h"
+#include "plan/plan.h"
+#include "runtime/budget.h"
+#include "runtime/step.h"
+#include "source/follow.h"
+#include "stream/log.h"
+
+/* A lap is this many time slices, so that an ordinary step is done before the first ends. */
+#define SLICES_PER_LAP 2
+
+static void
+check_privileges(const ViewPlan *plan)
+{
+	weir_plan_check_privileges(plan);
+	for (int i = 0; i < plan->ninputs; i++)
+	{
+		if (plan->inputs[i].kind == INPUT_TABLE)
+			weir_follow_check_table(plan->inputs[i].relid);
+	}
+}
+
+static int64
+count_backlog(const ViewProgress *progress)
+{
+	int64 events = 0;
+
+	for (int i = 0; i < progress->ninputs; i++)
+		events += weir_log_backlog(&progress->inputs[i]).events;
+	return events;
+}
+
+/* Of the inputs not at their end, the one furthest behind; of equals, the next in turn.  Or -1. */
+static int
+choose_input(const Runner *runner, const bool *ended, int64 turn)
+{
+	int ninputs = runner->plan->ninputs;
+	int chosen = -1;
+
+	for (int i = 0; i < ninputs; i++)
+	{
+		int input = (int) ((turn + i) % ninputs);
+
+		if (ended[input])
+			continue;
+		if (chosen < 0 || weir_pipeline_watermark(runner->pipeline, input) <
+							  weir_pipeline_watermark(runner->pipeline, chosen))
+			chosen = input;
+	}
+	return chosen;
+}
+
+/* Pushes an input's next entry, or its first max_rows.  Returns false at the end. */
+static bool
+read_entry(StepPart *part, int input, LogReader *reader, int64 max_rows)
+{
+	Pipeline *pipeline = part->runner->pipeline;
+	LogEntry entry;
+
+	if (!weir_reader_next(reader, (int) Min(max_rows, PG_INT32_MAX), &entry))
+		return false;
+	part->events += entry.batch ? Max(entry.batch->nrows, 1) : 1;
+	if (entry.batch != NULL && entry.batch->nrows > 0)
+		weir_pipeline_push(pipeline, input, entry.batch);
+	part->view->reading = part->events;
+	weir_pipeline_advance(pipeline, input, &entry.progress);
+	return true;
+}
+
+/* Returns when the next lap ends. */
+static TimestampTz
+end_lap(const StepPart *part)
+{
+	TimestampTz began = GetCurrentTimestamp();
+	Progress reached;
+	TimestampTz now;
+
+	if (weir_pipeline_lap(part->runner->pipeline, &reached))
+		weir_output_lap(part->runner->output, &reached);
+	now = GetCurrentTimestamp();
+	return now + SLICES_PER_LAP * weir_step_slice_us(part->start_us + (now - began));
+}
+
+static void
+read_inputs(StepPart *part, int64 cut)
+{
+	const ViewPlan *plan = part->runner->plan;
+	ViewProgress *progress = part->progress;
+	LogReader **readers = palloc(plan->ninputs * sizeof(LogReader *));
+	bool *ended = palloc0(plan->ninputs * sizeof(bool));
+	int64 limit = part->view->suspects > 0 ? Max(part->view->suspects / 2, 1) : PG_INT64_MAX;
+	TimestampTz began = GetCurrentTimestamp();
+	TimestampTz lap_end = 0;
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "Weir entry", ALLOCSET_DEFAULT_SIZES);
+	int64 turn = progress->steps;
+	int input;
+
+	for (int i = 0; i < plan->ninputs; i++)
+		readers[i] = weir_reader_open(&progress->inputs[i], cut, plan->inputs[i].desc,
+									  plan->inputs[i].columns);
+	while (part->events < limit && (input = choose_input(part->runner, ended, turn++)) >= 0)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+		CHECK_FOR_INTERRUPTS();
+		if (!read_entry(part, input, readers[input], limit - part->events))
+			ended[input] = true;
+		else if (lap_end == 0)
+		{
+			part->start_us = GetCurrentTimestamp() - began;
+			lap_end =
+				began + SLICES_PER_LAP * weir_step_slice_us(part->start_us + part->view->finish_us);
+		}
+		else if (GetCurrentTimestamp() >= lap_end)
+			lap_end = end_lap(part);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+	}
+	for (int i = 0; i < plan->ninputs; i++)
+	{
+		progress->inputs[i] = weir_reader_cursor(readers[i]);
+		weir_reader_close(readers[i]);
+	}
+	part->more = part->events >= limit;
+	part->read_at = GetCurrentTimestamp();
+	part->read_us = part->read_at - began - part->start_us;
+}
+
+/* The owner's part.  Returns when the operators were done. */
+static TimestampTz
+evaluate(Step *step, CutRange cuts, StepResult *result)
+{
+	StepPart *part = step->current;
+	const Runner *runner = part->runner;
+	ViewProgress *progress = part->progress;
+	int64 backlog = count_backlog(progress);
+	ViewIdentity identity;
+	TimestampTz settled_at;
+	int64 expiry;
+
+	weir_view_enter(runner->definition, &identity);
+	check_privileges(runner->plan);
+	weir_store_begin(runner->store, &part->view->memory, &progress->journal, part->share_bytes);
+	step->phase = PHASE_EVALUATE;
+	weir_output_begin(runner->output, progress, progress->adopt ? NIL : runner->feeds, cuts);
+	weir_pipeline_begin(runner->pipeline, progress->steps == 0, backlog, step->clock);
+	read_inputs(part, step->stride.cut);
+	weir_pipeline_finish(runner->pipeline, result);
+	weir_test_point("step-after-state");
+	settled_at = GetCurrentTimestamp();
+	step->durable |= weir_output_finish(runner->output, result);
+	weir_test_point("step-after-output");
+	expiry = weir_pipeline_expiry(runner->pipeline, weir_output_oldest(runner->output));
+	result->due_watermark = Min(result->due_watermark, expiry);
+	weir_view_leave(&identity);
+	step->phase = PHASE_COMMIT;
+	return settled_at;
+}
+
+static void
+save(StepPart *part, int64 cut, const StepResult *result)
+{
+	ViewProgress *progress = part->progress;
+	bool adopted = progress->adopt;
+	TimestampTz tick_at;
+	ListCell *cell;
+
+	part->wrote = weir_store_commit(part->runner->store, &progress->journal) || part->must_save;
+	if (part->wrote)
+	{
+		progress->steps++;
+		progress->cut = cut;
+		progress->rejected += result->rejected;
+		progress->watermark = result->progress.time;
+		progress->position = result->progress.position;
+		progress->adopt = false;
+		weir_progress_update_at(progress, &part->place);
+	}
+
+	/* The views that read a rebuilt one were started afresh with it, and now get its rows. */
+	foreach(cell, adopted ? part->runner->feeds : NIL)
+		weir_publish_seed(lfirst(cell), progress, true);
+
+	part->steps = progress->steps;
+	part->releases = result->releases;
+	tick_at = weir_log_await(progress, result->due_watermark);
+	part->clock_at = result->wake_at;
+	part->wake_at = Min(result->wake_at, tick_at);
+}
+
+static void
+count_operators(Step *step, const StepResult *result, TimestampTz settled_at)
+{
+	StepPart *part = step->current;
+	const Runner *runner = part->runner;
+	int nnodes = runner->plan->nnodes;
+
+	part->vectorize = runner->vectorize;
+	part->sink = runner->definition->options.sink;
+	part->ntotals = nnodes + 1;
+	part->totals = MemoryContextAllocZero(step->context, part->ntotals * sizeof(OperatorTotals));
+	for (int i = 0; i <= nnodes; i++)
+	{
+		if (i < nnodes)
+			part->totals[i].counts = result->counts[i];
+		part->totals[i].state_bytes = weir_store_bytes(runner->store, i);
+	}
+	part->totals[nnodes].counts.busy_ns = (GetCurrentTimestamp() - settled_at) * 1000;
+	part->totals[nnodes].counts.rows_in = result->counts[nnodes - 1].rows_out;
+
+	if (part->view->ntotals == 0)
+	{
+		dsa_pointer totals =
+			dsa_allocate0(weir_shared_area(), part->ntotals * sizeof(OperatorTotals));
+
+		weir_cluster_lock();
+		part->view->totals = totals;
+		part->view->ntotals = part->ntotals;
+		weir_cluster_unlock();
+	}
+}
+
+/*
+ * The clock's changes belong to no cut, and views downstream may have passed the
+ * last.  Were v's sent as they are, a and b might take them at different times,
+ * and a view of both would show it.  So v asks for an entry, and makes them with
+ * that.  Returns whether it must wait for one.
+ */
+static bool
+awaits_tick(Step *step)
+{
+	StepPart *part = step->current;
+
+	if (!part->view->links.feeds_merge || part->view->clock_at > step->clock)
+		return false;
+	if (!part->view->ticked)
+		weir_log_tick(part->progress);
+	part->ticked = true;
+	return true;
+}
+
+void
+weir_part_run(Step *step)
+{
+	StepPart *part = step->current;
+	ViewProgress *progress = part->progress;
+	CutRange cuts = {step->stride.cut, step->stride.cut};
+	ViewProgress before = *progress;
+	TimestampTz settled_at;
+	StepResult result;
+
+	step->phase = PHASE_PREPARE;
+	if (part->runner->feeds != NIL && !weir_stride_covers(progress, step->stride.cut, &cuts) &&
+		awaits_tick(step))
+		return;
+	part->stop_on_error = part->runner->definition->options.stop_on_error;
+	part->can_narrow = !progress->adopt && step->nparts == 1;
+	part->share_bytes = weir_budget_share(part->view);
+
+	weir_progress_in_step = progress->id;
+	settled_at = evaluate(step, cuts, &result);
+	weir_progress_in_step = 0;
+	part->must_save |= part->events > 0 || before.steps == 0 || before.adopt ||
+					   before.filenode != progress->filenode ||
+					   TransactionIdIsValid(GetTopTransactionIdIfAny());
+	save(part, cuts.last, &result);
+	count_operators(step, &result, settled_at);
+	part->ran = true;
+}

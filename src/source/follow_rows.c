@@ -147,7 +147,7 @@ write_batch(int64 feed, BatchBuilder *builder)
 		return;
 	context = AllocSetContextCreate(CurrentMemoryContext, "weir feed", ALLOCSET_DEFAULT_SIZES);
 	outer = MemoryContextSwitchTo(context);
-	weir_feed_write(feed, weir_builder_batch(builder), NULL);
+	weir_feed_write(feed, weir_builder_batch(builder));
 	MemoryContextSwitchTo(outer);
 	MemoryContextDelete(context);
 	weir_builder_reset(builder);

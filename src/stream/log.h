@@ -91,7 +91,7 @@ extern List *weir_log_list(void);
 extern int64 weir_feed_create(Oid relid, int64 reader, int ncolumns, const AttrNumber *columns);
 
 /* Writes a table's rows, in the feed's columns.  Wakes the sequencer at commit. */
-extern void weir_feed_write(int64 log, const Batch *batch, const Progress *progress);
+extern void weir_feed_write(int64 log, const Batch *batch);
 
 /* Deletes a log and its batches.  The caller holds a lock that keeps writers out. */
 extern void weir_log_drop(int64 id);

@@ -337,20 +337,13 @@ weir_writer_publish(Oid relid)
 }
 
 void
-weir_feed_write(int64 log, const Batch *batch, const Progress *progress)
+weir_feed_write(int64 log, const Batch *batch)
 {
 	StoredBatch stored = weir_stored_empty(log);
 	const LogLayout feed = {.log = log};
 
-	if (batch != NULL)
-		weir_layout_encode(&feed, batch, &stored);
-	if (progress != NULL)
-	{
-		stored.watermark = progress->time;
-		stored.position = progress->position;
-	}
-	if (stored.nrows > 0 || stored.watermark != WEIR_TIME_MIN || stored.position != WEIR_TIME_MIN)
-		weir_stored_write(&stored, GetCurrentCommandId(true));
+	weir_layout_encode(&feed, batch, &stored);
+	weir_stored_write(&stored, GetCurrentCommandId(true));
 	if (stored.data != NULL)
 		pfree(stored.data);
 }

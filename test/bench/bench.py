@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
+import against
 import auctions
 import chart
 import clients
@@ -34,11 +35,17 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5, help="turns to take the median of")
     parser.add_argument("--only", default="", help="a regular expression for the names of lines")
     parser.add_argument("--chart", type=Path, help="draws the ratios to plain tables in this file")
+    parser.add_argument("--against", metavar="COMMIT", help="compares with its build instead")
     arguments = parser.parse_args()
+    if arguments.against and (arguments.groups or arguments.chart):
+        parser.error("--against has lines of its own, from which --only picks")
     for name in set(arguments.groups) - set(GROUPS):
         parser.error(f"there is no group {name}")
 
     bench = Bench(arguments.scale, arguments.rounds, arguments.only)
+    if arguments.against:
+        against.run(bench, arguments.against)
+        return
     for name in arguments.groups or GROUPS:
         GROUPS[name](bench)
     if arguments.chart:

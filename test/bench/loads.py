@@ -29,6 +29,12 @@ W4 = [
        FROM events, weir.tumble(ts, '5 minutes') GROUP BY 1""",
     "SELECT ts, user_id, amount FROM events WHERE amount = 999 AND region = 'region 7'",
 ]
+ROLLUPS = {
+    "W1: per minute and region": [W1],
+    "W2: per user": [W2],
+    "W3: W1 with a lookup": [W3],
+    "W4: ten views": W4,
+}
 
 HOP = """SELECT window_start, region, count(*), sum(amount)
          FROM events, weir.hop(ts, '{} seconds', '10 seconds') GROUP BY 1, 2"""
@@ -224,13 +230,7 @@ def against_table(bench: Bench, load: Load) -> tuple[Trial, Trial]:
 def rollups(bench: Bench) -> None:
     baseline = partial(store_plainly, bench, Load({}, TEXT))
     many = [W1.replace("GROUP BY", f"WHERE amount >= {10 * i} GROUP BY") for i in range(100)]
-    views = {
-        "W1: per minute and region": [W1],
-        "W2: per user": [W2],
-        "W3: W1 with a lookup": [W3],
-        "W4: ten views": W4,
-        "A hundred views": many,
-    }
+    views = ROLLUPS | {"A hundred views": many}
     bench.charted |= compare(
         bench,
         "Text COPY to results, against the same COPY into a table",

@@ -25,12 +25,12 @@ SET client_min_messages = warning;
 class Bench:
     """Trials work in schema "trial".  Their input is in tables of the same names in "plain"."""
 
-    def __init__(self, scale: float, rounds: int, only: str) -> None:
+    def __init__(self, scale: float, rounds: int, only: str, host: str | None = None) -> None:
         self.scale = scale
         self.rounds = rounds
         self.only = re.compile(only)
         self.charted: dict[str, float] = {}
-        self.connection = psycopg.connect(autocommit=True, prepare_threshold=None)
+        self.connection = psycopg.connect(host=host, autocommit=True, prepare_threshold=None)
         self.sql(SET_UP)
 
     def sql(self, text: str) -> list[tuple[Any, ...]]:

@@ -23,10 +23,15 @@ def cpu_seconds(directory: str) -> float:
 
 
 @contextmanager
-def scratch_server(name: str, *settings: str) -> Iterator["psycopg.Connection[Any]"]:
+def scratch_server(
+    name: str, *settings: str, programs: str = ""
+) -> Iterator["psycopg.Connection[Any]"]:
+    """Of the installation whose programs are in that directory, or of the working tree."""
+    path = os.pathsep.join(filter(None, [programs, os.environ["PATH"]]))
+
     def call(script: str) -> None:
         command = ["bash", "-ec", f". test/lib/scratch.sh; {script}", "-", name, *settings]
-        subprocess.run(command, check=True)
+        subprocess.run(command, check=True, env=os.environ | {"PATH": path})
 
     call('scratch_start "$@"')
     try:

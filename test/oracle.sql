@@ -39,8 +39,15 @@ BEGIN
   EXECUTE format('CREATE TABLE %I WITH (%s) AS %s',
                  name, concat_ws(', ', 'continuous', options), query);
   PERFORM set_config('search_path', 'twin, ' || path, true);
-  EXECUTE format('CREATE VIEW twin.%I AS %s', name, coalesce(twin, query));
+  EXECUTE format('CREATE OR REPLACE VIEW twin.%I AS %s', name, coalesce(twin, query));
   PERFORM set_config('search_path', path, true);
+END $$;
+
+-- The same for a view that exists, and may get further columns.
+CREATE PROCEDURE oracle.replace(name text, query text, options text = NULL, twin text = NULL)
+LANGUAGE plpgsql AS $$
+BEGIN
+  CALL oracle.view(name, query, concat_ws(', ', 'replace', options), twin);
 END $$;
 
 CREATE FUNCTION oracle.columns(relation regclass) RETURNS text LANGUAGE sql AS $$

@@ -55,6 +55,7 @@ enum
 	COLUMN_LOCALE,
 	COLUMN_DOUBTED,
 	COLUMN_CUT,
+	COLUMN_REVISED,
 	NCOLUMNS
 };
 
@@ -140,6 +141,7 @@ from_tuple(Relation table, HeapTuple tuple)
 	progress->locale = get_text(values, isnull, COLUMN_LOCALE);
 	progress->doubted = get_text(values, isnull, COLUMN_DOUBTED);
 	progress->cut = DatumGetInt64(values[COLUMN_CUT]);
+	progress->revised = DatumGetBool(values[COLUMN_REVISED]);
 	read_cursors(progress, values[COLUMN_INPUTS]);
 	return progress;
 }
@@ -165,7 +167,8 @@ to_tuple(Relation table, const ViewProgress *progress)
 							  [COLUMN_ADOPT] = BoolGetDatum(progress->adopt),
 							  [COLUMN_KEPT_COLUMN] = Int32GetDatum(progress->kept_column),
 							  [COLUMN_KEPT_BELOW] = Int64GetDatum(progress->kept_below),
-							  [COLUMN_CUT] = Int64GetDatum(progress->cut)};
+							  [COLUMN_CUT] = Int64GetDatum(progress->cut),
+							  [COLUMN_REVISED] = BoolGetDatum(progress->revised)};
 	bool isnull[NCOLUMNS] = {0};
 
 	set_text(values, isnull, COLUMN_STOPPED, progress->stopped);

@@ -56,6 +56,9 @@ typedef struct ViewProgress
 	/* The table's rows are from before a rebuild, and the next step takes them over. */
 	bool adopt;
 
+	/* Its definition has changed, and the next step does the chores in its manifest. */
+	bool revised;
+
 	/* Rows below kept_below in this result column (or -1) are from before, and stay. */
 	int kept_column;
 	int64 kept_below;

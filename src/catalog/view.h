@@ -20,6 +20,10 @@
 #define WEIR_SETTING_PREFIX "set "
 #define WEIR_CHOICE_PREFIX "plan "
 
+/* Choices that say that the view has had "keep", or "correct_for", and has its state from then. */
+#define WEIR_CHOICE_EXPIRES "expires"
+#define WEIR_CHOICE_SETTLES "settles"
+
 typedef struct ContinuousOptions
 {
 	bool final;

@@ -24,6 +24,7 @@
 #include "ddl/alter.h"
 #include "ddl/definition.h"
 #include "ddl/options.h"
+#include "ddl/replace.h"
 #include "ddl/replication.h"
 #include "ddl/types.h"
 #include "shared/shared.h"
@@ -36,19 +37,6 @@ refuse_column_change(Oid relid)
 			errmsg("cannot change the columns of continuous view \"%s\"", get_rel_name(relid)),
 			errdetail("They are those of its query."),
 			errhint("CREATE OR REPLACE CONTINUOUS VIEW can add columns at the end."));
-}
-
-static void
-check_storage_options(Oid relid, List *options)
-{
-	ListCell *cell;
-
-	foreach(cell, options)
-		if (weir_option_is_ours(lfirst_node(DefElem, cell)))
-			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("cannot alter option \"%s\" of continuous view \"%s\"",
-						   lfirst_node(DefElem, cell)->defname, get_rel_name(relid)),
-					errhint("Use CREATE OR REPLACE CONTINUOUS VIEW."));
 }
 
 static bool
@@ -85,10 +73,7 @@ check_view_command(Oid relid, AlterTableCmd *command)
 		case AT_AddConstraint:
 			check_constraint(relid, castNode(Constraint, command->def));
 			break;
-		case AT_SetRelOptions:
-		case AT_ResetRelOptions:
-			check_storage_options(relid, castNode(List, command->def));
-			break;
+
 		default:
 			break;
 	}
@@ -178,6 +163,62 @@ check_new_types(AlterTableStmt *stmt)
 	if (OidIsValid(relid))
 		foreach(cell, columns)
 			weir_types_check_retype(relid, lfirst(cell));
+}
+
+/* Takes Weir's options out of a SET or RESET, and returns a command of that kind with them. */
+static AlterTableCmd *
+take_options(AlterTableCmd *command)
+{
+	AlterTableCmd *ours = copyObject(command);
+	List *options = castNode(List, command->def);
+	ListCell *cell;
+
+	command->def = ours->def = NULL;
+	foreach(cell, options)
+	{
+		AlterTableCmd *taker = weir_option_is_ours(lfirst(cell)) ? ours : command;
+
+		taker->def = (Node *) lappend((List *) taker->def, lfirst(cell));
+	}
+	return ours;
+}
+
+bool
+weir_alter_view_options(PlannedStmt *original, const char *text,
+						void (*run)(PlannedStmt *pstmt, void *arg), void *arg)
+{
+	PlannedStmt *pstmt;
+	AlterTableStmt *stmt = (AlterTableStmt *) original->utilityStmt;
+	List *commands = NIL;
+	ListCell *cell;
+	Oid relid;
+
+	if (!IsA(stmt, AlterTableStmt) || !weir_is_view(RangeVarGetRelid(stmt->relation, NoLock, true)))
+		return false;
+	pstmt = copyObject(original);
+	stmt = castNode(AlterTableStmt, pstmt->utilityStmt);
+	foreach(cell, stmt->cmds)
+	{
+		AlterTableCmd *command = lfirst_node(AlterTableCmd, cell);
+
+		if (command->subtype != AT_SetRelOptions && command->subtype != AT_ResetRelOptions)
+			continue;
+		command = take_options(command);
+		if (command->def != NULL)
+			commands = lappend(commands, command);
+	}
+	if (commands == NIL)
+		return false;
+
+	/* This checks that the user owns it, and it may have changed during the wait. */
+	weir_require_installed();
+	relid = AlterTableLookupRelation(stmt, AccessExclusiveLock);
+	if (!weir_is_view(relid))
+		return false;
+	run(pstmt, arg);
+	CommandCounterIncrement();
+	weir_replace_options(relid, commands, text);
+	return true;
 }
 
 static void

@@ -6,6 +6,7 @@
 #define WEIR_DDL_ALTER_H
 
 #include "catalog/objectaccess.h"
+#include "nodes/plannodes.h"
 
 #include "catalog/trigger.h"
 
@@ -23,5 +24,9 @@ extern void weir_alter_trigger_created(CreateTrigStmt *stmt);
 
 /* Call after ALTER TABLE, which is how it completes a trigger. */
 extern void weir_alter_table_altered(AlterTableStmt *stmt);
+
+/* If it is an ALTER TABLE that changes Weir's options of a view, runs it, the rest by run. */
+extern bool weir_alter_view_options(PlannedStmt *pstmt, const char *text,
+									void (*run)(PlannedStmt *pstmt, void *arg), void *arg);
 
 #endif

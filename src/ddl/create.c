@@ -29,6 +29,7 @@
 #include "ddl/definition.h"
 #include "ddl/lifecycle.h"
 #include "ddl/options.h"
+#include "ddl/replace.h"
 
 /* Leaves room for the new version of a row beside the old, so that updates are HOT. */
 #define CHANGING_FILLFACTOR 70
@@ -211,6 +212,7 @@ static void
 replace_view(CreateTableAsStmt *stmt, Oid relid, Query *query, const CreateOptions *options)
 {
 	ViewDefinition *old = weir_view_definition(relid);
+	PlannedView *former;
 	List *commands;
 
 	if (old == NULL)
@@ -224,12 +226,11 @@ replace_view(CreateTableAsStmt *stmt, Oid relid, Query *query, const CreateOptio
 	commands = add_columns(relid, query);
 	if (options->storage != NIL)
 		commands = lappend(commands, make_command(AT_SetRelOptions, options->storage));
+	former = weir_replace_begin(relid);
 	weir_definition_drop(old);
 	alter_table((Node *) stmt, relid, commands);
 	weir_definition_create(relid, query, &options->view);
-	weir_lifecycle_restart(relid, (RestartOptions){.replaced = true,
-												   .force = options->force,
-												   .from_now = stmt->into->skipData});
+	weir_replace_end(relid, former, options, stmt->into->skipData);
 }
 
 static void

@@ -14,13 +14,17 @@
 #include "access/tableam.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "ddl/history.h"
+#include "plan/meaning.h"
 #include "plan/planner.h"
 #include "shared/shared.h"
+
+#define MAX_COUNTED_WINDOWS 1000000
 
 static int64 *
 reading_of(Reach *reach, const Floor *floor)
@@ -253,9 +257,10 @@ time_in(TupleTableSlot *slot, int column, int64 if_null)
 	return isnull ? if_null : weir_time_from_datum(value, type);
 }
 
-/* Whether the table has a row that starts before one time and ends after another. */
+/* Shows the table's rows to visit, for as long as that returns false.  Returns whether it stopped.
+ */
 static bool
-has_row_across(Oid relid, int start_column, int64 before, int end_column, int64 after)
+find_row(Oid relid, bool (*visit)(void *arg, TupleTableSlot *row), void *arg)
 {
 	Relation table = table_open(relid, NoLock);
 	TupleTableSlot *slot = table_slot_create(table, NULL);
@@ -266,8 +271,7 @@ has_row_across(Oid relid, int start_column, int64 before, int end_column, int64 
 	while (!found && table_scan_getnextslot(scan, ForwardScanDirection, slot))
 	{
 		CHECK_FOR_INTERRUPTS();
-		found = start_column < 0 || (time_in(slot, start_column, WEIR_TIME_MIN) < before &&
-									 time_in(slot, end_column, WEIR_TIME_MAX) > after);
+		found = visit == NULL || visit(arg, slot);
 	}
 	table_endscan(scan);
 	UnregisterSnapshot(snapshot);
@@ -279,7 +283,78 @@ has_row_across(Oid relid, int start_column, int64 before, int end_column, int64 
 bool
 weir_history_has_rows(Oid relid)
 {
-	return has_row_across(relid, -1, 0, -1, 0);
+	return find_row(relid, NULL, NULL);
+}
+
+typedef struct Counting
+{
+	int column;
+	int64 from;
+	int64 below;
+	HTAB *times;
+	RowCount count;
+} Counting;
+
+static bool
+count_row(void *arg, TupleTableSlot *row)
+{
+	Counting *counting = arg;
+	int64 time = counting->column < 0 ? 0 : time_in(row, counting->column, counting->from);
+
+	counting->count.total++;
+	if (counting->column >= 0 && (time < counting->from || time >= counting->below))
+		return false;
+	counting->count.rows++;
+	if (counting->column >= 0 && hash_get_num_entries(counting->times) < MAX_COUNTED_WINDOWS)
+		hash_search(counting->times, &time, HASH_ENTER, NULL);
+	return false;
+}
+
+RowCount
+weir_history_count(Oid relid, int column, int64 from, int64 below)
+{
+	HASHCTL control = {
+		.keysize = sizeof(int64), .entrysize = sizeof(int64), .hcxt = CurrentMemoryContext};
+	Counting counting = {
+		column, from, below,
+		hash_create("weir windows", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT)};
+
+	find_row(relid, count_row, &counting);
+	counting.count.windows = hash_get_num_entries(counting.times) % MAX_COUNTED_WINDOWS;
+	hash_destroy(counting.times);
+	return counting.count;
+}
+
+int
+weir_history_window_column(const ViewPlan *plan, const AggregateNode *grouping)
+{
+	const Meaning *meanings = weir_plan_meanings(plan, NULL);
+	int window =
+		grouping->node.kind == NODE_AGGREGATE ? grouping->deadline.column : grouping->nkeys;
+
+	for (int column = 0; window >= 0 && column < plan->nresult; column++)
+		if (meanings[plan->nnodes - 1].columns[column] ==
+			meanings[grouping->node.id].columns[window])
+			return column;
+	return -1;
+}
+
+/* Sessions that start before one time and end after another. */
+typedef struct Span
+{
+	int start_column;
+	int64 before;
+	int end_column;
+	int64 after;
+} Span;
+
+static bool
+lies_across(void *arg, TupleTableSlot *row)
+{
+	const Span *span = arg;
+
+	return time_in(row, span->start_column, WEIR_TIME_MIN) < span->before &&
+		   time_in(row, span->end_column, WEIR_TIME_MAX) > span->after;
 }
 
 /*
@@ -306,9 +381,11 @@ keeps_sessions(Oid relid, const ViewPlan *plan, const Reach *reaches, const Prog
 		session->size);
 	closed_at = floor_at(session->deadline.floor, reached);
 	if (start_column < 0 || end_column < 0 || touched_below > closed_at ||
-		has_row_across(relid, start_column, touched_below, end_column, closed_at))
+		find_row(relid, lies_across, &(Span){start_column, touched_below, end_column, closed_at}))
 		return false;
-	*history = (History){.kept_column = start_column, .kept_below = touched_below};
+	history->lost = false;
+	history->kept_column = start_column;
+	history->kept_below = touched_below;
 	return true;
 }
 
@@ -317,7 +394,12 @@ weir_history_assess(Oid relid, const ViewPlan *plan, const Reach *gone, const Pr
 {
 	Reach *reaches = reaches_of(plan, gone, reached);
 	Reach reach = reaches[plan->nnodes - 1];
-	History history = {.kept_column = -1, .kept_below = WEIR_TIME_MIN, .lost = reach.any};
+	History history = {.kept_column = -1,
+					   .kept_below = WEIR_TIME_MIN,
+					   .touched = reach.any,
+					   .lost = reach.any,
+					   .column = -1,
+					   .touched_below = WEIR_TIME_MAX};
 	int column = time_column(plan);
 	const Floor *floor;
 	int64 touched_below;
@@ -330,6 +412,8 @@ weir_history_assess(Oid relid, const ViewPlan *plan, const Reach *gone, const Pr
 	touched_below = weir_time_add(floor_at(floor, &reach.upto), 1);
 	closed_below = floor_at(floor, reached);
 	history.lost = reach.endless || touched_below > closed_below;
+	history.column = column;
+	history.touched_below = reach.endless ? WEIR_TIME_MAX : touched_below;
 	history.kept_below = Min(touched_below, closed_below);
 	if (history.kept_below != WEIR_TIME_MIN)
 		history.kept_column = column;

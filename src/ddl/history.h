@@ -21,14 +21,32 @@ typedef struct History
 	int kept_column;
 	int64 kept_below;
 
-	bool lost; /* other rows cannot be computed again either */
+	bool touched; /* gone events have a part in some rows */
+	bool lost;	  /* and not only in those closed ones */
+
+	/* They have none in the rows from this value on in that column, which may be -1. */
+	int column;
+	int64 touched_below;
 } History;
+
+typedef struct RowCount
+{
+	int64 rows;
+	int64 windows; /* their distinct times; 0 if those are not known, or too many to count */
+	int64 total;   /* of all rows */
+} RowCount;
 
 /* gone has an entry for each input.  reached is how far the rows in the table had got. */
 extern History weir_history_assess(Oid relid, const ViewPlan *plan, const Reach *gone,
 								   const Progress *reached);
 
 extern bool weir_history_has_rows(Oid relid);
+
+/* Counts the table's rows from one time and below another in a column; with -1, all. */
+extern RowCount weir_history_count(Oid relid, int column, int64 from, int64 below);
+
+/* The table's column that shows a grouping's window, or for hops and sessions its start; or -1. */
+extern int weir_history_window_column(const ViewPlan *plan, const AggregateNode *grouping);
 
 /* Whether each event gives its rows once and for all, whatever the other events are. */
 extern bool weir_history_is_stateless(const ViewPlan *plan);

@@ -354,8 +354,10 @@ run_statement(PlannedStmt *pstmt, Call *call, bool active)
 		run_create(pstmt, call);
 	else if (active && updates_weir(stmt))
 		run_update(pstmt, call);
-	else if (!active || !IsA(stmt, CopyStmt) ||
-			 !weir_copy_from(pstmt, call->text, call->environment, call->completion))
+	else if (!active ||
+			 !(IsA(stmt, CopyStmt)
+				   ? weir_copy_from(pstmt, call->text, call->environment, call->completion)
+				   : weir_alter_view_options(pstmt, call->text, run_next, call)))
 		run_next(pstmt, call);
 
 	if (IsA(stmt, CreateTrigStmt) && (active || IsBinaryUpgrade))

@@ -25,23 +25,13 @@
 #include "ddl/definition.h"
 #include "ddl/history.h"
 #include "ddl/lifecycle.h"
+#include "ddl/loss.h"
 #include "output/output.h"
 #include "output/publish.h"
 #include "plan/plan.h"
 #include "runtime/access.h"
 #include "runtime/fit.h"
 #include "source/follow.h"
-
-/* A view on its way to a new progress row. */
-typedef struct Start
-{
-	ViewDefinition *view;
-	ViewPlan *plan;
-	Manifest *manifest;
-	ViewProgress *old; /* or NULL */
-	ViewProgress progress;
-	bool from_now;
-} Start;
 
 PG_FUNCTION_INFO_V1(weir_rebuild);
 
@@ -81,7 +71,7 @@ report_unbounded_state(const ViewDefinition *view, const ViewPlan *plan, const P
 
 /* Plans a view for a start without state.  A new definition is checked, so that its faults show. */
 static Start *
-prepare_start(Oid relid, bool is_new)
+prepare_start(Oid relid, bool is_new, bool afresh)
 {
 	Start *start = palloc0(sizeof(Start));
 	ViewProgress *progress = &start->progress;
@@ -90,7 +80,7 @@ prepare_start(Oid relid, bool is_new)
 	Pipeline *pipeline;
 
 	weir_view_enter(view, &identity);
-	start->plan = weir_plan_afresh(view);
+	start->plan = afresh ? weir_plan_afresh(view) : weir_plan_view(view);
 	if (is_new)
 	{
 		weir_plan_check_privileges(start->plan);
@@ -261,7 +251,7 @@ add_locks_to_stop(List *wanted, const ViewProgress *progress)
 ViewPlan *
 weir_lifecycle_start(Oid relid, bool from_now)
 {
-	Start *start = prepare_start(relid, true);
+	Start *start = prepare_start(relid, true, true);
 	bool has_sink = OidIsValid(start->view->options.sink);
 
 	if (has_sink)
@@ -368,62 +358,100 @@ gone_from_stream(Start *start, int input)
 	return gone;
 }
 
+static int64
+expired_at(const Manifest *manifest)
+{
+	return manifest != NULL ? manifest->expired_at : WEIR_TIME_MIN;
+}
+
 /* The rows that "keep" has removed from a view, and that its readers still count. */
 static Reach
-gone_from_view(Oid relid)
+gone_from_view(Oid relid, List *starts)
 {
-	Reach gone = {.upto = reached_by(weir_progress_of(relid))};
+	const ViewProgress *progress = weir_progress_of(relid);
+	const Manifest *manifest = progress ? weir_manifest_read(progress->id) : NULL;
+	Reach gone = {.upto = reached_by(progress)};
 	ViewDefinition *view = weir_view_definition(relid);
 	ViewIdentity identity;
-	int64 keep;
+	int64 keep = WEIR_FOREVER;
+	ListCell *cell;
 
-	if (view->options.keep == NULL)
-		return gone;
-	weir_view_enter(view, &identity);
-	keep = weir_plan_view(view)->expired.grace;
-	weir_view_leave(&identity);
-	gone.any = gone.upto.time != WEIR_TIME_MIN || gone.upto.position != WEIR_TIME_MIN;
-	gone.upto.time = weir_time_add(gone.upto.time, -keep);
-	gone.upto.position = weir_time_add(gone.upto.position, -keep);
+	foreach(cell, starts)
+		if (((Start *) lfirst(cell))->view->relid == relid)
+			manifest = ((Start *) lfirst(cell))->manifest;
+	if (view->options.keep != NULL)
+	{
+		weir_view_enter(view, &identity);
+		keep = weir_plan_view(view)->expired.grace;
+		weir_view_leave(&identity);
+	}
+	gone.any = (keep != WEIR_FOREVER || expired_at(manifest) != WEIR_TIME_MIN) &&
+			   (gone.upto.time != WEIR_TIME_MIN || gone.upto.position != WEIR_TIME_MIN);
+	gone.upto.time = Max(weir_time_add(gone.upto.time, -keep), expired_at(manifest));
 	return gone;
 }
 
-static History
-assess_history(Start *start)
+/* starts are those of the views that are restarted with it, as far as they are known. */
+static void
+assess_history(Start *start, List *starts)
 {
-	Reach *gone = palloc0(start->plan->ninputs * sizeof(Reach));
 	Progress reached = reached_by(start->old);
 	ViewIdentity identity;
-	History history;
 
+	start->gone = palloc0(start->plan->ninputs * sizeof(Reach));
 	for (int i = 0; i < start->plan->ninputs; i++)
 	{
 		const PlanInput *input = &start->plan->inputs[i];
 
 		if (input->kind == INPUT_STREAM)
-			gone[i] = gone_from_stream(start, i);
+			start->gone[i] = gone_from_stream(start, i);
 		else if (input->kind == INPUT_VIEW)
-			gone[i] = gone_from_view(input->relid);
+			start->gone[i] = gone_from_view(input->relid, starts);
 	}
 	weir_view_enter(start->view, &identity);
-	history = weir_history_assess(start->view->relid, start->plan, gone, &reached);
+	start->history = weir_history_assess(start->view->relid, start->plan, start->gone, &reached);
 	weir_view_leave(&identity);
-	return history;
 }
 
-/* Lets a query without state take over where the old one stopped, if it reads the same streams. */
-static bool
-take_over(Start *start)
+int64
+weir_lifecycle_newest(const Start *start)
+{
+	int64 newest = start->progress.watermark;
+
+	for (int i = 0; i < start->plan->ninputs; i++)
+		if (start->plan->inputs[i].kind == INPUT_STREAM)
+			newest = Max(newest, log_of_stream(start->plan->inputs[i].relid)->newest);
+	return newest;
+}
+
+bool
+weir_lifecycle_take_over(Start *start, int former_columns)
 {
 	ViewProgress *progress = &start->progress;
+	ManifestEntry *output = weir_manifest_output(start->manifest);
 
-	if (start->old == NULL || start->old->adopt || !weir_history_is_stateless(start->plan))
+	if (!start->history.lost || start->old == NULL || start->old->adopt ||
+		!weir_history_is_stateless(start->plan))
 		return false;
 	for (int i = 0; i < progress->ninputs; i++)
 		if (old_input(start, progress->inputs[i].log) < 0)
 			return false;
 	for (int i = 0; i < progress->ninputs; i++)
-		progress->inputs[i] = start->old->inputs[old_input(start, progress->inputs[i].log)];
+	{
+		int old = old_input(start, progress->inputs[i].log);
+
+		progress->inputs[i] = start->old->inputs[old];
+		progress->began[i] = start->old->began[old];
+	}
+	start->history.lost = progress->adopt = false;
+	progress->kept_column = -1;
+	progress->cut = start->old->cut;
+
+	/* The old rows are still to expire. */
+	progress->revised = true;
+	output->chores = CHORE_REINDEX;
+	output->former_columns = former_columns;
+	output->undated_at = weir_lifecycle_newest(start);
 	ereport(NOTICE,
 			errmsg("the new query of continuous view \"%s\" applies to new events only",
 				   get_rel_name(progress->relid)),
@@ -446,12 +474,13 @@ is_faithful(const Start *start)
 	return weir_history_is_repeatable(start->plan);
 }
 
+/* starts are as for assess_history(), so there are none yet for the view that was asked for. */
 static Start *
-prepare_restart(Oid relid, RestartOptions options)
+prepare_restart(Oid relid, RestartOptions options, List *starts)
 {
-	Start *start = prepare_start(relid, options.replaced);
+	Start *start = prepare_start(relid, options.replaced, starts == NIL);
 	ViewProgress *progress = &start->progress;
-	History history;
+	History *history = &start->history;
 
 	start->old = weir_progress_of(relid);
 	if (start->old != NULL)
@@ -465,53 +494,70 @@ prepare_restart(Oid relid, RestartOptions options)
 		progress->position = start->old->position;
 	}
 	enter_streams(start, options.from_now);
-	history = assess_history(start);
-	history.lost |=
-		(options.faithful && !is_faithful(start)) || (options.whole && history.kept_column >= 0);
+	assess_history(start, starts);
+	history->lost |=
+		(options.faithful && !is_faithful(start)) || (options.whole && history->kept_column >= 0);
 
-	if (history.lost && !options.force && !options.from_now)
-	{
-		if (options.replaced && take_over(start))
-			return start;
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("continuous view \"%s\" cannot be computed again in full", get_rel_name(relid)),
-			errdetail("Some of its rows need events that are no longer retained."),
-			errhint("With \"force\", those rows are computed from the retained events alone."));
-	}
+	/* With all events at hand, the rows that an earlier "keep" has removed come back. */
+	if (history->touched && start->old != NULL)
+		start->manifest->expired_at =
+			expired_at(options.former ? options.former : weir_manifest_read(start->old->id));
 
 	/* Once the gone events have no part in any row, the view has begun anew. */
-	if (history.lost && history.kept_column < 0)
+	if (history->lost && history->kept_column < 0)
 		for (int i = 0; i < progress->ninputs; i++)
 			progress->began[i] = progress->inputs[i].entry;
 	progress->adopt = true;
-	progress->kept_column = history.kept_column;
-	progress->kept_below = history.kept_below;
+	progress->kept_column = history->kept_column;
+	progress->kept_below = history->kept_below;
 	return start;
 }
 
-void
-weir_lifecycle_restart(Oid relid, RestartOptions options)
+List *
+weir_lifecycle_assess(Oid relid, RestartOptions options)
 {
+	RestartOptions of_reader = {.faithful = options.faithful, .whole = options.whole};
 	List *starts = NIL;
-	List *adopting = NIL;
-	List *tables = NIL;
 	ListCell *cell;
 
 	weir_locks_give_way();
 	if (options.replaced)
 		weir_cycle_lock();
 	foreach(cell, lock_with_readers(relid))
-	{
-		RestartOptions of_reader = {
-			.force = options.force, .faithful = options.faithful, .whole = options.whole};
-		Start *start =
-			prepare_restart(lfirst_oid(cell), lfirst_oid(cell) == relid ? options : of_reader);
+		starts = lappend(
+			starts, prepare_restart(lfirst_oid(cell), starts == NIL ? options : of_reader, starts));
+	return starts;
+}
 
-		starts = lappend(starts, start);
+const Start *
+weir_lifecycle_find_loss(List *starts, RestartOptions options)
+{
+	ListCell *cell;
+
+	foreach(cell, starts)
+	{
+		const Start *start = lfirst(cell);
+
+		if (start->history.lost && !options.force && !start->from_now)
+			return start;
+	}
+	return NULL;
+}
+
+void
+weir_lifecycle_finish(List *starts)
+{
+	List *adopting = NIL;
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach(cell, starts)
+	{
+		const Start *start = lfirst(cell);
+
 		tables = add_locks_to_start(add_locks_to_stop(tables, start->old), start->plan);
 		if (start->progress.adopt)
-			adopting = lappend_oid(adopting, lfirst_oid(cell));
+			adopting = lappend_oid(adopting, start->view->relid);
 	}
 	weir_locks_take(tables);
 	foreach(cell, starts)
@@ -522,8 +568,17 @@ weir_lifecycle_restart(Oid relid, RestartOptions options)
 			discard_progress(start->old);
 		finish_start(start, adopting);
 	}
-	if (options.replaced)
-		weir_cycle_check();
+}
+
+void
+weir_lifecycle_restart(Oid relid, RestartOptions options)
+{
+	List *starts = weir_lifecycle_assess(relid, options);
+	const Start *lost = weir_lifecycle_find_loss(starts, options);
+
+	if (lost != NULL)
+		weir_loss_refuse(lost, linitial(starts), NULL);
+	weir_lifecycle_finish(starts);
 }
 
 bool
@@ -569,7 +624,7 @@ weir_lifecycle_revive(Oid relid)
 	if (!weir_is_view(relid) || weir_progress_of(relid) != NULL)
 		return;
 
-	start = prepare_start(relid, false);
+	start = prepare_start(relid, false, false);
 	has_past = weir_history_has_rows(relid);
 	for (int i = 0; i < start->plan->ninputs; i++)
 		if (start->plan->inputs[i].kind == INPUT_STREAM)

@@ -20,8 +20,8 @@
 #include "ddl/options.h"
 
 static const char *const option_names[] = {
-	"continuous", "replace",  "force",	"emit",	  "keep", "correct_for",
-	"fill",		  "on_error", "follow", "notify", "sink", "together",
+	"continuous", "replace", "force",  "emit", "keep",	   "correct_for", "fill",
+	"on_error",	  "follow",	 "notify", "sink", "together", "partial",
 };
 
 /* Settings that change what expressions return. */
@@ -230,6 +230,8 @@ read_option(ParseState *pstate, DefElem *option, CreateOptions *result)
 		result->replace = read_flag(pstate, option);
 	else if (strcmp(name, "force") == 0)
 		result->force = read_flag(pstate, option);
+	else if (strcmp(name, "partial") == 0)
+		result->partial = read_flag(pstate, option);
 	else if (strcmp(name, "emit") == 0)
 		result->view.final = read_choice(pstate, option, "updates", "final");
 	else if (strcmp(name, "keep") == 0)
@@ -306,6 +308,14 @@ read_settings(ParseState *pstate, List *options)
 	return settings;
 }
 
+static void
+drop_idle_correction(ContinuousOptions *options)
+{
+	if (options->keep == NULL && options->correct_for != NULL &&
+		pg_strcasecmp(options->correct_for, "forever") == 0)
+		options->correct_for = NULL;
+}
+
 void
 weir_options_parse(ParseState *pstate, List *options, CreateOptions *result)
 {
@@ -337,11 +347,62 @@ weir_options_parse(ParseState *pstate, List *options, CreateOptions *result)
 	if (!result->continuous && (list_length(seen) > 1 || settings != NIL))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("options of a continuous view cannot be given with continuous = false"));
-	if (result->force && !result->replace)
+	if ((result->force || result->partial) && !result->replace)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("option \"force\" applies only when a continuous view is replaced"));
-	if (result->view.keep == NULL && result->view.correct_for != NULL &&
-		pg_strcasecmp(result->view.correct_for, "forever") == 0)
-		result->view.correct_for = NULL;
+				errmsg("option \"%s\" applies only when a continuous view is replaced",
+					   result->force ? "force" : "partial"));
+	if (result->force && result->partial)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("options \"force\" and \"partial\" cannot be given together"),
+				errdetail("The one gives up the view's state, and the other keeps it."));
+	drop_idle_correction(&result->view);
+	result->given_settings = settings;
 	result->view.settings = read_settings(pstate, settings);
+}
+
+/* Gives an option its default.  False if it is one that only a new definition can change. */
+static bool
+reset_option(const char *name, ContinuousOptions *options)
+{
+	if (strcmp(name, "keep") == 0)
+		options->keep = NULL;
+	else if (strcmp(name, "correct_for") == 0)
+		options->correct_for = NULL;
+	else if (strcmp(name, "on_error") == 0)
+		options->stop_on_error = false;
+	else if (strcmp(name, "notify") == 0)
+		options->notify = NULL;
+	else if (strcmp(name, "sink") == 0)
+		options->sink = InvalidOid;
+	else if (strcmp(name, "together") == 0)
+		options->together = NULL;
+	else
+		return false;
+	return true;
+}
+
+void
+weir_options_alter(ParseState *pstate, List *options, bool reset, CreateOptions *result)
+{
+	List *seen = NIL;
+	ListCell *cell;
+
+	foreach(cell, options)
+	{
+		DefElem *option = lfirst_node(DefElem, cell);
+
+		if (weir_options_have(seen, option->defname))
+			refuse_repeat(pstate, option);
+		seen = lappend(seen, option);
+		if (!reset_option(option->defname, &result->view))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot alter option \"%s\" of a continuous view", option->defname),
+					errhint("Use CREATE OR REPLACE CONTINUOUS VIEW."));
+		if (reset && option->arg != NULL)
+			ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+					errmsg("RESET takes no value for option \"%s\"", option->defname));
+		if (!reset)
+			read_option(pstate, option, result);
+	}
+	drop_idle_correction(&result->view);
 }

@@ -18,12 +18,18 @@ typedef struct CreateOptions
 	bool continuous;
 	bool replace;
 	bool force;
-	List *storage; /* the DefElems that are not Weir's */
+	bool partial;
+	List *given_settings; /* the DefElems that name one */
+	List *storage;		  /* the DefElems that are not Weir's */
 } CreateOptions;
 
 /* Whether the list has an option of that name outside any namespace. */
 extern bool weir_options_have(List *options, const char *name);
 extern bool weir_option_is_ours(const DefElem *option);
+
+/* Applies the options of one SET or RESET of ALTER TABLE to result->view. */
+extern void weir_options_alter(ParseState *pstate, List *options, bool reset,
+							   CreateOptions *result);
 
 /* Locks the relations that the options name. */
 extern void weir_options_parse(ParseState *pstate, List *options, CreateOptions *result);

@@ -66,7 +66,6 @@ struct Pipeline
 	/* The rest belongs to one step. */
 	MemoryContext step_context;
 	bool first_step;
-	bool revising;
 	bool replaying;
 	int64 backlog;
 	TimestampTz clock;
@@ -317,7 +316,6 @@ weir_pipeline_begin(Pipeline *pipeline, bool first_step, int64 backlog, Timestam
 	const ViewPlan *plan = pipeline->plan;
 
 	pipeline->first_step = first_step;
-	pipeline->revising = false;
 	pipeline->backlog = backlog;
 	pipeline->clock = clock;
 	pipeline->rejected = 0;
@@ -411,68 +409,6 @@ weir_pipeline_advance(Pipeline *pipeline, int input, const Progress *progress)
 		hold_moves(pipeline, state, progress);
 }
 
-/* From here on state is kept under another grace.  What is over by the old one stays over. */
-static void
-change_grace(ManifestEntry *entry, int64 grace, const Progress *progress)
-{
-	if (entry->grace < grace)
-		entry->closed_at = Max(entry->closed_at, weir_time_add(progress->time, -entry->grace));
-	entry->grace = grace;
-}
-
-void
-weir_pipeline_revise(Pipeline *pipeline)
-{
-	const ViewPlan *plan = pipeline->plan;
-	const WeirOp *root = pipeline->stages[plan->nnodes - 1].op;
-
-	change_grace(weir_store_entry(root->store, plan->nnodes), weir_plan_grace(plan),
-				 &root->progress);
-	for (int id = plan->nnodes - 1; id >= 0; id--)
-	{
-		Stage *stage = &pipeline->stages[id];
-		WeirOp *op = stage->op;
-
-		if (weir_node_has_state(op->node))
-		{
-			change_grace(op->entry, weir_node_grace(op->node), &op->progress);
-			if (op->entry->chores & (CHORE_TIMERS | CHORE_RECAST))
-				call_operator(pipeline, id, op->methods->revise, 0, NULL);
-			stage->replays |= weir_manifest_has_new_calls(op->entry);
-		}
-		for (int i = 0; i < op->node->ninputs; i++)
-			pipeline->stages[op->node->inputs[i]->id].replays |= stage->replays;
-
-		/* An old event is to be as late as it was the first time, which its mark says. */
-		op->progress = WEIR_NO_PROGRESS;
-	}
-	pipeline->revising = pipeline->replaying = true;
-}
-
-bool
-weir_pipeline_replays(const Pipeline *pipeline, int input)
-{
-	return pipeline->stages[pipeline->inputs[input].node].replays;
-}
-
-/* From the root down: after two changes in a row, one that repeats may be fed by another. */
-void
-weir_pipeline_repeat(Pipeline *pipeline)
-{
-	const ViewPlan *plan = pipeline->plan;
-
-	pipeline->replaying = false;
-	for (int id = 0; id < plan->nnodes; id++)
-		take_progress(pipeline, pipeline->stages[id].op);
-	for (int id = plan->nnodes - 1; id >= 0; id--)
-	{
-		WeirOp *op = pipeline->stages[id].op;
-
-		if (op->entry->chores & CHORE_REPEAT)
-			call_operator(pipeline, id, op->methods->repeat, 0, NULL);
-	}
-}
-
 static int64
 root_limit(FloorState *floor, const Deadline *deadline, const Progress *progress)
 {
@@ -553,6 +489,68 @@ find_releases(Pipeline *pipeline)
 	for (int i = 0; i < pipeline->plan->ninputs; i++)
 		pipeline->releases[i] = pipeline->stages[pipeline->inputs[i].node].release;
 	return pipeline->releases;
+}
+
+/* From here on state is kept under another grace.  What is over by the old one stays over. */
+static void
+change_grace(ManifestEntry *entry, int64 grace, const Progress *progress)
+{
+	if (entry->grace < grace)
+		entry->closed_at = Max(entry->closed_at, weir_time_add(progress->time, -entry->grace));
+	entry->grace = grace;
+}
+
+void
+weir_pipeline_revise(Pipeline *pipeline)
+{
+	const ViewPlan *plan = pipeline->plan;
+	const WeirOp *root = pipeline->stages[plan->nnodes - 1].op;
+
+	change_grace(weir_store_entry(root->store, plan->nnodes), weir_plan_grace(plan),
+				 &root->progress);
+	for (int id = plan->nnodes - 1; id >= 0; id--)
+	{
+		Stage *stage = &pipeline->stages[id];
+		WeirOp *op = stage->op;
+
+		if (weir_node_has_state(op->node))
+		{
+			change_grace(op->entry, weir_node_grace(op->node), &op->progress);
+			if (op->entry->chores & (CHORE_TIMERS | CHORE_RECAST))
+				call_operator(pipeline, id, op->methods->revise, 0, NULL);
+			stage->replays |= weir_manifest_has_new_calls(op->entry);
+		}
+		for (int i = 0; i < op->node->ninputs; i++)
+			pipeline->stages[op->node->inputs[i]->id].replays |= stage->replays;
+
+		/* An old event is to be as late as its mark says, and a repeated row not late at all. */
+		op->progress = WEIR_NO_PROGRESS;
+	}
+	pipeline->replaying = true;
+}
+
+bool
+weir_pipeline_replays(const Pipeline *pipeline, int input)
+{
+	return pipeline->stages[pipeline->inputs[input].node].replays;
+}
+
+/* From the root down: after two changes in a row, one that repeats may be fed by another. */
+void
+weir_pipeline_repeat(Pipeline *pipeline)
+{
+	const ViewPlan *plan = pipeline->plan;
+
+	pipeline->replaying = false;
+	for (int id = plan->nnodes - 1; id >= 0; id--)
+	{
+		WeirOp *op = pipeline->stages[id].op;
+
+		if (op->entry->chores & CHORE_REPEAT)
+			call_operator(pipeline, id, op->methods->repeat, 0, NULL);
+	}
+	settle_operators(pipeline);
+	begin_lap(pipeline);
 }
 
 void
@@ -689,8 +687,8 @@ weir_reject_withdraw(WeirOp *op, const Batch *batch, int row)
 void
 weir_reject_late(WeirOp *op, const Batch *batch, int row)
 {
-	/* No row is new to a step that revises. */
-	if (op->pipeline->revising)
+	/* An event that comes again has been judged before. */
+	if (op->pipeline->replaying)
 		return;
 	weir_reject_note(op, REJECT_LATE,
 					 weir_batch_weight(batch, row) > 0

@@ -58,10 +58,10 @@ extern bool weir_pipeline_lap(Pipeline *pipeline, Progress *reached);
 extern void weir_pipeline_finish(Pipeline *pipeline, StepResult *result);
 
 /*
- * For a step that revises, between beginning and finishing.  The first has the
+ * For a step that revises, before it reads on.  The first has the
  * operators lay their state out anew.  Rows that are pushed after it reach only
  * added aggregates, and the second says which inputs those have.  The third has
- * the present rows repeated.
+ * the present rows repeated, and passed on as far as the output.
  */
 extern void weir_pipeline_revise(Pipeline *pipeline);
 extern bool weir_pipeline_replays(const Pipeline *pipeline, int input);

@@ -44,7 +44,7 @@ kept_times(const Batch *batch, const ViewProgress *progress)
 }
 
 const Batch *
-weir_adoption_admit(const Batch *batch, ViewProgress *progress)
+weir_adoption_admit(const Batch *batch, ViewProgress *progress, bool adopting)
 {
 	const int64 *times = kept_times(batch, progress);
 	int32 *rows;
@@ -57,7 +57,7 @@ weir_adoption_admit(const Batch *batch, ViewProgress *progress)
 	{
 		if (times[row] >= progress->kept_below)
 			rows[count++] = row;
-		else if (!progress->adopt && weir_batch_weight(batch, row) > 0)
+		else if (!adopting && weir_batch_weight(batch, row) > 0)
 		{
 			weir_reject(progress->relid, REJECT_LATE,
 						"the window was closed before the view was computed again",

@@ -19,6 +19,7 @@
 struct Output
 {
 	const ViewPlan *plan;
+	const ManifestEntry *entry;
 	Applier applier;
 	MemoryContext step_context;
 	MemoryContext batch_context;
@@ -33,6 +34,7 @@ weir_output_create(const ViewDefinition *view, const ViewPlan *plan, Store *stor
 	Output *output = palloc0(sizeof(Output));
 
 	output->plan = plan;
+	output->entry = weir_store_entry(store, plan->nnodes);
 	weir_applier_init(&output->applier, view, plan, store);
 	output->step_context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir output step", ALLOCSET_SMALL_SIZES);
@@ -50,6 +52,16 @@ weir_output_check(const ViewDefinition *view, const ViewPlan *plan)
 		weir_sink_check(view, plan);
 }
 
+/* Rows that show no time expire as if they had been made when the view was changed. */
+static int64
+time_of_undated(const Output *output)
+{
+	const Floor *floor = output->plan->expired.floor;
+
+	return floor ? weir_floor_at(weir_floor_prepare(floor), output->entry->undated_at)
+				 : WEIR_TIME_MIN;
+}
+
 void
 weir_output_begin(Output *output, ViewProgress *progress, List *feeds, CutRange cuts)
 {
@@ -63,8 +75,12 @@ weir_output_begin(Output *output, ViewProgress *progress, List *feeds, CutRange 
 	map->seed = (uint64) progress->id;
 	weir_publisher_begin(&output->applier.publisher, progress, feeds, cuts);
 
-	if (progress->adopt)
+	if (output->entry->chores & CHORE_REDRAW)
+		weir_rowmap_abandon(map);
+	if (progress->adopt || (output->entry->chores & CHORE_REDRAW))
 		output->adoption = weir_adoption_begin(&output->applier, progress);
+	else if (output->entry->chores & CHORE_REINDEX)
+		weir_rowmap_reindex(map, output->entry->former_columns, time_of_undated(output));
 	else if (progress->filenode != filenode)
 		weir_rowmap_relocate(map);
 	progress->filenode = filenode;
@@ -80,7 +96,7 @@ weir_output_push(void *arg, const Batch *batch)
 	/* State from a dump that did not name its encoding must not put invalid text in the table. */
 	if (output->progress->encoding == NULL)
 		weir_batch_check_text(batch);
-	batch = weir_adoption_admit(batch, output->progress);
+	batch = weir_adoption_admit(batch, output->progress, output->adoption != NULL);
 	if (output->adoption != NULL)
 		weir_adoption_push(output->adoption, batch);
 	else if (batch->nrows > 0)
@@ -95,6 +111,20 @@ weir_output_lap(Output *output, const Progress *reached)
 {
 	if (!output->applier.changing)
 		weir_publish_progress(&output->applier.publisher, reached);
+}
+
+void
+weir_output_redraw(Output *output)
+{
+	MemoryContext caller;
+
+	if (output->adoption == NULL || output->progress->adopt)
+		return;
+	caller = MemoryContextSwitchTo(output->batch_context);
+	weir_adoption_finish(output->adoption);
+	output->adoption = NULL;
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(output->batch_context);
 }
 
 bool

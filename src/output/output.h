@@ -37,6 +37,9 @@ extern void weir_output_push(void *arg, const Batch *batch);
 /* After weir_pipeline_lap(). */
 extern void weir_output_lap(Output *output, const Progress *reached);
 
+/* In a step that revises, once all rows are repeated: changes those of the table that differ. */
+extern void weir_output_redraw(Output *output);
+
 /* Returns whether the step had effects outside the database, and so must commit durably. */
 extern bool weir_output_finish(Output *output, const StepResult *result);
 

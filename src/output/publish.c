@@ -10,6 +10,7 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
@@ -49,6 +50,7 @@ weir_publisher_begin(Publisher *publisher, ViewProgress *progress, List *feeds, 
 
 	publisher->progress = progress;
 	publisher->feeds = feeds;
+	publisher->revised = progress->revised;
 	publisher->cuts = cuts;
 	publisher->writers = NIL;
 	foreach(cell, feeds)
@@ -89,8 +91,49 @@ column_named(TupleDesc desc, const char *name)
 	elog(ERROR, "a feed has column \"%s\", which its continuous view lacks", name);
 }
 
+static bool
+is_idle_update(const Batch *batch, int row)
+{
+	if (row + 1 >= batch->nrows || weir_batch_weight(batch, row) > 0 ||
+		weir_batch_weight(batch, row + 1) < 0)
+		return false;
+	for (int i = 0; i < batch->desc->natts; i++)
+	{
+		const Column *column = &batch->columns[i];
+		Form_pg_attribute type = TupleDescAttr(batch->desc, i);
+
+		if (weir_column_isnull(column, row) != weir_column_isnull(column, row + 1) ||
+			(!weir_column_isnull(column, row) &&
+			 !datum_image_eq(column->values[row], column->values[row + 1], type->attbyval,
+							 type->attlen)))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * A new column updates every row, however old, and a reader would reject those
+ * of its closed windows as late.  It does not read that column, so it is spared.
+ */
+static const Batch *
+without_idle_updates(const Batch *batch)
+{
+	int32 *rows = palloc(batch->nrows * sizeof(int32));
+	int count = 0;
+
+	for (int row = 0; row < batch->nrows; row++)
+	{
+		if (is_idle_update(batch, row))
+			row++;
+		else
+			rows[count++] = row;
+	}
+	return count > 0 ? weir_batch_gather(batch, rows, count) : NULL;
+}
+
 static void
-write_feed(const LogInfo *feed, FeedWriter *writer, TupleDesc table_desc, const Batch *batch)
+write_feed(const LogInfo *feed, FeedWriter *writer, TupleDesc table_desc, const Batch *batch,
+		   bool revised)
 {
 	TupleDesc desc = CreateTemplateTupleDesc(feed->ncolumns);
 	Batch *fed = weir_batch_create(desc, batch->nrows);
@@ -103,7 +146,9 @@ write_feed(const LogInfo *feed, FeedWriter *writer, TupleDesc table_desc, const 
 		fed->columns[i] = batch->columns[source];
 	}
 	fed->weights = batch->weights;
-	weir_feed_append(writer, fed, NULL);
+	batch = revised ? without_idle_updates(fed) : fed;
+	if (batch != NULL)
+		weir_feed_append(writer, batch, NULL);
 }
 
 static void
@@ -115,7 +160,7 @@ write_batch(Publisher *publisher, const Batch *batch)
 	if (OidIsValid(publisher->view->options.sink))
 		publisher->external |= weir_sink_write(publisher->view, publisher->plan, batch);
 	forboth(feed, publisher->feeds, writer, publisher->writers)
-		write_feed(lfirst(feed), lfirst(writer), publisher->table_desc, batch);
+		write_feed(lfirst(feed), lfirst(writer), publisher->table_desc, batch, publisher->revised);
 }
 
 void
@@ -163,6 +208,8 @@ weir_publish_changes(Publisher *publisher, const Change *changes, int64 count)
 		CHECK_FOR_INTERRUPTS();
 		if (weir_change_is_invisible(change))
 			continue;
+		if (weir_builder_rows(builder) == WEIR_BATCH_ROWS - 1)
+			flush_builder(publisher, builder); /* so as not to part an update's two rows */
 		for (int i = 0; i < 2; i++)
 		{
 			if (rows[i] == NULL)
@@ -221,7 +268,7 @@ seed_rows(void *arg, const Batch *batch, const ItemPointerData *tids)
 {
 	const Seed *seed = arg;
 
-	write_feed(seed->feed, seed->writer, batch->desc, batch);
+	write_feed(seed->feed, seed->writer, batch->desc, batch, false);
 }
 
 void

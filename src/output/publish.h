@@ -22,6 +22,7 @@ typedef struct Publisher
 	/* Of the running step. */
 	ViewProgress *progress;
 	List *feeds;
+	bool revised;  /* the view has a new definition */
 	List *writers; /* a FeedWriter for each */
 	CutRange cuts;
 	TupleDesc table_desc; /* NULL if nobody is to be told */

@@ -10,6 +10,12 @@
 
 #include "plan/planner.h"
 
+/*
+ * As good as for ever.  A view that has had "keep" or "correct_for" has operators
+ * that are built for them, and must keep those when the option is taken away.
+ */
+#define AGES (WEIR_FOREVER - 1)
+
 static int64
 parse_option(const char *option, const char *value, FloorClock clock)
 {
@@ -21,7 +27,18 @@ parse_option(const char *option, const char *value, FloorClock clock)
 int64
 weir_plan_keep(const Planner *planner, FloorClock clock)
 {
-	return parse_option("keep", planner->view->options.keep, clock);
+	int64 keep = parse_option("keep", planner->view->options.keep, clock);
+
+	return keep == WEIR_FOREVER && weir_plan_recall(planner, WEIR_CHOICE_EXPIRES) ? AGES : keep;
+}
+
+/* Whether rows of the result settle or expire. */
+bool
+weir_plan_is_limited(const Planner *planner)
+{
+	return planner->view->options.keep || planner->view->options.correct_for ||
+		   weir_plan_recall(planner, WEIR_CHOICE_EXPIRES) ||
+		   weir_plan_recall(planner, WEIR_CHOICE_SETTLES);
 }
 
 /* How long after closing a window still takes late rows. */
@@ -34,7 +51,8 @@ grace_on(const Planner *planner, FloorClock clock)
 	if (options->final || clock == CLOCK_POSITION)
 		return 0;
 	if (options->correct_for == NULL)
-		return weir_plan_keep(planner, clock);
+		return Min(weir_plan_keep(planner, clock),
+				   weir_plan_is_limited(planner) ? AGES : WEIR_FOREVER);
 	grace = parse_option("correct_for", options->correct_for, clock);
 	if (grace > weir_plan_keep(planner, clock))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

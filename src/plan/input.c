@@ -19,8 +19,6 @@
 static void
 describe_stream(Planner *planner, const StreamOptions *stream, PlanNode *node)
 {
-	const ContinuousOptions *options = &planner->view->options;
-
 	node->grows = true;
 	if (stream->time != InvalidAttrNumber)
 		node->traits[stream->time - 1] = (ColumnTraits){
@@ -34,7 +32,7 @@ describe_stream(Planner *planner, const StreamOptions *stream, PlanNode *node)
 	/* Result rows that change are settled and removed by the one watermark of the stream. */
 	if (stream->timeline != InvalidAttrNumber)
 		node->traits[stream->timeline - 1].timeline =
-			options->final || (options->keep == NULL && options->correct_for == NULL);
+			planner->view->options.final || !weir_plan_is_limited(planner);
 }
 
 static void

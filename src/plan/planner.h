@@ -145,6 +145,7 @@ extern void weir_plan_renew_bases(Planner *planner, ColumnTraits *traits, int co
 extern void weir_plan_drop_floors(ColumnTraits *traits, int count);
 
 /* deadline.c */
+extern bool weir_plan_is_limited(const Planner *planner);
 extern int64 weir_plan_keep(const Planner *planner, FloorClock clock);
 extern int weir_plan_time_column(const PlanNode *node, const int *columns, int count);
 extern Deadline weir_plan_deadline(Planner *planner, const PlanNode *node, const int *keys,

@@ -17,6 +17,7 @@
 #include "output/publish.h"
 #include "plan/plan.h"
 #include "runtime/budget.h"
+#include "runtime/revise.h"
 #include "runtime/step.h"
 #include "source/follow.h"
 #include "stream/log.h"
@@ -160,6 +161,8 @@ evaluate(Step *step, CutRange cuts, StepResult *result)
 	step->phase = PHASE_EVALUATE;
 	weir_output_begin(runner->output, progress, progress->adopt ? NIL : runner->feeds, cuts);
 	weir_pipeline_begin(runner->pipeline, progress->steps == 0, backlog, step->clock);
+	if (progress->revised)
+		weir_revise(runner, progress);
 	read_inputs(part, step->stride.cut);
 	weir_pipeline_finish(runner->pipeline, result);
 	weir_test_point("step-after-state");
@@ -224,8 +227,10 @@ count_operators(Step *step, const StepResult *result, TimestampTz settled_at)
 	part->totals[nnodes].counts.busy_ns = (GetCurrentTimestamp() - settled_at) * 1000;
 	part->totals[nnodes].counts.rows_in = result->counts[nnodes - 1].rows_out;
 
-	if (part->view->ntotals == 0)
+	/* A new definition may have other operators, which are counted from nothing. */
+	if (part->view->ntotals != part->ntotals)
 	{
+		dsa_pointer former = part->view->totals;
 		dsa_pointer totals =
 			dsa_allocate0(weir_shared_area(), part->ntotals * sizeof(OperatorTotals));
 
@@ -233,6 +238,8 @@ count_operators(Step *step, const StepResult *result, TimestampTz settled_at)
 		part->view->totals = totals;
 		part->view->ntotals = part->ntotals;
 		weir_cluster_unlock();
+		if (DsaPointerIsValid(former))
+			dsa_free(weir_shared_area(), former);
 	}
 }
 
@@ -240,14 +247,16 @@ count_operators(Step *step, const StepResult *result, TimestampTz settled_at)
  * The clock's changes belong to no cut, and views downstream may have passed the
  * last.  Were v's sent as they are, a and b might take them at different times,
  * and a view of both would show it.  So v asks for an entry, and makes them with
- * that.  Returns whether it must wait for one.
+ * that.  So it does with the changes that a new definition makes.  Returns whether
+ * it must wait for one.
  */
 static bool
 awaits_tick(Step *step)
 {
 	StepPart *part = step->current;
 
-	if (!part->view->links.feeds_merge || part->view->clock_at > step->clock)
+	if (!part->view->links.feeds_merge ||
+		(part->view->clock_at > step->clock && !part->progress->revised))
 		return false;
 	if (!part->view->ticked)
 		weir_log_tick(part->progress);

@@ -41,6 +41,10 @@ typedef struct BatchOrigin
 
 	/* The whole event, for weir.rejects. */
 	Jsonb *(*describe)(const struct BatchOrigin *origin, int event);
+
+	/* Optional: the log that the events are from, and one of them as bytes, for weir.retry(). */
+	int64 log;
+	Slice (*save)(const struct BatchOrigin *origin, int event);
 } BatchOrigin;
 
 typedef struct Batch

@@ -56,6 +56,7 @@ enum
 	COLUMN_DOUBTED,
 	COLUMN_CUT,
 	COLUMN_REVISED,
+	COLUMN_RETRYING,
 	NCOLUMNS
 };
 
@@ -142,6 +143,7 @@ from_tuple(Relation table, HeapTuple tuple)
 	progress->doubted = get_text(values, isnull, COLUMN_DOUBTED);
 	progress->cut = DatumGetInt64(values[COLUMN_CUT]);
 	progress->revised = DatumGetBool(values[COLUMN_REVISED]);
+	progress->retrying = DatumGetBool(values[COLUMN_RETRYING]);
 	read_cursors(progress, values[COLUMN_INPUTS]);
 	return progress;
 }
@@ -168,7 +170,8 @@ to_tuple(Relation table, const ViewProgress *progress)
 							  [COLUMN_KEPT_COLUMN] = Int32GetDatum(progress->kept_column),
 							  [COLUMN_KEPT_BELOW] = Int64GetDatum(progress->kept_below),
 							  [COLUMN_CUT] = Int64GetDatum(progress->cut),
-							  [COLUMN_REVISED] = BoolGetDatum(progress->revised)};
+							  [COLUMN_REVISED] = BoolGetDatum(progress->revised),
+							  [COLUMN_RETRYING] = BoolGetDatum(progress->retrying)};
 	bool isnull[NCOLUMNS] = {0};
 
 	set_text(values, isnull, COLUMN_STOPPED, progress->stopped);

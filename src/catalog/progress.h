@@ -59,6 +59,9 @@ typedef struct ViewProgress
 	/* Its definition has changed, and the next step does the chores in its manifest. */
 	bool revised;
 
+	/* weir.retry() has been called, and the next step offers it its rejects. */
+	bool retrying;
+
 	/* Rows below kept_below in this result column (or -1) are from before, and stay. */
 	int kept_column;
 	int64 kept_below;

@@ -62,12 +62,13 @@ static const Shape shapes[] = {
 			   "journal_first int8, journal_last int8, cold_entries int8, filenode oid, "
 			   "inputs _int8, watermark int8, position int8, adopt bool, kept_column int4, "
 			   "kept_below int8",
-			   "encoding text, locale text, doubted text, cut int8, revised bool"}},
+			   "encoding text, locale text, doubted text, cut int8, revised bool, retrying bool"}},
 	{"cuts", .added = {NULL, "id int8, last int8, behind _int8, goal int8, unseen _int8"}},
 	{"manifests", .added = {NULL, "id int8, manifest jsonb"}},
 	{"rejects", .takes_events = true,
 	 .added = {"id int8, at timestamptz, relation regclass, reason text, message text, "
-			   "event jsonb"}},
+			   "event jsonb",
+			   "taker int8, route bytea, payload bytea"}},
 	{"journal", .added = {"state int8, part int8, data bytea"}},
 	{"cold", .added = {"state int8, hash int8, serial int8, data bytea"}},
 	{"aliases", .added = {NULL, "state int8, number int8, alias bytea, object reference"}},

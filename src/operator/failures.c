@@ -51,7 +51,8 @@ copy_or_null(const char *string)
 }
 
 void
-weir_failures_add(Failures *failures, int node, const Jsonb *row, const ErrorData *error)
+weir_failures_add(Failures *failures, int node, const Jsonb *row, const ErrorData *error,
+				  RetryKit *kit)
 {
 	MemoryContext caller = MemoryContextSwitchTo(failures->context);
 	HASHCTL control = {
@@ -67,6 +68,7 @@ weir_failures_add(Failures *failures, int node, const Jsonb *row, const ErrorDat
 								 .sqlerrcode = error->sqlerrcode,
 								 .message = pstrdup(error->message),
 								 .filename = copy_or_null(error->filename)};
+	failure->kit = kit;
 	failures->all = lappend(failures->all, failure);
 
 	if (failures->latest == NULL)

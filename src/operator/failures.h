@@ -8,10 +8,13 @@
 #include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
+#include "catalog/rejects.h"
+
 typedef struct RowFailure
 {
 	Jsonb *row;
 	ErrorData error; /* only as much as tells what kind it is */
+	RetryKit *kit;	 /* or NULL */
 	bool withdrawn;
 	struct RowFailure *earlier; /* of an equal row, and not withdrawn */
 } RowFailure;
@@ -26,9 +29,9 @@ typedef struct Failures
 extern void weir_failures_init(Failures *failures);
 extern void weir_failures_reset(Failures *failures);
 
-/* Both arguments are copied. */
+/* The row and the error are copied.  The kit must be in the context of the failures. */
 extern void weir_failures_add(Failures *failures, int node, const Jsonb *row,
-							  const ErrorData *error);
+							  const ErrorData *error, RetryKit *kit);
 
 /* Marks one failure of an equal row at that node, if there is any. */
 extern void weir_failures_withdraw(Failures *failures, int node, const Jsonb *row);

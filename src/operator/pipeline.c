@@ -18,6 +18,7 @@
 
 #include "operator/failures.h"
 #include "operator/pipeline.h"
+#include "operator/retrace.h"
 
 typedef struct Consumer
 {
@@ -62,6 +63,7 @@ struct Pipeline
 	InputState *inputs;
 	FloorState *settled;
 	FloorState *expired;
+	Retrace *retrace;
 
 	/* The rest belongs to one step. */
 	MemoryContext step_context;
@@ -186,6 +188,7 @@ weir_pipeline_create(const ViewPlan *plan, Store *store, const PipelineOptions *
 	weir_failures_init(&pipeline->failures);
 	for (int i = 0; i < plan->nnodes; i++)
 		create_stage(pipeline, plan->nodes[i], store);
+	pipeline->retrace = weir_retrace_create(plan, store, options->relid);
 	return pipeline;
 }
 
@@ -220,11 +223,15 @@ deliver(Pipeline *pipeline, int node, const Batch *batch)
 	CHECK_FOR_INTERRUPTS();
 	check_stack_depth();
 	pipeline->counts[node].rows_out += batch->nrows;
+	weir_retrace_emitted(pipeline->retrace, pipeline->plan->nodes[node], batch);
 	foreach(cell, pipeline->stages[node].consumers)
 	{
 		const Consumer *consumer = lfirst(cell);
 
 		if (pipeline->replaying && !pipeline->stages[consumer->node].replays)
+			continue;
+		if (!weir_retrace_enter(pipeline->retrace, pipeline->plan->nodes[consumer->node],
+								consumer->input))
 			continue;
 		pipeline->counts[consumer->node].rows_in += batch->nrows;
 		call_operator(pipeline, consumer->node, NULL, consumer->input, batch);
@@ -363,7 +370,10 @@ weir_pipeline_push(Pipeline *pipeline, int input, const Batch *batch)
 		marked.events = NULL;
 	}
 	pipeline->counts[state->node].rows_in += batch->nrows;
+	if (!pipeline->replaying)
+		weir_retrace_begin(pipeline->retrace, batch, &marked);
 	deliver(pipeline, state->node, &marked);
+	weir_retrace_end(pipeline->retrace);
 	if (marks)
 		pfree(marks);
 }
@@ -418,6 +428,15 @@ root_limit(FloorState *floor, const Deadline *deadline, const Progress *progress
 		floor, weir_time_add(weir_floor_reading(deadline->floor, progress), -deadline->grace));
 }
 
+/* Counts an error that the caller will record, unless the view is to stop at it. */
+static void
+count_error(Pipeline *pipeline, ErrorData *error)
+{
+	if (pipeline->options.stop_on_error)
+		ReThrowError(error);
+	pipeline->rejected++;
+}
+
 /* Records the held errors of the rows that have stayed. */
 static void
 reject_failures(Pipeline *pipeline)
@@ -429,8 +448,16 @@ reject_failures(Pipeline *pipeline)
 		RowFailure *failure = lfirst(cell);
 
 		CHECK_FOR_INTERRUPTS();
-		if (!failure->withdrawn)
+		if (failure->withdrawn)
+			continue;
+		if (failure->kit == NULL)
 			weir_reject_failed(pipeline->stages[0].op, failure->row, &failure->error);
+		else
+		{
+			count_error(pipeline, &failure->error);
+			weir_reject_error(pipeline->options.relid, failure->error.message, failure->row,
+							  failure->kit);
+		}
 	}
 	weir_failures_reset(&pipeline->failures);
 }
@@ -553,6 +580,33 @@ weir_pipeline_repeat(Pipeline *pipeline)
 	begin_lap(pipeline);
 }
 
+bool
+weir_pipeline_has_route(Pipeline *pipeline, int input, Slice route)
+{
+	bool found = weir_retrace_follow(pipeline->retrace, input, route);
+
+	weir_retrace_unfollow(pipeline->retrace);
+	return found;
+}
+
+/* An event that fails again has been counted before, and does not stop the view. */
+void
+weir_pipeline_retry(Pipeline *pipeline, int input, Slice route, const Batch *batch)
+{
+	bool stop_on_error = pipeline->options.stop_on_error;
+	int64 rejected = pipeline->rejected;
+
+	Assert(pipeline->failures.all == NIL);
+	if (!weir_retrace_follow(pipeline->retrace, input, route))
+		elog(ERROR, "the plan lacks the route of a reject");
+	pipeline->options.stop_on_error = false;
+	weir_pipeline_push(pipeline, input, weir_retrace_claim(pipeline->retrace, input, route, batch));
+	reject_failures(pipeline);
+	pipeline->options.stop_on_error = stop_on_error;
+	pipeline->rejected = rejected;
+	weir_retrace_unfollow(pipeline->retrace);
+}
+
 void
 weir_pipeline_finish(Pipeline *pipeline, StepResult *result)
 {
@@ -666,11 +720,20 @@ weir_reject_row(WeirOp *op, const Batch *batch, int row, ErrorData *error)
 		may_go |= op->node->inputs[i]->changing;
 	if (weir_batch_weight(batch, row) < 0)
 		weir_reject_withdraw(op, batch, row);
+	else if (!may_go && op->pipeline->replaying)
+		weir_reject_failed(op, NULL, error);
 	else if (!may_go)
-		weir_reject_failed(op, weir_batch_describe(batch, row), error);
+	{
+		count_error(op->pipeline, error);
+		weir_retrace_reject(op->pipeline->retrace, op->node, batch, row, error->message);
+	}
 	else
 	{
-		weir_failures_add(failures, op->node->id, weir_batch_describe(batch, row), error);
+		MemoryContext outer = MemoryContextSwitchTo(failures->context);
+		RetryKit *kit = weir_retrace_hold(op->pipeline->retrace, op->node, batch, row);
+
+		MemoryContextSwitchTo(outer);
+		weir_failures_add(failures, op->node->id, weir_batch_describe(batch, row), error, kit);
 		if (MemoryContextMemAllocated(failures->context, true) > WEIR_HELD_BYTES)
 			reject_failures(op->pipeline);
 	}
@@ -679,6 +742,7 @@ weir_reject_row(WeirOp *op, const Batch *batch, int row, ErrorData *error)
 void
 weir_reject_withdraw(WeirOp *op, const Batch *batch, int row)
 {
+	weir_retrace_withdraw(op->pipeline->retrace, op->node, batch, row);
 	if (op->pipeline->failures.all != NIL)
 		weir_failures_withdraw(&op->pipeline->failures, op->node->id,
 							   weir_batch_describe(batch, row));

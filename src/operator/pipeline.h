@@ -67,6 +67,10 @@ extern void weir_pipeline_revise(Pipeline *pipeline);
 extern bool weir_pipeline_replays(const Pipeline *pipeline, int input);
 extern void weir_pipeline_repeat(Pipeline *pipeline);
 
+/* Whether rejected events of an input can go along that route; and pushes some that can. */
+extern bool weir_pipeline_has_route(Pipeline *pipeline, int input, Slice route);
+extern void weir_pipeline_retry(Pipeline *pipeline, int input, Slice route, const Batch *batch);
+
 /* The watermark at which a result row with that time expires, or WEIR_TIME_MAX. */
 extern int64 weir_pipeline_expiry(Pipeline *pipeline, int64 value);
 

@@ -213,8 +213,11 @@ weir_timers_admit(Timers *timers, const Batch *batch)
 	int32 *rows;
 	int count = 0;
 
-	/* The sequencer has marked every late event. */
-	if (timers->floor == NULL || (batch->origin != NULL && late_marks(timers, batch) == NULL))
+	/* The sequencer has marked every event that is late in time.  A retried one is so by position.
+	 */
+	if (timers->floor == NULL ||
+		(batch->origin != NULL && timers->deadline.floor->clock != CLOCK_POSITION &&
+		 late_marks(timers, batch) == NULL))
 		return batch;
 
 	rows = palloc(batch->nrows * sizeof(int32));

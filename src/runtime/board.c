@@ -285,7 +285,7 @@ refresh_view(SharedView *view, const GraphView *found)
 	view->links = found->links;
 	view->gone = false;
 	view->halted = progress->paused || progress->stopped != NULL;
-	view->woken |= view->halted || progress->revised;
+	view->woken |= view->halted || progress->revised || progress->retrying;
 	view->failure.retry_at = 0;
 	view->rest_until = 0;
 	if (view->halted && !view->stopping)

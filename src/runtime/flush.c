@@ -210,7 +210,7 @@ has_reached_goals(Flush *flush, const ViewProgress *progress)
 			return false;
 	}
 	weir_log_require_inputs(progress);
-	return progress->steps > 0 && !progress->adopt && !progress->revised;
+	return progress->steps > 0 && !progress->adopt && !progress->revised && !progress->retrying;
 }
 
 static void

@@ -17,6 +17,7 @@
 #include "output/publish.h"
 #include "plan/plan.h"
 #include "runtime/budget.h"
+#include "runtime/retry.h"
 #include "runtime/revise.h"
 #include "runtime/step.h"
 #include "source/follow.h"
@@ -163,6 +164,8 @@ evaluate(Step *step, CutRange cuts, StepResult *result)
 	weir_pipeline_begin(runner->pipeline, progress->steps == 0, backlog, step->clock);
 	if (progress->revised)
 		weir_revise(runner, progress);
+	if (progress->retrying)
+		weir_retry_in_step(runner->plan, runner->pipeline, progress);
 	read_inputs(part, step->stride.cut);
 	weir_pipeline_finish(runner->pipeline, result);
 	weir_test_point("step-after-state");
@@ -247,16 +250,16 @@ count_operators(Step *step, const StepResult *result, TimestampTz settled_at)
  * The clock's changes belong to no cut, and views downstream may have passed the
  * last.  Were v's sent as they are, a and b might take them at different times,
  * and a view of both would show it.  So v asks for an entry, and makes them with
- * that.  So it does with the changes that a new definition makes.  Returns whether
- * it must wait for one.
+ * that.  So it does with the changes that a new definition or weir.retry()
+ * makes.  Returns whether it must wait for one.
  */
 static bool
 awaits_tick(Step *step)
 {
 	StepPart *part = step->current;
 
-	if (!part->view->links.feeds_merge ||
-		(part->view->clock_at > step->clock && !part->progress->revised))
+	if (!part->view->links.feeds_merge || (part->view->clock_at > step->clock &&
+										   !part->progress->revised && !part->progress->retrying))
 		return false;
 	if (!part->view->ticked)
 		weir_log_tick(part->progress);
@@ -285,7 +288,7 @@ weir_part_run(Step *step)
 	weir_progress_in_step = progress->id;
 	settled_at = evaluate(step, cuts, &result);
 	weir_progress_in_step = 0;
-	part->must_save |= part->events > 0 || before.steps == 0 || before.adopt ||
+	part->must_save |= part->events > 0 || before.steps == 0 || before.adopt || before.retrying ||
 					   before.filenode != progress->filenode ||
 					   TransactionIdIsValid(GetTopTransactionIdIfAny());
 	save(part, cuts.last, &result);

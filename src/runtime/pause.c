@@ -23,6 +23,7 @@
 #include "catalog/table.h"
 #include "catalog/version.h"
 #include "runtime/access.h"
+#include "runtime/pause.h"
 #include "shared/crash.h"
 #include "shared/shared.h"
 #include "source/slots.h"
@@ -30,8 +31,8 @@
 PG_FUNCTION_INFO_V1(weir_pause);
 PG_FUNCTION_INFO_V1(weir_resume);
 
-static ViewProgress *
-lock_progress(Oid relid, const char *function)
+ViewProgress *
+weir_lock_progress(Oid relid, const char *function)
 {
 	ViewProgress *progress;
 
@@ -49,7 +50,7 @@ lock_progress(Oid relid, const char *function)
 Datum
 weir_pause(PG_FUNCTION_ARGS)
 {
-	ViewProgress *progress = lock_progress(PG_GETARG_OID(0), "weir.pause()");
+	ViewProgress *progress = weir_lock_progress(PG_GETARG_OID(0), "weir.pause()");
 
 	progress->paused = true;
 	weir_progress_update(progress);
@@ -60,7 +61,7 @@ weir_pause(PG_FUNCTION_ARGS)
 static void
 resume_view(Oid relid)
 {
-	ViewProgress *progress = lock_progress(relid, "weir.resume()");
+	ViewProgress *progress = weir_lock_progress(relid, "weir.resume()");
 
 	progress->paused = false;
 	progress->stopped = NULL;

@@ -139,7 +139,7 @@ source_of_tuple(Relation table, HeapTuple tuple)
 	source->log = DatumGetInt64(values[COLUMN_LOG]);
 	source->owner = DatumGetObjectId(values[COLUMN_OWNER]);
 	source->every_us = DatumGetInt64(values[COLUMN_EVERY]);
-	source->events = DatumGetInt64(values[COLUMN_EVENTS]);
+	source->events_when_read = source->events = DatumGetInt64(values[COLUMN_EVENTS]);
 	source->kind = kind_of_name(TextDatumGetCString(values[COLUMN_KIND]));
 	source->settings = array_to_strings(values[COLUMN_SETTINGS]);
 	source->identity = array_to_strings(values[COLUMN_IDENTITY]);
@@ -239,7 +239,10 @@ weir_source_hold(Source *source)
 	if (!latest)
 		return false;
 	source->tid = latest->tid;
-	source->owner = latest->owner; /* a turn must not undo REASSIGN OWNED */
+
+	/* A turn must not undo what REASSIGN OWNED or weir.retry() did while it was reading. */
+	source->owner = latest->owner;
+	source->events += latest->events - source->events_when_read;
 	source->held = true;
 	return true;
 }

@@ -44,6 +44,7 @@ typedef struct Source
 	int64 events;
 	List *position;
 
+	int64 events_when_read;
 	ItemPointerData tid;
 	bool held; /* by weir_source_hold() */
 } Source;

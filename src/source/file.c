@@ -22,6 +22,7 @@
 #include "commands/defrem.h"
 #include "executor/executor.h"
 #include "foreign/foreign.h"
+#include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/acl.h"
@@ -35,6 +36,7 @@
 #include "source/payload.h"
 #include "source/poll.h"
 #include "source/records.h"
+#include "source/retry.h"
 #include "source/rows.h"
 #include "source/turn.h"
 
@@ -61,7 +63,7 @@ typedef struct FileScan
 	List *options; /* COPY's */
 	CopyFormatOptions format;
 
-	RecordReader *reader;
+	RecordReader *reader; /* NULL while rejects are retried */
 	int64 rows_taken;
 	Record end; /* what ended the reading; its kind is RECORD_WHOLE until then */
 
@@ -135,7 +137,7 @@ add_column_option(FileScan *scan, char *name)
 }
 
 static void
-read_options(FileScan *scan)
+read_options(FileScan *scan, bool with_header)
 {
 	List *options = GetForeignTable(scan->source->relation)->options;
 	ListCell *cell;
@@ -150,7 +152,8 @@ read_options(FileScan *scan)
 			scan->is_program = strcmp(option->defname, "program") == 0;
 		}
 		/* Bad lines go to weir.rejects, also where the table would skip them. */
-		else if (strcmp(option->defname, "on_error") != 0 &&
+		else if ((with_header || strcmp(option->defname, "header") != 0) &&
+				 strcmp(option->defname, "on_error") != 0 &&
 				 strcmp(option->defname, "reject_limit") != 0)
 			scan->options = lappend(scan->options, option);
 	}
@@ -189,8 +192,8 @@ read_feed(void *buffer, int least, int most)
 static void
 begin_copy(FileScan *scan, const Record *records, int count)
 {
-	Slice header = weir_records_header(scan->reader);
-	char line_end = weir_records_line_end(scan->reader);
+	Slice header = scan->reader ? weir_records_header(scan->reader) : WEIR_SLICE("", 0);
+	char line_end = scan->reader ? weir_records_line_end(scan->reader) : '\n';
 
 	initStringInfo(&feed);
 	appendBinaryStringInfo(&feed, header.data, header.len);
@@ -276,12 +279,37 @@ reject_record(void *arg, int row, ErrorData *error)
 	FileScan *scan = arg;
 	const Record *record = &scan->records[row];
 	const char *column = scan->copy ? scan->copy->cur_attname : NULL;
+	static const char route = ROUTE_LINE;
+	bool is_line = record->kind == RECORD_WHOLE && !scan->format.binary &&
+				   (scan->reader == NULL || weir_records_line_end(scan->reader) == '\n' ||
+					!memchr(record->text.data, '\n', record->text.len));
+	StringInfoData saved;
 
 	error->message =
 		psprintf("%s %lld%s: %s", scan->format.binary ? "row" : "line",
 				 (long long) (scan->format.binary ? scan->rows_taken + row + 1 : record->line),
 				 column ? psprintf(", column \"%s\"", column) : "", error->message);
-	weir_payload_reject(scan->source, &(Payload){.text = record->text}, error, NULL);
+	initStringInfo(&saved);
+	pq_sendint64(&saved, record->line);
+	appendBinaryStringInfo(&saved, record->text.data, record->text.len);
+	weir_reject_error(
+		scan->source->stream, weir_source_describe(error), weir_payload_show(record->text),
+		is_line ? &(RetryKit){scan->source->id, WEIR_SLICE(&route, 1), WEIR_SLICE_OF(&saved)}
+				: NULL);
+}
+
+static void
+take_records(FileScan *scan)
+{
+	static const GuardMethods methods = {.attempt = parse_records,
+										 .accept = write_rows,
+										 .reject = reject_record,
+										 .is_also_data = is_bad_line};
+
+	scan->rows = palloc(scan->nrecords * sizeof(HeapTuple));
+	scan->attempt_context =
+		AllocSetContextCreate(CurrentMemoryContext, "Weir file rows", ALLOCSET_DEFAULT_SIZES);
+	weir_guard_rows(&methods, scan, scan->nrecords);
 }
 
 /* A last line without a line end is whole if nothing has been written since the reading began. */
@@ -303,10 +331,6 @@ next_record(FileScan *scan, const char *version)
 static void
 take_piece(FileScan *scan, const char *version)
 {
-	static const GuardMethods methods = {.attempt = parse_records,
-										 .accept = write_rows,
-										 .reject = reject_record,
-										 .is_also_data = is_bad_line};
 	Size bytes = 0;
 
 	for (scan->nrecords = 0; scan->nrecords < SOURCE_PIECE_ROWS && bytes < SOURCE_PIECE_BYTES;)
@@ -322,7 +346,7 @@ take_piece(FileScan *scan, const char *version)
 		scan->records[scan->nrecords++] = record;
 		bytes += record.text.len;
 	}
-	weir_guard_rows(&methods, scan, scan->nrecords);
+	take_records(scan);
 	scan->rows_taken += scan->nrecords;
 }
 
@@ -333,10 +357,7 @@ read_file(FileScan *scan, const char *version)
 	MemoryContext piece_context =
 		AllocSetContextCreate(CurrentMemoryContext, "Weir file records", ALLOCSET_DEFAULT_SIZES);
 
-	scan->attempt_context =
-		AllocSetContextCreate(CurrentMemoryContext, "Weir file rows", ALLOCSET_DEFAULT_SIZES);
 	scan->records = palloc(SOURCE_PIECE_ROWS * sizeof(Record));
-	scan->rows = palloc(SOURCE_PIECE_ROWS * sizeof(HeapTuple));
 	do
 	{
 		MemoryContext caller = MemoryContextSwitchTo(piece_context);
@@ -470,11 +491,41 @@ weir_file_turn(Source *source, void *arg)
 	char *version;
 
 	weir_file_prepare(source, relation);
-	read_options(&scan);
+	read_options(&scan, true);
 	version = settled_version(&scan);
 	if (!version || list_length(source->position) <= POSITION_VERSION ||
 		strcmp(version, list_nth(source->position, POSITION_VERSION)) != 0)
 		outcome = take_new_rows(&scan, version);
 	relation_close(relation, NoLock);
 	return outcome;
+}
+
+void
+weir_file_retry(Source *source, const StoredReject *rejects, int count)
+{
+	Relation relation = relation_open(source->relation, AccessShareLock);
+	FileScan scan = {.source = source,
+					 .relation = relation,
+					 .desc = CreateTupleDescCopy(RelationGetDescr(relation)),
+					 .records = palloc0(count * sizeof(Record)),
+					 .nrecords = 1};
+
+	weir_file_prepare(source, relation);
+	read_options(&scan, false);
+	for (int i = 0; i < count; i++)
+	{
+		StringInfoData saved = {unconstify(char *, rejects[i].kit.payload.data),
+								rejects[i].kit.payload.len};
+
+		scan.records[i].line = pq_getmsgint64(&saved);
+		scan.records[i].text = WEIR_SLICE(saved.data + saved.cursor, saved.len - saved.cursor);
+	}
+
+	/* The table's format may have changed, and then one line must not run on into the next. */
+	for (int i = 0; i < count; i++, scan.records++)
+	{
+		take_records(&scan);
+		MemoryContextDelete(scan.attempt_context);
+	}
+	relation_close(relation, NoLock);
 }

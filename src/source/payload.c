@@ -6,12 +6,14 @@
  */
 #include "postgres.h"
 
+#include "libpq/pqformat.h"
 #include "mb/pg_wchar.h"
 #include "utils/memutils.h"
 
 #include "batch/guard.h"
 #include "catalog/rejects.h"
 #include "source/payload.h"
+#include "source/retry.h"
 #include "stream/json.h"
 
 #define REJECTED_TEXT_BYTES (1024 * 1024)
@@ -39,9 +41,8 @@ weir_source_describe(const ErrorData *error)
 	return text;
 }
 
-/* Bytes that are not text in the server's encoding are shown as question marks. */
-static Jsonb *
-text_to_event(Slice text)
+Jsonb *
+weir_payload_show(Slice text)
 {
 	JsonbValue string = {.type = jbvString};
 	int len = Min(text.len, REJECTED_TEXT_BYTES);
@@ -62,13 +63,25 @@ void
 weir_payload_reject(const Source *source, const Payload *payload, const ErrorData *error,
 					Jsonb *event)
 {
+	static const char route = ROUTE_JSON;
 	char *message = weir_source_describe(error);
+	StringInfoData place;
 
 	if (source->kind == SOURCE_KAFKA)
 		message = psprintf("partition %d, offset %lld: %s", payload->partition,
 						   (long long) payload->offset, message);
-	weir_reject(source->stream, REJECT_ERROR, message,
-				event ? event : text_to_event(payload->text));
+	if (event == NULL || !JB_ROOT_IS_OBJECT(event))
+	{
+		weir_reject_error(source->stream, message, event ? event : weir_payload_show(payload->text),
+						  NULL);
+		return;
+	}
+	initStringInfo(&place);
+	pq_sendint32(&place, payload->partition);
+	pq_sendint64(&place, payload->offset);
+	weir_reject_error(source->stream, message, event,
+					  &(RetryKit){source->id, WEIR_SLICE(&route, 1), WEIR_SLICE_OF(&place)});
+	pfree(place.data);
 }
 
 static void
@@ -159,4 +172,23 @@ weir_payloads_write(Source *source, const Payload *payloads, int count)
 	weir_guard_rows(&by_payload, &delivery, count);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
+}
+
+void
+weir_payloads_retry(Source *source, const StoredReject *rejects, int count)
+{
+	Payload *payloads = palloc0(count * sizeof(Payload));
+
+	for (int i = 0; i < count; i++)
+	{
+		StringInfoData place = {unconstify(char *, rejects[i].kit.payload.data),
+								rejects[i].kit.payload.len};
+
+		payloads[i].document = rejects[i].event;
+		if (place.len == 0)
+			continue;
+		payloads[i].partition = (int) pq_getmsgint(&place, sizeof(int32));
+		payloads[i].offset = pq_getmsgint64(&place);
+	}
+	weir_payloads_write(source, payloads, count);
 }

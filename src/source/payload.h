@@ -5,6 +5,7 @@
 #ifndef WEIR_SOURCE_PAYLOAD_H
 #define WEIR_SOURCE_PAYLOAD_H
 
+#include "catalog/rejects.h"
 #include "source/definition.h"
 
 typedef struct Payload
@@ -24,6 +25,12 @@ extern void weir_payloads_write(Source *source, const Payload *payloads, int cou
 /* Records a reject of the source's stream.  Without an event, the payload's text stands in. */
 extern void weir_payload_reject(const Source *source, const Payload *payload,
 								const ErrorData *error, Jsonb *event);
+
+/* Text as a JSON string.  Bytes that are none in the server's encoding become question marks. */
+extern Jsonb *weir_payload_show(Slice text);
+
+/* Writes the events of rejects that are JSON objects. */
+extern void weir_payloads_retry(Source *source, const StoredReject *rejects, int count);
 
 /* An error's message and detail, on one line. */
 extern char *weir_source_describe(const ErrorData *error);

@@ -8,14 +8,18 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/relation.h"
 #include "executor/executor.h"
+#include "funcapi.h"
+#include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -23,6 +27,7 @@
 #include "catalog/rejects.h"
 #include "compat.h"
 #include "source/payload.h"
+#include "source/retry.h"
 #include "source/rows.h"
 #include "stream/writer.h"
 
@@ -163,15 +168,51 @@ row_to_event(const RowCopy *copy, HeapTuple row)
 	return weir_row_to_jsonb(desc, slot->tts_values, slot->tts_isnull);
 }
 
+/*
+ * JSON does not give every value back, so a row is also kept as text.  The route
+ * has the name and type of each column, and the payload whether it is NULL and
+ * its text.  Each string ends in a zero byte.
+ */
+static RetryKit
+row_to_kit(const RowCopy *copy, HeapTuple row)
+{
+	StringInfoData route;
+	StringInfoData payload;
+
+	initStringInfo(&route);
+	initStringInfo(&payload);
+	appendStringInfoChar(&route, ROUTE_ROW);
+	for (int i = 0; i < copy->ncolumns; i++)
+	{
+		Form_pg_attribute column;
+		Datum value;
+		bool isnull;
+		bool varlena;
+		Oid output;
+
+		if (!copy->given[i])
+			continue;
+		column = TupleDescAttr(copy->desc, copy->from[i] - 1);
+		value = heap_getattr(row, copy->from[i], copy->desc, &isnull);
+		getTypeOutputInfo(column->atttypid, &output, &varlena);
+		appendStringInfo(&route, "%s%c%s%c", NameStr(column->attname), 0,
+						 format_type_be_qualified(getBaseType(column->atttypid)), 0);
+		appendStringInfo(&payload, "%c%s%c", isnull,
+						 isnull ? "" : OidOutputFunctionCall(output, value), 0);
+	}
+	return (RetryKit){copy->source->id, WEIR_SLICE_OF(&route), WEIR_SLICE_OF(&payload)};
+}
+
 static void
 reject_row(void *arg, int row, ErrorData *error)
 {
 	RowCopy *copy = arg;
+	RetryKit kit = row_to_kit(copy, copy->rows[row]);
 
 	if (copy->casting)
 		error->message = psprintf("column \"%s\": %s", copy->casting, error->message);
-	weir_reject(copy->source->stream, REJECT_ERROR, weir_source_describe(error),
-				row_to_event(copy, copy->rows[row]));
+	weir_reject_error(copy->source->stream, weir_source_describe(error),
+					  row_to_event(copy, copy->rows[row]), &kit);
 }
 
 void
@@ -210,4 +251,62 @@ weir_rows_write(Source *source, TupleDesc desc, HeapTuple *rows, int count)
 	weir_guard_rows(&methods, &copy, count);
 	ExecDropSingleTupleTableSlot(copy.context->ecxt_scantuple);
 	FreeExprContext(copy.context, true);
+}
+
+/* NULL if a type is gone. */
+static TupleDesc
+route_to_desc(Slice route)
+{
+	StringInfoData text = {unconstify(char *, route.data), route.len, .cursor = 1};
+	List *names = NIL;
+	List *types = NIL;
+	TupleDesc desc;
+
+	while (text.cursor < text.len)
+	{
+		LOCAL_FCINFO(call, 1);
+
+		names = lappend(names, pstrdup(pq_getmsgrawstring(&text)));
+		InitFunctionCallInfoData(*call, NULL, 1, InvalidOid, NULL, NULL);
+		call->args[0] = (NullableDatum){CStringGetTextDatum(pq_getmsgrawstring(&text))};
+		types = lappend_oid(types, DatumGetObjectId(to_regtype(call)));
+		if (call->isnull)
+			return NULL;
+	}
+	desc = CreateTemplateTupleDesc(list_length(names));
+	for (int i = 0; i < desc->natts; i++)
+		TupleDescInitEntry(desc, (AttrNumber) (i + 1), list_nth(names, i), list_nth_oid(types, i),
+						   -1, 0);
+	return desc;
+}
+
+bool
+weir_rows_can_retry(Slice route)
+{
+	return route_to_desc(route) != NULL;
+}
+
+void
+weir_rows_retry(Source *source, const StoredReject *rejects, int count)
+{
+	TupleDesc desc = route_to_desc(rejects[0].kit.route);
+	AttInMetadata *inputs = TupleDescGetAttInMetadata(desc);
+	HeapTuple *rows = palloc(count * sizeof(HeapTuple));
+	char **texts = palloc(desc->natts * sizeof(char *));
+
+	for (int row = 0; row < count; row++)
+	{
+		StringInfoData payload = {unconstify(char *, rejects[row].kit.payload.data),
+								  rejects[row].kit.payload.len};
+
+		for (int i = 0; i < desc->natts; i++)
+		{
+			bool isnull = pq_getmsgbyte(&payload);
+			const char *text = pq_getmsgrawstring(&payload);
+
+			texts[i] = isnull ? NULL : unconstify(char *, text);
+		}
+		rows[row] = BuildTupleFromCStrings(inputs, texts);
+	}
+	weir_rows_write(source, desc, rows, count);
 }

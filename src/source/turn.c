@@ -95,23 +95,23 @@ check_runnable(const Source *source)
 				errmsg("the log of the source's stream has not been restored"));
 }
 
-static TurnOutcome
-run_as_owner(const Turn *turn, Source *source)
+TurnOutcome
+weir_turn_as_owner(Source *source, TurnBody body, void *arg)
 {
 	TurnOutcome outcome;
 	Oid user;
 	int security;
 	int guc_level;
 
+	/* A restricted operation cannot defer a constraint, and at the commit no event is to blame. */
+	AfterTriggerSetState(makeNode(ConstraintsSetStmt));
+
 	GetUserIdAndSecContext(&user, &security);
 	SetUserIdAndSecContext(source->owner,
 						   security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
 	guc_level = NewGUCNestLevel();
 	apply_settings(source);
-
-	/* A restricted operation cannot defer a constraint, and at the commit no event is to blame. */
-	AfterTriggerSetState(makeNode(ConstraintsSetStmt));
-	outcome = turn->body(source, turn->arg);
+	outcome = body(source, arg);
 	AtEOXact_GUC(false, guc_level);
 	SetUserIdAndSecContext(user, security);
 	return outcome;
@@ -138,7 +138,9 @@ run_body(void *arg)
 		return;
 	}
 	check_runnable(source);
-	turn->outcome = weir_stream_is_full(source->stream) ? TURN_HELD : run_as_owner(turn, source);
+	turn->outcome = weir_stream_is_full(source->stream)
+						? TURN_HELD
+						: weir_turn_as_owner(source, turn->body, turn->arg);
 	if (source->held)
 	{
 		turn->advanced = true;

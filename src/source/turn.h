@@ -28,7 +28,10 @@ typedef TurnOutcome (*TurnBody)(Source *source, void *arg);
 /* Starts and ends a transaction.  With TURN_FAILED, *error is set, in the current context. */
 extern TurnOutcome weir_turn_run(int64 id, TurnBody body, void *arg, ErrorData **error);
 
-/* The same for work of Weir's own.  Returns the error, or NULL. */
+/* Runs a body within a transaction, whose constraints are immediate from then on. */
+extern TurnOutcome weir_turn_as_owner(Source *source, TurnBody body, void *arg);
+
+/* Starts and ends a transaction for work of Weir's own.  Returns the error, or NULL. */
 extern ErrorData *weir_turn_transaction(void (*work)(void *arg), void *arg);
 
 /* To be called once nothing more can block.  Raises an error if the source has been dropped. */

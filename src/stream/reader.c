@@ -20,6 +20,7 @@
 #include "compat.h"
 #include "stream/backlog.h"
 #include "stream/registry.h"
+#include "stream/revive.h"
 #include "stream/timelines.h"
 
 struct LogReader
@@ -112,8 +113,8 @@ readable_columns(const LogLayout *layout)
 	return desc;
 }
 
-static Jsonb *
-describe_event(const BatchOrigin *origin, int event)
+static const Batch *
+whole_events(const BatchOrigin *origin)
 {
 	EntryOrigin *entry = (EntryOrigin *) origin;
 
@@ -126,7 +127,19 @@ describe_event(const BatchOrigin *origin, int event)
 		entry->whole = whole;
 		MemoryContextSwitchTo(caller);
 	}
-	return weir_batch_describe(entry->whole, event);
+	return entry->whole;
+}
+
+static Jsonb *
+describe_event(const BatchOrigin *origin, int event)
+{
+	return weir_batch_describe(whole_events(origin), event);
+}
+
+static Slice
+save_event(const BatchOrigin *origin, int event)
+{
+	return weir_event_save(whole_events(origin), event);
 }
 
 static const int64 *
@@ -166,7 +179,8 @@ read_rows(const LogReader *reader)
 	EntryOrigin *entry = palloc0(sizeof(EntryOrigin));
 	Batch *batch;
 
-	entry->origin.describe = describe_event;
+	entry->origin =
+		(BatchOrigin){.describe = describe_event, .log = reader->cursor.log, .save = save_event};
 	entry->layout = reader->layout;
 	entry->stored = reader->stored;
 	entry->data = weir_stored_bytes(reader->stored.data);

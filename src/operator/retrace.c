@@ -1,0 +1,405 @@
+/*
+ * retrace.c
+ *		Notes the way that a rejected event took, and sends it that way again.
+ *
+ * An event can be offered again if it has left no trace on that way: it failed
+ * before any operator with state, and no lookup had made several rows of it.
+ *
+ * In "SELECT a FROM s UNION ALL SELECT 1 / a FROM s", a zero is counted by the
+ * first branch and rejected by the second, so only the second may get it again.
+ * Its route says so: the log's id, and then for each fork on the way how many
+ * branches there are and which was taken.  Unlike the numbers of nodes, that is
+ * still true after a replaced function or query has added a map.
+ *
+ * A row of an input that changes may be withdrawn after it was rejected, and
+ * must not come back then.  So the input's state counts the rows that have
+ * failed and are still there, by route and value.
+ */
+#include "postgres.h"
+
+#include "libpq/pqformat.h"
+#include "utils/memutils.h"
+
+#include "catalog/progress.h"
+#include "operator/retrace.h"
+
+typedef struct Edge
+{
+	const PlanNode *consumer;
+	int input;
+} Edge;
+
+/* What is kept for each node. */
+typedef struct Waypoint
+{
+	List *edges;	  /* to its consumers */
+	const Edge *only; /* the one of those that is being followed, or NULL for all */
+	int entered_by;	  /* the input that its latest batch came from */
+	int last_event;	  /* of a lookup: that of the latest row that it emitted, or -1 */
+
+	/* Of an input that changes. */
+	Space *failed;
+	RowFormat *format;
+} Waypoint;
+
+/* A reject that waits for the batch's end, since a lookup may yet emit its event again. */
+typedef struct Deferred
+{
+	int event;
+	char *message;
+	Jsonb *description;
+	RetryKit *kit;
+} Deferred;
+
+struct Retrace
+{
+	const ViewPlan *plan;
+	Oid relid;
+	bool takes_none; /* the plan can take no event out of its turn */
+	Waypoint *waypoints;
+
+	/* One batch of an input. */
+	const Batch *read;
+	const Batch *delivered; /* NULL between batches */
+	MemoryContext context;
+	List *deferred;
+	bool any_multiplied;
+	bool multiplied[WEIR_BATCH_ROWS]; /* by event */
+};
+
+/* The way up from a node to the input whose batch it has got. */
+typedef struct Way
+{
+	const PlanNode *input;
+	bool has_lookup;
+	StringInfoData route;
+} Way;
+
+static bool
+is_lookup(const PlanNode *node)
+{
+	return node->kind == NODE_MAP && ((const MapNode *) node)->query != NULL;
+}
+
+/* A window over a stream's position takes rows as they come, and would take an old one as new. */
+static bool
+trusts_log_order(const ViewPlan *plan)
+{
+	for (int id = 0; id < plan->nnodes; id++)
+	{
+		const OverNode *over = (const OverNode *) plan->nodes[id];
+
+		if (over->node.kind == NODE_OVER && over->in_order &&
+			over->deadline.floor->clock == CLOCK_POSITION)
+			return true;
+	}
+	return false;
+}
+
+Retrace *
+weir_retrace_create(const ViewPlan *plan, Store *store, Oid relid)
+{
+	Retrace *retrace = palloc0(sizeof(Retrace));
+
+	retrace->plan = plan;
+	retrace->relid = relid;
+	retrace->takes_none = trusts_log_order(plan);
+	retrace->waypoints = palloc0(plan->nnodes * sizeof(Waypoint));
+	retrace->context =
+		AllocSetContextCreate(CurrentMemoryContext, "weir retrace", ALLOCSET_START_SMALL_SIZES);
+	for (int id = 0; id < plan->nnodes; id++)
+	{
+		const PlanNode *node = plan->nodes[id];
+
+		for (int i = 0; i < node->ninputs; i++)
+		{
+			Waypoint *producer = &retrace->waypoints[node->inputs[i]->id];
+			Edge *edge = palloc(sizeof(Edge));
+
+			*edge = (Edge){node, i};
+			producer->edges = lappend(producer->edges, edge);
+		}
+		if (node->kind == NODE_INPUT && node->changing)
+		{
+			retrace->waypoints[id].failed = weir_store_space(store, id, "failed", NULL);
+			retrace->waypoints[id].format = weir_row_format(node->desc, node->desc->natts, NULL);
+		}
+	}
+	return retrace;
+}
+
+void
+weir_retrace_begin(Retrace *retrace, const Batch *read, const Batch *delivered)
+{
+	if (retrace->takes_none || read->origin == NULL || read->origin->save == NULL)
+		return;
+	retrace->read = read;
+	retrace->delivered = delivered;
+	for (int id = 0; id < retrace->plan->nnodes; id++)
+		retrace->waypoints[id].last_event = -1;
+}
+
+void
+weir_retrace_end(Retrace *retrace)
+{
+	ListCell *cell;
+
+	foreach(cell, retrace->deferred)
+	{
+		const Deferred *reject = lfirst(cell);
+
+		weir_reject_error(retrace->relid, reject->message, reject->description,
+						  retrace->multiplied[reject->event] ? NULL : reject->kit);
+	}
+	if (retrace->any_multiplied)
+		memset(retrace->multiplied, false, sizeof(retrace->multiplied));
+	retrace->any_multiplied = false;
+	retrace->deferred = NIL;
+	retrace->delivered = NULL;
+	MemoryContextReset(retrace->context);
+}
+
+static bool
+is_traced(const Retrace *retrace, const Batch *batch)
+{
+	return retrace->delivered != NULL && batch->origin == retrace->delivered->origin;
+}
+
+/* A lookup emits the results of one row side by side. */
+void
+weir_retrace_emitted(Retrace *retrace, const PlanNode *node, const Batch *batch)
+{
+	Waypoint *waypoint = &retrace->waypoints[node->id];
+
+	if (!is_lookup(node) || !is_traced(retrace, batch))
+		return;
+	for (int row = 0; row < batch->nrows; row++)
+	{
+		int event = weir_batch_event(batch, row);
+
+		if (event == waypoint->last_event)
+			retrace->multiplied[event] = retrace->any_multiplied = true;
+		waypoint->last_event = event;
+	}
+}
+
+bool
+weir_retrace_enter(Retrace *retrace, const PlanNode *consumer, int input)
+{
+	const Edge *only = retrace->waypoints[consumer->inputs[input]->id].only;
+
+	if (only != NULL && (only->consumer != consumer || only->input != input))
+		return false;
+	retrace->waypoints[consumer->id].entered_by = input;
+	return true;
+}
+
+/* False if an operator on the way has state. */
+static bool
+trace_back(const Retrace *retrace, const PlanNode *node, Way *way)
+{
+	int input = retrace->waypoints[node->id].entered_by;
+	const PlanNode *producer = node->inputs[input];
+	List *edges = retrace->waypoints[producer->id].edges;
+	ListCell *cell;
+
+	if (producer->kind == NODE_INPUT)
+	{
+		way->input = producer;
+		initStringInfo(&way->route);
+		pq_sendint64(&way->route, retrace->read->origin->log);
+	}
+	else if (weir_node_has_state(producer) || !trace_back(retrace, producer, way))
+		return false;
+	way->has_lookup |= is_lookup(producer);
+	foreach(cell, edges)
+	{
+		const Edge *edge = lfirst(cell);
+
+		if (list_length(edges) > 1 && edge->consumer == node && edge->input == input)
+		{
+			pq_sendint16(&way->route, list_length(edges));
+			pq_sendint16(&way->route, foreach_current_index(cell));
+		}
+	}
+	return true;
+}
+
+/* The row of the input's batch that a row has come from. */
+static int
+input_row(const Retrace *retrace, const Batch *batch, int row)
+{
+	const Batch *delivered = retrace->delivered;
+	int event = weir_batch_event(batch, row);
+	int found = 0;
+
+	if (delivered->events == NULL)
+		return event;
+	while (delivered->events[found] != event)
+		found++;
+	Assert(found < delivered->nrows);
+	return found;
+}
+
+static RetryKit *
+make_kit(const Retrace *retrace, const Way *way, const Batch *batch, int row)
+{
+	const Batch *read = retrace->read;
+	RetryKit *kit = palloc(sizeof(RetryKit));
+
+	*kit = (RetryKit){
+		weir_progress_in_step, WEIR_SLICE_OF(&way->route),
+		read->origin->save(read->origin, weir_batch_event(read, input_row(retrace, batch, row)))};
+	return kit;
+}
+
+void
+weir_retrace_reject(Retrace *retrace, const PlanNode *node, const Batch *batch, int row,
+					const char *message)
+{
+	int event = weir_batch_event(batch, row);
+	bool fails_whole = node->kind == NODE_MAP || node->kind == NODE_AGGREGATE;
+	MemoryContext caller;
+	Deferred *reject;
+	Way way = {0};
+
+	if (!fails_whole || !is_traced(retrace, batch) || retrace->multiplied[event] ||
+		!trace_back(retrace, node, &way))
+	{
+		weir_reject_error(retrace->relid, message, weir_batch_describe(batch, row), NULL);
+		return;
+	}
+	if (!way.has_lookup)
+	{
+		weir_reject_error(retrace->relid, message, weir_batch_describe(batch, row),
+						  make_kit(retrace, &way, batch, row));
+		return;
+	}
+	caller = MemoryContextSwitchTo(retrace->context);
+	reject = palloc(sizeof(Deferred));
+	*reject = (Deferred){event, pstrdup(message), weir_batch_describe(batch, row),
+						 make_kit(retrace, &way, batch, row)};
+	reject->kit->route = weir_slice_copy(reject->kit->route);
+	retrace->deferred = lappend(retrace->deferred, reject);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Adds to the count of a failed row, unless that would make it negative.  Returns whether it did.
+ */
+static bool
+count_failed(const Waypoint *input, Slice route, const Batch *batch, int row, int change)
+{
+	StringInfoData key;
+	Slice stored;
+	int64 count;
+
+	initStringInfo(&key);
+	pq_sendint16(&key, route.len);
+	appendBinaryStringInfo(&key, route.data, route.len);
+	weir_row_encode_at(input->format, batch, row, &key);
+	stored = weir_store_get(input->failed, WEIR_SLICE_OF(&key));
+	count = (stored.data ? weir_slice_int64(stored, 0) : 0) + change;
+	if (count > 0)
+		weir_store_put(input->failed, WEIR_SLICE_OF(&key), WEIR_SLICE(&count, sizeof(count)));
+	else if (count == 0)
+		weir_store_delete(input->failed, WEIR_SLICE_OF(&key));
+	pfree(key.data);
+	return count >= 0;
+}
+
+/* Among rows that change, only a map takes nothing of a row that fails, and says when it goes. */
+static bool
+trace_change(Retrace *retrace, const PlanNode *node, const Batch *batch, int row, Way *way)
+{
+	if (node->kind != NODE_MAP || !is_traced(retrace, batch) || !trace_back(retrace, node, way) ||
+		way->has_lookup)
+		return false;
+	if (way->input->changing)
+		(void) count_failed(&retrace->waypoints[way->input->id], WEIR_SLICE_OF(&way->route),
+							retrace->delivered, input_row(retrace, batch, row),
+							weir_batch_weight(batch, row));
+	return true;
+}
+
+RetryKit *
+weir_retrace_hold(Retrace *retrace, const PlanNode *node, const Batch *batch, int row)
+{
+	Way way = {0};
+
+	return trace_change(retrace, node, batch, row, &way) ? make_kit(retrace, &way, batch, row)
+														 : NULL;
+}
+
+void
+weir_retrace_withdraw(Retrace *retrace, const PlanNode *node, const Batch *batch, int row)
+{
+	Way way = {0};
+
+	Assert(weir_batch_weight(batch, row) < 0);
+	(void) trace_change(retrace, node, batch, row, &way);
+}
+
+int64
+weir_route_log(Slice route)
+{
+	return pq_getmsgint64(&(StringInfoData){unconstify(char *, route.data), route.len});
+}
+
+static const PlanNode *
+input_node(const ViewPlan *plan, int input)
+{
+	for (int id = 0; id < plan->nnodes; id++)
+		if (plan->nodes[id]->kind == NODE_INPUT &&
+			((const InputNode *) plan->nodes[id])->input == input)
+			return plan->nodes[id];
+	elog(ERROR, "the plan has no node for input %d", input);
+}
+
+bool
+weir_retrace_follow(Retrace *retrace, int input, Slice route)
+{
+	StringInfoData forks = {unconstify(char *, route.data), route.len, .cursor = sizeof(int64)};
+	const PlanNode *node = input_node(retrace->plan, input);
+
+	if (retrace->takes_none)
+		return false;
+	while (forks.cursor < forks.len)
+	{
+		Waypoint *waypoint = &retrace->waypoints[node->id];
+		int nedges = list_length(waypoint->edges);
+		int branches = nedges > 1 ? (int) pq_getmsgint(&forks, sizeof(int16)) : 1;
+		int taken = nedges > 1 ? (int) pq_getmsgint(&forks, sizeof(int16)) : 0;
+
+		if (branches != nedges || taken >= nedges ||
+			(node->kind != NODE_INPUT && weir_node_has_state(node)))
+		{
+			weir_retrace_unfollow(retrace);
+			return false;
+		}
+		waypoint->only = list_nth(waypoint->edges, taken);
+		node = waypoint->only->consumer;
+	}
+	return true;
+}
+
+void
+weir_retrace_unfollow(Retrace *retrace)
+{
+	for (int id = 0; id < retrace->plan->nnodes; id++)
+		retrace->waypoints[id].only = NULL;
+}
+
+const Batch *
+weir_retrace_claim(Retrace *retrace, int input, Slice route, const Batch *batch)
+{
+	const Waypoint *waypoint = &retrace->waypoints[input_node(retrace->plan, input)->id];
+	int32 *rows = palloc(batch->nrows * sizeof(int32));
+	int count = 0;
+
+	if (waypoint->failed == NULL)
+		return batch;
+	for (int row = 0; row < batch->nrows; row++)
+		if (count_failed(waypoint, route, batch, row, -1))
+			rows[count++] = row;
+	return weir_batch_gather(batch, rows, count);
+}

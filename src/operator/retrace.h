@@ -1,0 +1,56 @@
+/*
+ * retrace.h
+ *		Notes the way that a rejected event took, and sends it that way again.
+ */
+#ifndef WEIR_OPERATOR_RETRACE_H
+#define WEIR_OPERATOR_RETRACE_H
+
+#include "catalog/rejects.h"
+#include "operator/operator.h"
+
+typedef struct Retrace Retrace;
+
+/* Call once all operators have asked for their spaces. */
+extern Retrace *weir_retrace_create(const ViewPlan *plan, Store *store, Oid relid);
+
+/*
+ * Around the delivery of a batch to an input's node.  It has the same rows as
+ * the one that was read from the log, but may have another origin.
+ */
+extern void weir_retrace_begin(Retrace *retrace, const Batch *read, const Batch *delivered);
+extern void weir_retrace_end(Retrace *retrace);
+
+extern void weir_retrace_emitted(Retrace *retrace, const PlanNode *node, const Batch *batch);
+
+/* Whether what a node emits goes to that input of a consumer.  If so, it is on its way there. */
+extern bool weir_retrace_enter(Retrace *retrace, const PlanNode *consumer, int input);
+
+/* Records a row that failed in a node whose inputs only append. */
+extern void weir_retrace_reject(Retrace *retrace, const PlanNode *node, const Batch *batch, int row,
+								const char *message);
+
+/*
+ * For a node whose inputs change, where the caller records the row.  The first
+ * returns what to keep with it, in the current context, or NULL.  The second is
+ * for a withdrawn row that the node had passed nothing on for.
+ */
+extern RetryKit *weir_retrace_hold(Retrace *retrace, const PlanNode *node, const Batch *batch,
+								   int row);
+extern void weir_retrace_withdraw(Retrace *retrace, const PlanNode *node, const Batch *batch,
+								  int row);
+
+/* The log that a route begins at. */
+extern int64 weir_route_log(Slice route);
+
+/*
+ * Until the second call, sends an input's rows only along a route.  Returns
+ * false, and changes nothing, if the plan has no such route.
+ */
+extern bool weir_retrace_follow(Retrace *retrace, int input, Slice route);
+extern void weir_retrace_unfollow(Retrace *retrace);
+
+/* While following: those of the input's rejected rows that have not been withdrawn since. */
+extern const Batch *weir_retrace_claim(Retrace *retrace, int input, Slice route,
+									   const Batch *batch);
+
+#endif

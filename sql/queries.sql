@@ -145,24 +145,12 @@ CREATE CONTINUOUS VIEW pairs AS SELECT x.k, y.v FROM s x JOIN s y ON x.v = y.k;
 \set bad 'CREATE TABLE bad WITH (continuous'
 \set SHOW_CONTEXT never
 :bad) AS SELECT 1;
-:bad) AS SELECT k FROM s INTERSECT SELECT v FROM s;
-:bad) AS SELECT k FROM s UNION ALL SELECT k FROM kinds;
-:bad) AS SELECT name, v FROM kinds LEFT JOIN s USING (k);
-:bad) AS SELECT name FROM kinds WHERE k IN (SELECT k FROM s);
-:bad) AS SELECT k FROM s WHERE v NOT IN (SELECT k FROM s);
-:bad) AS SELECT (SELECT v FROM s) FROM s;
-:bad) AS SELECT (SELECT max(v) FROM s y WHERE y.k = x.k) FROM s x;
-:bad) AS SELECT y.* FROM s x, LATERAL (SELECT count(*) FROM s y WHERE y.k = x.k) y;
-:bad) AS SELECT y.* FROM s x, LATERAL (SELECT v FROM s y WHERE y.k = x.k ORDER BY v LIMIT 1) y;
-:bad) AS SELECT x.k FROM s x LEFT JOIN s y ON x.v + y.v > random();
 :bad) AS SELECT k AS a, k AS b FROM s GROUP BY GROUPING SETS (1, 2);
 :bad) AS SELECT 'all' AS a, 'all' AS b FROM s GROUP BY ROLLUP (1);
 :bad) AS SELECT (SELECT max(window_end)) FROM s, weir.session(ts, '1 minute') GROUP BY window_start;
-:bad) AS SELECT k FROM s WHERE (k, v) = (SELECT max(k), max(v) FROM s);
-:bad) AS SELECT k FROM s GROUP BY k HAVING count(*) + random() < ANY (SELECT v FROM s);
 :bad) AS SELECT v FROM s, kinds TABLESAMPLE BERNOULLI ((SELECT count(*) FROM s));
-:bad) AS SELECT k FROM s OFFSET 5;
-:bad) AS SELECT k FROM s LIMIT (SELECT count(*) FROM kinds);
+:bad) AS WITH unread AS (TABLE s) SELECT 1;
+:bad) AS SELECT k FROM s LIMIT random() * 10;
 :bad) AS SELECT window_end FROM s, weir.session(ts, '1 minute');
 :bad) AS SELECT window_end FROM s, weir.tumble(ts, v * interval '1 minute');
 :bad) AS SELECT ctid AS place FROM kinds;

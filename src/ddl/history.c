@@ -135,6 +135,8 @@ pass_through(Reach *reach, const PlanNode *node, const Progress *reached)
 		case NODE_GATE:
 		case NODE_ORDER:
 		case NODE_UNION:
+		case NODE_ONCE:
+		case NODE_SETOP:
 			break;
 		case NODE_AGGREGATE:
 			extend(reach, &aggregate->deadline, 0);
@@ -156,6 +158,7 @@ pass_through(Reach *reach, const PlanNode *node, const Progress *reached)
 			extend_over_join(reach, (const JoinNode *) node);
 			break;
 		case NODE_ASOF:
+		case NODE_NEIGHBOUR:
 			reach->endless = true;
 			break;
 		case NODE_RANK:

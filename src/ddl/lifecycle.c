@@ -91,7 +91,10 @@ prepare_start(Oid relid, bool is_new, bool afresh)
 	start->manifest = weir_fit_blank(view, start->plan);
 	pipeline = weir_fit_assemble(view, start->plan, start->manifest, 0, weir_vectorize).pipeline;
 	if (is_new)
+	{
+		weir_plan_report_constants(start->plan, view->relid);
 		report_unbounded_state(view, start->plan, pipeline);
+	}
 	weir_view_leave(&identity);
 
 	if (!equal(view->options.choices, start->plan->choices))

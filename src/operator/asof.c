@@ -87,20 +87,6 @@ asof_init(WeirOp *op)
 	asof->isnull = palloc(op->node->desc->natts * sizeof(bool));
 }
 
-static bool
-can_match(const AsofOp *asof, int side, const Batch *batch, int row)
-{
-	const JoinNode *node = asof->node;
-
-	for (int i = 0; i < node->nkeys; i++)
-		if (weir_column_isnull(&batch->columns[node->sides[side].keys[i]], row))
-			return false;
-	for (int i = 0; i < node->nbounds; i++)
-		if (weir_column_isnull(&batch->columns[node->bounds[i].columns[side]], row))
-			return false;
-	return true;
-}
-
 /* Emits the left row in values, which has no match. */
 static void
 emit_unmatched(AsofOp *asof, int64 copies)
@@ -139,7 +125,7 @@ push_right(AsofOp *asof, const Batch *batch, int row, StringInfo key, StringInfo
 	int64 time;
 	Slice stored;
 
-	if (!can_match(asof, 1, batch, row))
+	if (weir_join_has_null(asof->node, 1, batch, row))
 		return;
 	time = weir_time_from_datum(batch->columns[asof->node->bounds[0].columns[1]].values[row],
 								asof->right_type);

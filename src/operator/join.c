@@ -49,7 +49,7 @@ typedef struct Side
 	bool *in_step; /* by bound: it rises with the list's order */
 
 	bool shows_unmatched;
-	bool shows_matched; /* the left side of a semi join */
+	bool shows_matched; /* the left side of a semi join, or of one that marks */
 } Side;
 
 typedef struct JoinOp
@@ -158,7 +158,7 @@ init_side(JoinOp *join, int index)
 		weir_store_space(op->store, op->node->id, psprintf("%s armed", name), side->key_format);
 	side->shows_unmatched =
 		type == JOIN_FULL || (index == 0 && (type == JOIN_LEFT || type == JOIN_ANTI));
-	side->shows_matched = index == 0 && type == JOIN_SEMI;
+	side->shows_matched = index == 0 && (type == JOIN_SEMI || join->node->marks);
 	init_times(join, index);
 }
 
@@ -188,6 +188,8 @@ join_init(WeirOp *op)
 
 	join->values = palloc0(desc->natts * sizeof(Datum));
 	join->isnull = palloc0(desc->natts * sizeof(bool));
+	if (node->marks)
+		join->isnull[desc->natts - 1] = true;
 	join->lone_values = palloc0(desc->natts * sizeof(Datum));
 	join->lone_isnull = palloc0(desc->natts * sizeof(bool));
 	join->pair = weir_batch_create(desc, 1);
@@ -197,7 +199,7 @@ join_init(WeirOp *op)
 
 /* Emits one side of the current pair by itself. */
 static void
-emit_lone(JoinOp *join, const Side *side, int64 copies)
+emit_lone(JoinOp *join, const Side *side, bool matched, int64 copies)
 {
 	int ncolumns = join->op.node->desc->natts;
 
@@ -206,6 +208,11 @@ emit_lone(JoinOp *join, const Side *side, int64 copies)
 	memcpy(join->lone_values + side->offset, join->values + side->offset,
 		   side->ncolumns * sizeof(Datum));
 	memcpy(join->lone_isnull + side->offset, join->isnull + side->offset, side->ncolumns);
+	if (join->node->marks)
+	{
+		join->lone_values[ncolumns - 1] = BoolGetDatum(matched);
+		join->lone_isnull[ncolumns - 1] = false;
+	}
 	weir_emit_copies(&join->op, join->lone_values, join->lone_isnull, copies);
 }
 
@@ -213,10 +220,10 @@ emit_lone(JoinOp *join, const Side *side, int64 copies)
 static void
 emit_match_change(JoinOp *join, const Side *side, int64 copies)
 {
+	if (side->shows_unmatched && join->op.node->changing)
+		emit_lone(join, side, false, -copies);
 	if (side->shows_matched)
-		emit_lone(join, side, copies);
-	else if (side->shows_unmatched && join->op.node->changing)
-		emit_lone(join, side, -copies);
+		emit_lone(join, side, true, copies);
 }
 
 static void
@@ -383,7 +390,7 @@ arm_for_row(Side *side, const Probe *probe, const Batch *batch, int row)
 static inline bool
 read_times(const JoinOp *join, const Side *side, const Batch *batch, int row, int64 *times)
 {
-	for (int i = 0; i < join->node->nkeys; i++)
+	for (int i = join->node->nsame; i < join->node->nkeys; i++)
 		if (weir_column_isnull(&batch->columns[side->plan->keys[i]], row))
 			return false;
 	for (int i = 0; i < side->ntimes; i++)
@@ -417,7 +424,7 @@ join_row(JoinOp *join, int index, const Batch *batch, int row, StringInfo key, S
 	if (!read_times(join, side, batch, row, probe.times))
 	{
 		if (side->shows_unmatched)
-			emit_lone(join, side, probe.weight);
+			emit_lone(join, side, false, probe.weight);
 		return;
 	}
 
@@ -437,8 +444,8 @@ join_row(JoinOp *join, int index, const Batch *batch, int row, StringInfo key, S
 		return;
 	if (before == 0 && matches > 0 && !join->keys_only)
 		weir_list_add(side->rows, probe.key, WEIR_SLICE_OF(item), 0, matches);
-	if (side->shows_matched ? matches > 0 : matches == 0 && join->op.node->changing)
-		emit_lone(join, side, probe.weight);
+	if (matches > 0 ? side->shows_matched : side->shows_unmatched && join->op.node->changing)
+		emit_lone(join, side, matches > 0, probe.weight);
 }
 
 /* Stores rows of the probe's key. */
@@ -622,7 +629,7 @@ emit_unmatched(JoinOp *join, int index, const Timer *timer)
 			continue;
 		outer = MemoryContextSwitchTo(join->pair_context);
 		decode_item(join, side, item.bytes);
-		emit_lone(join, side, item.count);
+		emit_lone(join, side, false, item.count);
 		MemoryContextSwitchTo(outer);
 		MemoryContextReset(join->pair_context);
 	}
@@ -742,7 +749,7 @@ join_explain(const WeirOp *op, OperatorInfo *info)
 	const JoinOp *join = (const JoinOp *) op;
 	const char *bounds[2];
 
-	info->label = psprintf("%s join", type_name(join->node->type));
+	info->label = psprintf("%s join", join->node->marks ? "mark" : type_name(join->node->type));
 	for (int i = 0; i < 2; i++)
 	{
 		bool retires = weir_timers_active(join->sides[i].retire);

@@ -13,11 +13,29 @@ weir_node_is_grouping(const PlanNode *node)
 }
 
 bool
+weir_node_is_join(const PlanNode *node)
+{
+	return node->kind == NODE_JOIN || node->kind == NODE_ASOF || node->kind == NODE_NEIGHBOUR;
+}
+
+bool
+weir_join_has_null(const JoinNode *join, int side, const Batch *batch, int row)
+{
+	for (int i = join->nsame; i < join->nkeys; i++)
+		if (weir_column_isnull(&batch->columns[join->sides[side].keys[i]], row))
+			return true;
+	for (int i = 0; i < join->nbounds; i++)
+		if (weir_column_isnull(&batch->columns[join->bounds[i].columns[side]], row))
+			return true;
+	return false;
+}
+
+bool
 weir_node_has_state(const PlanNode *node)
 {
 	if (node->kind == NODE_MAP)
 		return ((const MapNode *) node)->remember;
-	return node->kind != NODE_GATE && node->kind != NODE_UNION;
+	return node->kind != NODE_GATE && node->kind != NODE_UNION && node->kind != NODE_SETOP;
 }
 
 Deadline *
@@ -54,7 +72,7 @@ weir_node_grace(const PlanNode *node)
 {
 	int64 grace = longer_grace(WEIR_FOREVER, weir_node_deadline(node));
 
-	for (int side = 0; (node->kind == NODE_JOIN || node->kind == NODE_ASOF) && side < 2; side++)
+	for (int side = 0; weir_node_is_join(node) && side < 2; side++)
 		grace = longer_grace(grace, &((const JoinNode *) node)->sides[side].retire);
 	return grace;
 }

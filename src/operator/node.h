@@ -39,7 +39,10 @@ typedef enum NodeKind
 	NODE_ASOF,
 	NODE_RANK,
 	NODE_OVER,
-	NODE_UNION
+	NODE_UNION,
+	NODE_ONCE, /* one row without columns, when the view begins */
+	NODE_SETOP,
+	NODE_NEIGHBOUR
 } NodeKind;
 
 /* What is known about one output column. */
@@ -122,6 +125,7 @@ typedef struct GateNode
 {
 	PlanNode node;
 	Deadline deadline;
+	bool shared; /* it stands in for a reader, and takes late rows only if that does */
 } GateNode;
 
 /* One aggregate or window function call, whose arguments are input columns. */
@@ -217,7 +221,8 @@ typedef struct JoinSide
  * for JOIN_SEMI and JOIN_ANTI.  Rows match if their keys are equal and not NULL
  * and all bounds and the condition hold.  If node.changing is false, rows
  * without a match are emitted when they retire; otherwise at once, and
- * retracted if a match comes.
+ * retracted if a match comes.  A JOIN_ANTI that marks shows the rows with a
+ * match too, and has a last column that says which a row is.
  *
  * NODE_ASOF: JOIN_INNER or JOIN_LEFT, without a condition.  bounds[0] limits
  * the right time from above, and any others limit that same column from below.
@@ -225,12 +230,18 @@ typedef struct JoinSide
  * right row that is greatest in time, and among those first by ties.
  * sides[1].retire says when a right row, once a later one is past it too, can
  * no longer be the latest.
+ *
+ * NODE_NEIGHBOUR: the same match, but without waiting.  Or, if bounds[0] limits
+ * the right time from below, the row that is least in time.  sides[1].retire then
+ * says when no row of either side can come before a right one.
  */
 typedef struct JoinNode
 {
 	PlanNode node;
 	JoinType type;
+	bool marks;
 	int nkeys;
+	int nsame; /* in the first so many keys, NULL matches NULL */
 	JoinSide sides[2];
 	int nbounds;
 	JoinBound *bounds;
@@ -238,6 +249,17 @@ typedef struct JoinNode
 	int nties;
 	SortColumn *ties; /* of the right input */
 } JoinNode;
+
+/*
+ * INTERSECT or EXCEPT.  The input has each distinct row once, followed by the
+ * number of its copies on the left and on the right, which the output leaves out.
+ */
+typedef struct SetOpNode
+{
+	PlanNode node;
+	bool intersect;
+	bool all;
+} SetOpNode;
 
 typedef enum RankKind
 {
@@ -262,6 +284,7 @@ typedef struct RankNode
 	int64 skip;
 	int64 limit;
 	bool numbered;
+	bool complement;   /* the output is all the other rows, as for OFFSET */
 	Deadline deadline; /* its column is one of the partition's */
 	bool final;		   /* emit each partition once, when it is over */
 } RankNode;
@@ -329,7 +352,10 @@ typedef struct ViewPlan
 	List *relations;  /* OIDs of all that the query reads: a change to one outdates the plan */
 	List *privileges; /* Queries, and OIDs of aggregates, for weir_plan_check_privileges() */
 	List *aggregates;
-	List *choices; /* DefElems: what the planner has decided; see plan/choices.c */
+	List *followed;	 /* OIDs of tables that it follows unasked; see plan/constant.c */
+	bool reads_once; /* rows that come when the view begins call a function whose result may change
+					  */
+	List *choices;	 /* DefElems: what the planner has decided; see plan/choices.c */
 } ViewPlan;
 
 static inline const PlanNode *
@@ -346,6 +372,12 @@ weir_deadline_comes(const Deadline *deadline)
 
 /* GROUP BY or DISTINCT, of any window or none. */
 extern bool weir_node_is_grouping(const PlanNode *node);
+
+/* Whether it is a JoinNode. */
+extern bool weir_node_is_join(const PlanNode *node);
+
+/* Whether a NULL keeps a row of one side from matching anything. */
+extern bool weir_join_has_null(const JoinNode *join, int side, const Batch *batch, int row);
 
 /* Whether it has an entry in the manifest. */
 extern bool weir_node_has_state(const PlanNode *node);

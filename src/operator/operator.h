@@ -141,5 +141,8 @@ extern const OperatorMethods weir_asof_methods;
 extern const OperatorMethods weir_rank_methods;
 extern const OperatorMethods weir_over_methods;
 extern const OperatorMethods weir_union_methods;
+extern const OperatorMethods weir_once_methods;
+extern const OperatorMethods weir_setop_methods;
+extern const OperatorMethods weir_neighbour_methods;
 
 #endif

@@ -120,6 +120,12 @@ weir_operator_methods(NodeKind kind)
 			return &weir_rank_methods;
 		case NODE_OVER:
 			return &weir_over_methods;
+		case NODE_ONCE:
+			return &weir_once_methods;
+		case NODE_SETOP:
+			return &weir_setop_methods;
+		case NODE_NEIGHBOUR:
+			return &weir_neighbour_methods;
 	}
 	elog(ERROR, "unknown kind of node: %d", kind);
 }
@@ -287,7 +293,10 @@ take_progress(Pipeline *pipeline, WeirOp *op)
 		op->progress = pipeline->inputs[((const InputNode *) node)->input].progress;
 		return;
 	}
-	op->progress = node->ninputs > 0 ? *weir_progress_of_input(op, 0) : WEIR_NO_PROGRESS;
+
+	/* Rows that need no event have all come by the end of the first step, and hold up no others. */
+	op->progress = node->ninputs > 0 ? *weir_progress_of_input(op, 0)
+									 : (Progress){WEIR_TIME_MAX, WEIR_TIME_MAX, WEIR_TIME_MAX};
 	for (int i = 1; i < node->ninputs; i++)
 	{
 		const Progress *other = weir_progress_of_input(op, i);

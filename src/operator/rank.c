@@ -10,6 +10,8 @@
  * Append-only rows cannot come back once past the limit, so a review drops
  * them, and leaves the last row that counts as a cutoff for new ones.  Those
  * that are past it among their own batch are not even encoded.
+ *
+ * For OFFSET all rows are passed on, and the first ones are taken back.
  */
 #include "postgres.h"
 
@@ -106,7 +108,8 @@ emit_showing(RankOp *rank, Showing showing, int64 first, int weight)
 	for (int64 i = first; i < showing.copies; i++)
 	{
 		rank->values[column] = Int64GetDatum(rank->node->numbered ? showing.rank + i * step : 0);
-		weir_emit_row(&rank->op, rank->values, rank->isnull, weight);
+		weir_emit_row(&rank->op, rank->values, rank->isnull,
+					  rank->node->complement ? -weight : weight);
 	}
 }
 
@@ -329,6 +332,19 @@ warm_partitions(const RankOp *rank, const Slice *keys, int count)
 	weir_lists_warm(rank->lists, keys, count);
 }
 
+/* Passes on a batch's rows, without a rank. */
+static void
+pass_on(RankOp *rank, const Batch *batch)
+{
+	rank->isnull[batch->desc->natts] = true;
+	rank->values[batch->desc->natts] = 0;
+	for (int row = 0; row < batch->nrows; row++)
+	{
+		weir_batch_get_row(batch, row, rank->values, rank->isnull);
+		weir_emit_row(&rank->op, rank->values, rank->isnull, weir_batch_weight(batch, row));
+	}
+}
+
 static void
 rank_push(WeirOp *op, int input, const Batch *batch)
 {
@@ -352,6 +368,10 @@ rank_push(WeirOp *op, int input, const Batch *batch)
 		MemoryContextReset(rank->partition_context);
 	}
 	MemoryContextSwitchTo(outer);
+
+	/* Only now, as a row that was among the first has just been given back. */
+	if (rank->node->complement)
+		pass_on(rank, batch);
 }
 
 static void
@@ -431,7 +451,8 @@ rank_explain(const WeirOp *op, OperatorInfo *info)
 		partitions = "each window that can still change";
 	else if (rank->node->npartition == 0)
 		partitions = "the input";
-	info->label = psprintf("top " INT64_FORMAT, rank->node->limit);
+	info->label =
+		psprintf("%s " INT64_FORMAT, rank->node->complement ? "offset" : "top", rank->node->limit);
 	info->bound =
 		psprintf("%s of %s", rank->append_only ? "the first rows" : "all rows", partitions);
 	info->unbounded =

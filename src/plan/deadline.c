@@ -147,6 +147,8 @@ weir_plan_forbid_late(PlanNode *node)
 
 	if (weir_plan_time_column(node, NULL, node->desc->natts) < 0)
 		return;
+	if (node->kind == NODE_GATE && ((GateNode *) node)->shared)
+		deadline = &((GateNode *) node)->deadline;
 	if (deadline && deadline->floor)
 		deadline->grace = 0;
 	for (int i = 0; i < node->ninputs; i++)
@@ -159,7 +161,7 @@ goes_by_time(PlanNode *node)
 {
 	const Deadline *deadline = weir_node_deadline(node);
 
-	if (node->kind == NODE_JOIN || node->kind == NODE_ASOF)
+	if (weir_node_is_join(node))
 		return ((JoinNode *) node)->sides[0].admit.floor ||
 			   ((JoinNode *) node)->sides[1].admit.floor;
 	if (deadline)
@@ -181,7 +183,7 @@ weir_plan_confine_timelines(const ViewPlan *plan)
 	{
 		PlanNode *node = plan->nodes[id];
 
-		if (timed[id] && (node->kind == NODE_JOIN || node->kind == NODE_ASOF))
+		if (timed[id] && weir_node_is_join(node))
 		{
 			JoinSide *sides = ((JoinNode *) node)->sides;
 
@@ -221,6 +223,22 @@ weir_plan_gate(Planner *planner, Rows *rows)
 		return;
 	rows->node = weir_plan_wrap(NODE_GATE, sizeof(GateNode), rows->node, 0);
 	((GateNode *) rows->node)->deadline = deadline;
+}
+
+/*
+ * For rows with several readers, one of which groups them by keys: turns away for all
+ * what is too late for that one.  If in the end nothing is, the gate is left out.
+ */
+void
+weir_plan_shared_gate(Planner *planner, Rows *rows, const int *keys, int nkeys)
+{
+	Deadline deadline = weir_plan_deadline(planner, rows->node, keys, nkeys);
+
+	if (deadline.floor == NULL || deadline.floor->clock == CLOCK_POSITION)
+		return;
+	rows->node = weir_plan_wrap(NODE_GATE, sizeof(GateNode), rows->node, 0);
+	((GateNode *) rows->node)->deadline = deadline;
+	((GateNode *) rows->node)->shared = true;
 }
 
 void

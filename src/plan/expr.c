@@ -15,8 +15,9 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
+#include "utils/typcache.h"
 
-#include "plan/planner.h"
+#include "plan/rewrite/query.h"
 
 typedef struct VarSearch
 {
@@ -113,6 +114,15 @@ weir_plan_relids(Node *node)
 	return relids;
 }
 
+/* The Vars of earlier items of FROM that an entry refers to. */
+List *
+weir_plan_lateral_vars(const RangeTblEntry *entry)
+{
+	return weir_plan_vars((Node *) list_make4(entry->subquery, entry->functions, entry->tablefunc,
+											  entry->values_lists),
+						  NULL, NULL);
+}
+
 /* Whether a function is stable only because of the settings, which a view fixes. */
 static bool
 depends_on_settings_only(Oid function)
@@ -144,13 +154,19 @@ function_may_differ(Oid function, void *context)
 		   (volatility == PROVOLATILE_STABLE && !depends_on_settings_only(function));
 }
 
+/* Whether one node, whatever is beneath it, may give another value for the same arguments. */
+bool
+weir_plan_call_may_differ(Node *node)
+{
+	return IsA(node, SQLValueFunction) || check_functions_in_node(node, function_may_differ, NULL);
+}
+
 static bool
 may_differ(Node *node, void *context)
 {
 	if (node == NULL)
 		return false;
-	if (IsA(node, SubLink) || IsA(node, SQLValueFunction) ||
-		check_functions_in_node(node, function_may_differ, NULL))
+	if (IsA(node, SubLink) || weir_plan_call_may_differ(node))
 		return true;
 	return expression_tree_walker(node, may_differ, NULL);
 }
@@ -203,11 +219,18 @@ weir_plan_cast(Expr *expr, Oid type)
 	return (Expr *) cast;
 }
 
-/* The value of an expression that must be the same for all rows, at all times. */
+/* Whether an expression is the same for all rows, outer ones too, at all times. */
+bool
+weir_plan_is_constant(Node *expr)
+{
+	return weir_plan_is_repeatable(expr) && !weir_query_refers_up(expr, 0);
+}
+
+/* The value of an expression that must be that. */
 Const *
 weir_plan_constant(Node *expr, const char *what)
 {
-	if (!weir_plan_is_repeatable(expr) || contain_var_clause(expr))
+	if (!weir_plan_is_constant(expr))
 		weir_plan_refuse(psprintf("%s that is not a constant", what), "Write its value out.");
 	return castNode(Const, evaluate_expr((Expr *) eval_const_expressions(NULL, expr),
 										 exprType(expr), exprTypmod(expr), exprCollation(expr)));
@@ -228,6 +251,52 @@ weir_plan_not_null(Expr *expr)
 	test->nulltesttype = IS_NOT_NULL;
 	test->location = -1;
 	return (Expr *) test;
+}
+
+/* The expression where all conditions hold.  Elsewhere it is not evaluated, and is NULL. */
+Expr *
+weir_plan_only_if(List *conditions, Expr *expr)
+{
+	return conditions == NIL ? expr : weir_expr_when(make_ands_explicit(conditions), expr, NULL);
+}
+
+/* The type whose own equality an operator agrees with once both arguments are cast to it. */
+static Oid
+key_type(const OpExpr *op)
+{
+	Oid types[2] = {exprType(linitial(op->args)), exprType(lsecond(op->args))};
+
+	for (int i = 0; i < 2; i++)
+	{
+		const TypeCacheEntry *type =
+			lookup_type_cache(types[i], TYPECACHE_EQ_OPR | TYPECACHE_BTREE_OPFAMILY);
+
+		if (types[0] == types[1])
+			return type->eq_opr == op->opno ? types[i] : InvalidOid;
+		if (list_member_oid(get_mergejoin_opfamilies(op->opno), type->btree_opf) &&
+			types[i] != NAMEOID && can_coerce_type(1, &types[1 - i], &types[i], COERCION_IMPLICIT))
+			return types[i];
+	}
+	return InvalidOid;
+}
+
+/* Takes apart an equality, into two sides that are equal just if GROUP BY would find them so. */
+bool
+weir_plan_equality(Node *condition, Expr **sides)
+{
+	const OpExpr *op = (const OpExpr *) condition;
+	Oid type;
+
+	if (!IsA(condition, OpExpr) || list_length(op->args) != 2 || !OidIsValid(type = key_type(op)))
+		return false;
+	for (int i = 0; i < 2; i++)
+	{
+		sides[i] = weir_plan_cast(list_nth(op->args, i), type);
+		if (exprCollation((Node *) sides[i]) != op->inputcollid && type_is_collatable(type))
+			sides[i] =
+				(Expr *) makeRelabelType(sides[i], type, -1, op->inputcollid, COERCE_IMPLICIT_CAST);
+	}
+	return true;
 }
 
 /*

@@ -14,6 +14,14 @@
 
 #include "plan/planner.h"
 
+static PlanNode *
+past_open_gates(PlanNode *node)
+{
+	while (node->kind == NODE_GATE && !weir_deadline_comes(&((GateNode *) node)->deadline))
+		node = node->inputs[0];
+	return node;
+}
+
 static void
 number_nodes(PlanNode *node, List **nodes)
 {
@@ -21,7 +29,10 @@ number_nodes(PlanNode *node, List **nodes)
 	if (node->id >= 0)
 		return;
 	for (int i = 0; i < node->ninputs; i++)
+	{
+		node->inputs[i] = past_open_gates(node->inputs[i]);
 		number_nodes(node->inputs[i], nodes);
+	}
 	node->id = list_length(*nodes);
 	*nodes = lappend(*nodes, node);
 	if (node->id >= WEIR_MAX_NODES)
@@ -131,6 +142,8 @@ read_for_join(const JoinNode *join, Bitmapset *wanted, Bitmapset **read[2])
 	int column = -1;
 
 	wanted = bms_copy(wanted);
+	if (join->marks)
+		wanted = bms_del_member(wanted, join->node.desc->natts - 1);
 	read_vars(&wanted, join->condition, 1);
 	while ((column = bms_next_member(wanted, column)) >= 0)
 		read_column(read[column < nleft ? 0 : 1], column < nleft ? column : column - nleft);
@@ -167,7 +180,7 @@ read_for_wrapper(PlanNode *node, Bitmapset *wanted, Bitmapset **read)
 		case NODE_RANK:
 			read_columns(read, rank->partition, rank->npartition);
 			read_sort(read, rank->sort, rank->nsort);
-			rank->numbered = bms_is_member(node->desc->natts - 1, wanted);
+			rank->numbered = !rank->complement && bms_is_member(node->desc->natts - 1, wanted);
 			break;
 		case NODE_OVER:
 			read_columns(read, over->partition, over->npartition);
@@ -197,10 +210,12 @@ trim_node(PlanNode *node, Bitmapset **read)
 		case NODE_AGGREGATE:
 		case NODE_HOP:
 		case NODE_SESSION:
+		case NODE_SETOP:
 			*first = bms_add_range(*first, 0, node->inputs[0]->desc->natts - 1);
 			break;
 		case NODE_JOIN:
 		case NODE_ASOF:
+		case NODE_NEIGHBOUR:
 			read_for_join((JoinNode *) node, wanted,
 						  (Bitmapset * *[]){first, &read[node->inputs[1]->id]});
 			break;

@@ -7,6 +7,10 @@
  * connects first, and lookups before joins, since they need no state.  A
  * condition applies as soon as all its columns are there.
  *
+ * An outer join is one item, whose kept side is planned first.  If it refers to
+ * earlier items, that side is added to their rows, and the other is then joined to
+ * all of them: a, (b LEFT JOIN c) is (a, b) LEFT JOIN c.
+ *
  * The order never depends on statistics: stored state must fit the plan.
  */
 #include "postgres.h"
@@ -18,15 +22,16 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 
-#include "plan/planner.h"
+#include "plan/rewrite/query.h"
 
 /* A relation or an outer join. */
 typedef struct Item
 {
 	Node *tree;
 	Relids relids;
-	Relids lateral; /* other relations that it refers to */
-	bool changing;
+	List *outside;	/* the Vars of other relations that it refers to */
+	Relids lateral; /* those relations */
+	bool changing;	/* it reads a changing input, or is for some other reason no lookup */
 } Item;
 
 typedef struct Bag
@@ -38,36 +43,20 @@ typedef struct Bag
 } Bag;
 
 static Rows plan_tree(Level *level, Node *tree, List *conditions, bool nullable);
-
-static Relids
-lateral_relids(const RangeTblEntry *entry)
-{
-	if (!entry->lateral)
-		return NULL;
-	return weir_plan_relids((Node *) list_make4(entry->subquery, entry->functions, entry->tablefunc,
-												entry->values_lists));
-}
+static void add_tree(Level *level, Rows *rows, Relids relids, Node *tree, List *conditions,
+					 bool nullable);
 
 static void
-describe_tree(const Level *level, Node *tree, Item *item)
+add_outside(Item *item, List *vars)
 {
-	check_stack_depth();
-	if (IsA(tree, RangeTblRef))
-	{
-		int rti = ((RangeTblRef *) tree)->rtindex;
-		const RangeTblEntry *entry = rt_fetch(rti, level->query->rtable);
+	ListCell *cell;
 
-		item->relids = bms_add_member(item->relids, rti);
-		item->lateral = bms_add_members(item->lateral, lateral_relids(entry));
-		item->changing |= weir_plan_entry_is_changing(level->planner, entry);
-	}
-	else
+	foreach(cell, vars)
 	{
-		const JoinExpr *join = castNode(JoinExpr, tree);
-
-		describe_tree(level, join->larg, item);
-		describe_tree(level, join->rarg, item);
-		item->changing |= weir_plan_is_changing(level->planner, join->quals);
+		if (bms_is_member(lfirst_node(Var, cell)->varno, item->relids))
+			continue;
+		item->outside = list_append_unique(item->outside, lfirst(cell));
+		item->lateral = bms_add_member(item->lateral, lfirst_node(Var, cell)->varno);
 	}
 }
 
@@ -76,9 +65,32 @@ make_item(const Level *level, Node *tree)
 {
 	Item *item = palloc0(sizeof(Item));
 
+	check_stack_depth();
 	item->tree = tree;
-	describe_tree(level, tree, item);
-	item->lateral = bms_del_members(item->lateral, item->relids);
+	if (IsA(tree, RangeTblRef))
+	{
+		int rti = ((RangeTblRef *) tree)->rtindex;
+		const RangeTblEntry *entry = rt_fetch(rti, level->query->rtable);
+
+		item->relids = bms_make_singleton(rti);
+		item->changing = weir_plan_entry_is_changing(level->planner, entry);
+		if (entry->lateral)
+			add_outside(item, weir_plan_lateral_vars(entry));
+	}
+	else
+	{
+		const JoinExpr *join = castNode(JoinExpr, tree);
+		const Item *left = make_item(level, join->larg);
+		const Item *right = make_item(level, join->rarg);
+
+		/* Only in an unnested subquery can ON refer to other items.  PostgreSQL would not take it.
+		 */
+		item->relids = bms_union(left->relids, right->relids);
+		add_outside(item, weir_plan_vars(join->quals, NULL, NULL));
+		item->changing = item->outside != NIL || left->changing || right->changing ||
+						 weir_plan_is_changing(level->planner, join->quals);
+		add_outside(item, list_concat_copy(left->outside, right->outside));
+	}
 	return item;
 }
 
@@ -189,57 +201,153 @@ take_rank_limit(Bag *bag, int rti, const Query *subquery)
 	return NULL;
 }
 
+typedef struct SubquerySearch
+{
+	const Planner *planner;
+	Relids relids;
+} SubquerySearch;
+
+/* Whether an expression has a subquery over a changing input that needs some of the relations. */
+static bool
+has_subquery_on(Node *node, SubquerySearch *search)
+{
+	if (node != NULL && IsA(node, SubLink) &&
+		weir_plan_is_changing(search->planner, ((SubLink *) node)->subselect))
+		return weir_plan_vars(node, search->relids, NULL) != NIL;
+	return expression_tree_walker(node, has_subquery_on, search);
+}
+
+/* Plans a tree for each value that the rows have of what it and some conditions refer to. */
+static Rows
+plan_for_domain(Level *level, const Domain *domain, Node *tree, List *conditions)
+{
+	Rows rows = domain->rows;
+
+	add_tree(level, &rows, weir_plan_relids((Node *) domain->keys), tree, conditions, true);
+	return rows;
+}
+
+static Rows
+plan_left_join(Level *level, Rows rows, Item *right, List *conditions)
+{
+	JoinClause clause = {JOIN_LEFT, conditions, right->relids};
+	int rti = IsA(right->tree, RangeTblRef) ? ((RangeTblRef *) right->tree)->rtindex : 0;
+	bool is_subquery = rti > 0 && rt_fetch(rti, level->query->rtable)->rtekind == RTE_SUBQUERY;
+	bool can_look_up =
+		!has_subquery_on((Node *) conditions, &(SubquerySearch){level->planner, right->relids});
+	Domain domain;
+
+	if (!right->changing && can_look_up)
+	{
+		weir_plan_scalar_subqueries(level, &rows, (Node *) conditions);
+		weir_plan_lookup(level, &rows, right->tree, JOIN_LEFT, conditions, NIL);
+		return rows;
+	}
+	if (right->changing && right->outside == NIL)
+	{
+		List *own = take_conditions(&clause.conditions, right->relids);
+
+		return weir_plan_join(level, rows, plan_tree(level, right->tree, own, true), &clause);
+	}
+	if (right->changing && rti > 0 && (is_subquery || can_look_up))
+		return weir_plan_lateral(level, rows, rti, JOIN_LEFT, conditions);
+
+	add_outside(right, weir_plan_vars((Node *) conditions, NULL, NULL));
+	domain = weir_plan_domain(level, &rows, right->outside);
+	return weir_plan_join_back(level, rows, &domain,
+							   plan_for_domain(level, &domain, right->tree, conditions), JOIN_LEFT);
+}
+
+/* The kept side of an outer join, or the other. */
+static Item *
+side_of_join(const Level *level, const JoinExpr *join, bool kept)
+{
+	return make_item(level, (join->jointype == JOIN_RIGHT) == kept ? join->rarg : join->larg);
+}
+
 static Rows
 plan_outer_join(Level *level, const JoinExpr *join, bool nullable)
 {
-	bool flipped = join->jointype == JOIN_RIGHT;
-	Item *left = make_item(level, flipped ? join->rarg : join->larg);
-	Item *right = make_item(level, flipped ? join->larg : join->rarg);
-	JoinClause clause = {join->jointype == JOIN_FULL ? JOIN_FULL : JOIN_LEFT,
-						 weir_plan_conjuncts(join->quals), right->relids};
-	List *right_conditions = NIL;
-	Rows rows;
+	bool full = join->jointype == JOIN_FULL;
+	Item *right = side_of_join(level, join, false);
+	List *conditions = weir_plan_conjuncts(join->quals);
+	Rows rows = plan_tree(level, side_of_join(level, join, true)->tree, NIL, nullable || full);
 
-	if (!left->changing || (!right->changing && clause.type == JOIN_FULL))
-		weir_plan_refuse(
-			"an outer join that keeps all rows of a looked-up table",
-			"Name the table in option \"follow\", or put the stream on the kept side.");
-	rows = plan_tree(level, left->tree, NIL, nullable || clause.type == JOIN_FULL);
-	if (!right->changing)
+	if (!full)
+		return plan_left_join(level, rows, right, conditions);
+	return weir_plan_join(level, rows, plan_tree(level, right->tree, NIL, true),
+						  &(JoinClause){JOIN_FULL, conditions, right->relids});
+}
+
+/* A full join that refers to earlier items is made for each value that it refers to. */
+static void
+add_full_join(Level *level, Rows *rows, const Item *item)
+{
+	const JoinExpr *join = (const JoinExpr *) item->tree;
+	Domain domain = weir_plan_domain(level, rows, item->outside);
+	Rows left = plan_for_domain(level, &domain, join->larg, NIL);
+	Rows right = plan_for_domain(level, &domain, join->rarg, NIL);
+	JoinClause clause = {JOIN_FULL, weir_plan_conjuncts(join->quals),
+						 make_item(level, join->rarg)->relids};
+	List *either = NIL;
+	Rows joined;
+
+	clause.same[0] = weir_plan_copy_values(level, &left, domain.keys);
+	clause.same[1] = weir_plan_copy_values(level, &right, domain.keys);
+	for (int i = 0; i < list_length(domain.keys); i++)
+		either = lappend(
+			either, weir_expr_coalesce(list_nth(clause.same[0], i), list_nth(clause.same[1], i)));
+	joined = weir_plan_join(level, left, right, &clause);
+	weir_plan_hold(level, &joined, either, domain.keys);
+	*rows = weir_plan_join_back(level, *rows, &domain, joined, JOIN_INNER);
+}
+
+/* Adds an outer join that refers to the rows, whose relations are given. */
+static void
+add_outer_join(Bag *bag, Rows *rows, Relids relids, const Item *item)
+{
+	const JoinExpr *join = castNode(JoinExpr, item->tree);
+	const Item *kept;
+
+	if (join->jointype == JOIN_FULL)
 	{
-		if (weir_plan_is_changing(level->planner, join->quals))
-			weir_plan_scalar_subqueries(level, &rows, join->quals);
-		weir_plan_lookup(level, &rows, right->tree, JOIN_LEFT, clause.conditions, NIL);
-		return rows;
+		add_full_join(bag->level, rows, item);
+		return;
 	}
-	if (!bms_is_empty(right->lateral) && IsA(right->tree, RangeTblRef))
-		return weir_plan_lateral(level, rows, ((RangeTblRef *) right->tree)->rtindex, JOIN_LEFT,
-								 &clause.conditions);
-
-	if (clause.type == JOIN_LEFT)
-		right_conditions = take_conditions(&clause.conditions, right->relids);
-	return weir_plan_join(level, rows, plan_tree(level, right->tree, right_conditions, true),
-						  &clause);
+	kept = side_of_join(bag->level, join, true);
+	add_tree(bag->level, rows, relids, kept->tree,
+			 take_conditions(&bag->conditions, bms_union(relids, kept->relids)), bag->nullable);
+	*rows = plan_left_join(bag->level, *rows, side_of_join(bag->level, join, false),
+						   weir_plan_conjuncts(join->quals));
 }
 
 /* Plans a changing item that refers to no other. */
 static Rows
 plan_item(Bag *bag, const Item *item)
 {
+	Level *level = bag->level;
 	const RangeTblEntry *entry;
+	Rows rows = {.shared = true};
 	int rti;
 
 	if (IsA(item->tree, JoinExpr))
-		return plan_outer_join(bag->level, (const JoinExpr *) item->tree, bag->nullable);
+		return plan_outer_join(level, (const JoinExpr *) item->tree, bag->nullable);
 	rti = castNode(RangeTblRef, item->tree)->rtindex;
-	entry = rt_fetch(rti, bag->level->query->rtable);
-	if (entry->rtekind == RTE_RELATION)
-		return weir_plan_relation(bag->level, rti);
-	if (entry->rtekind != RTE_SUBQUERY)
-		weir_plan_refuse("a subquery over a changing input in VALUES or in a function's arguments",
-						 "Put the subquery in FROM, and refer to its columns.");
-	return weir_plan_subquery(bag->level, rti, entry->subquery,
-							  take_rank_limit(bag, rti, entry->subquery));
+	entry = rt_fetch(rti, level->query->rtable);
+	switch (entry->rtekind)
+	{
+		case RTE_RELATION:
+			return weir_plan_relation(level, rti);
+		case RTE_SUBQUERY:
+			return weir_plan_subquery(level, rti, entry->subquery,
+									  take_rank_limit(bag, rti, entry->subquery));
+		case RTE_NAMEDTUPLESTORE:
+			rows.node = weir_plan_given_node(level->planner, entry);
+			weir_plan_name_columns(level, &rows, rti, weir_query_entry_columns(entry, rti));
+			return rows;
+		default:
+			return weir_plan_lateral(level, weir_plan_one_row(), rti, JOIN_INNER, NIL);
+	}
 }
 
 /* Leaves out the conditions that the executor cannot take: they apply after the lookup. */
@@ -289,10 +397,9 @@ add_item(Bag *bag, Rows *rows, Relids *relids, Item *item)
 		*rows = weir_plan_join(level, *rows, right, &clause);
 	}
 	else if (rti > 0)
-		*rows = weir_plan_lateral(level, *rows, rti, JOIN_INNER, &bag->conditions);
+		*rows = weir_plan_lateral(level, *rows, rti, JOIN_INNER, NIL);
 	else
-		weir_plan_refuse("an outer join over a changing input that refers to an earlier FROM item",
-						 "Join the items from left to right, with explicit JOINs.");
+		add_outer_join(bag, rows, *relids, item);
 	*relids = bms_add_members(*relids, added);
 }
 
@@ -363,34 +470,58 @@ grow(Bag *bag, Rows *rows, Relids *relids, bool to_the_end)
 	}
 }
 
-static Rows
-plan_tree(Level *level, Node *tree, List *conditions, bool nullable)
+static Bag
+make_bag(Level *level, Node *tree, List *conditions, bool nullable)
 {
 	Bag bag = {level, NIL, NIL, nullable};
-	ListCell *cell;
 
 	fill_bag(&bag, tree);
 	bag.conditions = list_concat(bag.conditions, conditions);
+	return bag;
+}
+
+static void
+empty_bag(Bag *bag, Rows *rows, Relids relids)
+{
+	relids = bms_copy(relids);
+	grow(bag, rows, &relids, true);
+	if (bag->items != NIL || bag->conditions != NIL)
+		elog(ERROR, "an item of FROM refers to a relation that is not joined before it");
+}
+
+/* Joins rows, which have the given relations, to a tree that may refer to them. */
+static void
+add_tree(Level *level, Rows *rows, Relids relids, Node *tree, List *conditions, bool nullable)
+{
+	Bag bag = make_bag(level, tree, conditions, nullable);
+
+	empty_bag(&bag, rows, relids);
+}
+
+/* Plans a tree that refers to nothing else.  Without a changing item to begin at, it needs no
+ * event. */
+static Rows
+plan_tree(Level *level, Node *tree, List *conditions, bool nullable)
+{
+	Bag bag = make_bag(level, tree, conditions, nullable);
+	Rows rows = weir_plan_one_row();
+	Relids relids = NULL;
+	ListCell *cell;
+
 	foreach(cell, bag.items)
 	{
 		Item *item = lfirst(cell);
 
-		if (item->changing && bms_is_empty(item->lateral))
+		if (item->changing && item->outside == NIL)
 		{
-			Relids relids = bms_copy(item->relids);
-			Rows rows;
-
 			bag.items = list_delete_ptr(bag.items, item);
 			rows = plan_item(&bag, item);
-			grow(&bag, &rows, &relids, true);
-			if (bag.items != NIL || bag.conditions != NIL)
-				weir_plan_refuse("a LATERAL reference across an outer join",
-								 "Join the items from left to right, with explicit JOINs.");
-			return rows;
+			relids = item->relids;
+			break;
 		}
 	}
-	weir_plan_refuse("a changing input that is read only in a subquery for each looked-up row",
-					 "Name the stream in FROM, or name the outer table in option \"follow\".");
+	empty_bag(&bag, &rows, relids);
+	return rows;
 }
 
 Rows

@@ -15,7 +15,7 @@
 #include "rewrite/rewriteManip.h"
 
 #include "compat.h"
-#include "plan/planner.h"
+#include "plan/rewrite/query.h"
 
 #define MAX_GROUPING_SETS 256
 
@@ -59,8 +59,6 @@ find_needs(Node *node, Needs *needs)
 	else
 		return expression_tree_walker(node, find_needs, needs);
 
-	if (IsA(node, GroupingFunc) && needs->depth > 0)
-		weir_plan_refuse("GROUPING() in a subquery", "Compute it in the grouped query itself.");
 	if (IsA(node, Aggref))
 		find_needs((Node *) ((Aggref *) node)->aggdirectargs, needs);
 	node = copyObject(node);
@@ -85,22 +83,11 @@ weir_plan_aggregates(const Query *query)
 Expr *
 weir_plan_filtered(Expr *arg, Expr *filter)
 {
-	CaseWhen *when;
-	CaseExpr *choice;
-
 	if (filter == NULL || IsA(arg, Var) || IsA(arg, Const))
 		return arg;
-	when = makeNode(CaseWhen);
-	when->expr = filter;
-	when->result = arg;
-	when->location = -1;
-	choice = makeNode(CaseExpr);
-	choice->casetype = exprType((Node *) arg);
-	choice->casecollid = exprCollation((Node *) arg);
-	choice->args = list_make1(when);
-	choice->defresult = (Expr *) makeNullConst(choice->casetype, -1, choice->casecollid);
-	choice->location = -1;
-	return (Expr *) choice;
+	return weir_expr_when(
+		filter, arg,
+		(Expr *) makeNullConst(exprType((Node *) arg), -1, exprCollation((Node *) arg)));
 }
 
 /* A filter is also part of each argument that it guards, so a volatile one needs a column first. */
@@ -280,8 +267,8 @@ can_fill(const AggregateNode *aggregate)
 			!weir_floor_is_shifted_clock(aggregate->deadline.floor));
 }
 
-static Expr *
-grouping_value(const GroupingFunc *call, List *set)
+Expr *
+weir_plan_grouping_value(const GroupingFunc *call, List *set)
 {
 	int bits = 0;
 	ListCell *cell;
@@ -306,7 +293,7 @@ complete_set(Level *level, const Rows *groups, List *exprs, List *set)
 		int column = weir_plan_find_column(groups, expr);
 
 		if (IsA(expr, GroupingFunc))
-			outputs = lappend(outputs, grouping_value((GroupingFunc *) expr, set));
+			outputs = lappend(outputs, weir_plan_grouping_value((GroupingFunc *) expr, set));
 		else if (column >= 0)
 			outputs = lappend(outputs, weir_plan_column_var(groups->node, column, 1));
 		else
@@ -327,6 +314,13 @@ null_absent_keys(Node *node, SetKeys *keys)
 	return expression_tree_mutator(node, null_absent_keys, keys);
 }
 
+/* The expressions, with NULL for those of keys that are not present. */
+List *
+weir_plan_null_absent_keys(List *exprs, List *keys, List *present)
+{
+	return (List *) null_absent_keys((Node *) exprs, &(SetKeys){keys, present});
+}
+
 /* Copies of the aggregates, in whose direct arguments a key that is not in the set is NULL. */
 static List *
 aggrefs_for_set(const Needs *needs, List *keys)
@@ -338,8 +332,8 @@ aggrefs_for_set(const Needs *needs, List *keys)
 	{
 		Aggref *aggref = lfirst(cell);
 
-		aggref->aggdirectargs = (List *) null_absent_keys((Node *) aggref->aggdirectargs,
-														  &(SetKeys){needs->keys, keys});
+		aggref->aggdirectargs =
+			weir_plan_null_absent_keys(aggref->aggdirectargs, needs->keys, keys);
 	}
 	return aggrefs;
 }
@@ -371,8 +365,8 @@ plan_set(Level *level, Rows rows, const Needs *needs, List *set, List **fillable
 	return groups;
 }
 
-static List *
-grouping_sets(const Query *query)
+List *
+weir_plan_grouping_sets(const Query *query)
 {
 	List *sets = NIL;
 	ListCell *cell;
@@ -469,7 +463,7 @@ weir_plan_group(Level *level, Rows rows)
 {
 	const Query *query = level->query;
 	Needs needs = {0};
-	List *sets = grouping_sets(query);
+	List *sets = weir_plan_grouping_sets(query);
 	List *fillable = NIL;
 	List *branches = NIL;
 	List *exprs;
@@ -511,12 +505,13 @@ weir_plan_group(Level *level, Rows rows)
 								 : *(Rows *) linitial(branches);
 }
 
+/* The distinct values of exprs, and after them any aggregates of their rows. */
 Rows
-weir_plan_distinct(Level *level, Rows rows, List *exprs)
+weir_plan_distinct(Level *level, Rows rows, List *exprs, List *aggrefs)
 {
 	const int *columns = weir_plan_extend(level, &rows, exprs);
 
 	if (weir_plan_time_column(rows.node, columns, list_length(exprs)) < 0)
 		weir_plan_limit_history(level->planner, &rows);
-	return plan_aggregate(level, rows, exprs, NIL, NULL, false);
+	return plan_aggregate(level, rows, exprs, aggrefs, NULL, false);
 }

@@ -13,23 +13,10 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "parser/parse_coerce.h"
-#include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
-#include "utils/lsyscache.h"
-#include "utils/typcache.h"
 
-#include "plan/planner.h"
-
-typedef struct Split
-{
-	Level *level;
-	Relids right;
-	List *keys[2]; /* each side's halves */
-	List *halves[2];
-	List *bounds;
-	List *rest;
-} Split;
+#include "plan/join.h"
+#include "plan/rewrite/query.h"
 
 /* The side whose columns alone an expression uses, or -1. */
 static int
@@ -39,52 +26,24 @@ side_of(const Split *split, Node *expr)
 
 	if (bms_is_empty(used) || contain_volatile_functions(expr))
 		return -1;
-	if (bms_is_subset(used, split->right))
+	if (bms_is_subset(used, split->clause->right))
 		return 1;
-	return bms_overlap(used, split->right) ? -1 : 0;
-}
-
-/* The type whose own equality an operator agrees with once both arguments are cast to it. */
-static Oid
-key_type(const OpExpr *op)
-{
-	Oid types[2] = {exprType(linitial(op->args)), exprType(lsecond(op->args))};
-
-	for (int i = 0; i < 2; i++)
-	{
-		const TypeCacheEntry *type =
-			lookup_type_cache(types[i], TYPECACHE_EQ_OPR | TYPECACHE_BTREE_OPFAMILY);
-
-		if (types[0] == types[1])
-			return type->eq_opr == op->opno ? types[i] : InvalidOid;
-		if (list_member_oid(get_mergejoin_opfamilies(op->opno), type->btree_opf) &&
-			types[i] != NAMEOID && can_coerce_type(1, &types[1 - i], &types[i], COERCION_IMPLICIT))
-			return types[i];
-	}
-	return InvalidOid;
+	return bms_overlap(used, split->clause->right) ? -1 : 0;
 }
 
 static bool
 take_key(Split *split, Node *condition)
 {
-	const OpExpr *op = (const OpExpr *) condition;
+	Expr *halves[2];
 	int first;
-	Oid type;
 
-	if (!IsA(condition, OpExpr) || list_length(op->args) != 2)
+	if (!weir_plan_equality(condition, halves))
 		return false;
-	first = side_of(split, linitial(op->args));
-	if (first < 0 || side_of(split, lsecond(op->args)) != 1 - first ||
-		!OidIsValid(type = key_type(op)))
+	first = side_of(split, (Node *) halves[0]);
+	if (first < 0 || side_of(split, (Node *) halves[1]) != 1 - first)
 		return false;
-	for (int side = 0; side < 2; side++)
-	{
-		Expr *key = weir_plan_cast(list_nth(op->args, side == first ? 0 : 1), type);
-
-		if (exprCollation((Node *) key) != op->inputcollid && type_is_collatable(type))
-			key = (Expr *) makeRelabelType(key, type, -1, op->inputcollid, COERCE_IMPLICIT_CAST);
-		split->keys[side] = lappend(split->keys[side], key);
-	}
+	split->keys[first] = lappend(split->keys[first], halves[0]);
+	split->keys[1 - first] = lappend(split->keys[1 - first], halves[1]);
 	return true;
 }
 
@@ -115,19 +74,48 @@ take_bound(Split *split, Node *condition)
 	return true;
 }
 
-/* Sorts the conditions, and gives both sides their columns for keys and bounds. */
-static JoinNode
-split_conditions(Split *split, Rows *sides, List *conditions)
+static bool
+has_correlated_input(Node *node, Planner *planner)
 {
-	JoinNode join = {0};
+	if (node != NULL && IsA(node, Query))
+		return weir_query_is_correlated((Query *) node) && weir_plan_is_changing(planner, node);
+	return expression_tree_walker(node, has_correlated_input, planner);
+}
+
+/*
+ * Whether a condition may be a key or a bound.  One with an uncorrelated subquery over a
+ * changing input was a filter after an inner join in release 0.1.
+ */
+static bool
+may_be_halved(const Split *split, Node *condition)
+{
+	Planner *planner = split->level->planner;
+
+	return split->clause->type != JOIN_INNER || !weir_plan_is_changing(planner, condition) ||
+		   has_correlated_input(condition, planner) ||
+		   weir_plan_rule_applies(planner, "keys with subqueries");
+}
+
+Split
+weir_join_split(Level *level, const JoinClause *clause)
+{
+	Split split = {level, clause, {list_copy(clause->same[0]), list_copy(clause->same[1])}};
 	ListCell *cell;
 
-	foreach(cell, conditions)
-		if (weir_plan_is_changing(split->level->planner, lfirst(cell)) ||
-			(!take_key(split, lfirst(cell)) && !take_bound(split, lfirst(cell))))
-			split->rest = lappend(split->rest, lfirst(cell));
+	foreach(cell, clause->conditions)
+		if (!may_be_halved(&split, lfirst(cell)) ||
+			(!take_key(&split, lfirst(cell)) && !take_bound(&split, lfirst(cell))))
+			split.rest = lappend(split.rest, lfirst(cell));
+	return split;
+}
+
+JoinNode
+weir_join_draft(const Split *split, Rows *sides)
+{
+	JoinNode join = {.type = split->clause->type, .marks = split->clause->marks};
 
 	join.nkeys = list_length(split->keys[0]);
+	join.nsame = list_length(split->clause->same[0]);
 	join.nbounds = list_length(split->bounds);
 	join.bounds = palloc(join.nbounds * sizeof(JoinBound));
 	for (int i = 0; i < join.nbounds; i++)
@@ -145,32 +133,32 @@ split_conditions(Split *split, Rows *sides, List *conditions)
 	return join;
 }
 
-static const Floor *
-event_floor(const Rows *rows, int column)
+const Floor *
+weir_join_floor(const Rows *side, int column)
 {
-	const Floor *floor = column < 0 ? NULL : rows->node->traits[column].floor;
+	const Floor *floor = column < 0 ? NULL : side->node->traits[column].floor;
 
 	return floor && floor->clock != CLOCK_POSITION ? floor : NULL;
 }
 
 /* The join's watermark is the least of both, so both must have one, and of one kind. */
-static bool
-share_a_clock(const Rows *sides)
+bool
+weir_join_shares_clock(const Rows *sides)
 {
 	const Floor *floors[2];
 
 	for (int i = 0; i < 2; i++)
-		floors[i] = event_floor(
+		floors[i] = weir_join_floor(
 			&sides[i], weir_plan_time_column(sides[i].node, NULL, sides[i].node->desc->natts));
 	return weir_floor_least(floors[0], floors[1]) != NULL;
 }
 
 /* Lets a side retire by a pair of columns in which its own must not be the lesser. */
-static void
-try_to_retire(JoinNode *join, const Rows *sides, int side, const int *columns, bool strict)
+void
+weir_join_retire(JoinNode *join, const Rows *sides, int side, const int *columns, bool strict)
 {
-	const Floor *own = event_floor(&sides[side], columns[side]);
-	const Floor *other = event_floor(&sides[1 - side], columns[1 - side]);
+	const Floor *own = weir_join_floor(&sides[side], columns[side]);
+	const Floor *other = weir_join_floor(&sides[1 - side], columns[1 - side]);
 	const Floor *floor = other ? weir_floor_shift(other, strict ? 1 : 0) : NULL;
 
 	/* A row must be there for as long as its own retraction can come. */
@@ -184,8 +172,8 @@ try_to_retire(JoinNode *join, const Rows *sides, int side, const int *columns, b
 		join->sides[side].admit = (Deadline){own, columns[side], -1, 0};
 }
 
-static void
-use_timelines(JoinNode *join, const Rows *sides)
+void
+weir_join_use_timelines(JoinNode *join, const Rows *sides)
 {
 	for (int key = 0; key < join->nkeys; key++)
 	{
@@ -201,16 +189,16 @@ use_timelines(JoinNode *join, const Rows *sides)
 static void
 set_deadlines(JoinNode *join, const Rows *sides)
 {
-	if (!share_a_clock(sides))
+	if (!weir_join_shares_clock(sides))
 		return;
 	for (int i = 0; i < join->nbounds; i++)
-		try_to_retire(join, sides, 1 - join->bounds[i].lesser, join->bounds[i].columns,
-					  join->bounds[i].strict);
+		weir_join_retire(join, sides, 1 - join->bounds[i].lesser, join->bounds[i].columns,
+						 join->bounds[i].strict);
 	for (int i = 0; i < join->nkeys; i++)
 		for (int side = 0; side < 2; side++)
-			try_to_retire(join, sides, side,
-						  (int[]){join->sides[0].keys[i], join->sides[1].keys[i]}, false);
-	use_timelines(join, sides);
+			weir_join_retire(join, sides, side,
+							 (int[]){join->sides[0].keys[i], join->sides[1].keys[i]}, false);
+	weir_join_use_timelines(join, sides);
 }
 
 /* Describes one side's columns in the output. */
@@ -239,60 +227,117 @@ describe_side(JoinNode *join, int side, bool nullable)
 		weir_plan_hold_floors(node->traits + offset, count, retire->column, retire->floor);
 }
 
-static Rows
-make_join(Level *level, NodeKind kind, const JoinNode *draft, const Rows *sides)
+Rows
+weir_join_make(Level *level, NodeKind kind, const JoinNode *draft, const Rows *sides)
 {
 	int nleft = sides[0].node->desc->natts;
 	int nright = sides[1].node->desc->natts;
-	PlanNode *node = weir_plan_node(kind, sizeof(JoinNode),
-									list_make2(sides[0].node, sides[1].node), nleft + nright);
+	PlanNode *node =
+		weir_plan_node(kind, sizeof(JoinNode), list_make2(sides[0].node, sides[1].node),
+					   nleft + nright + (draft->marks ? 1 : 0));
+	List *exprs = list_concat_copy(sides[0].exprs, sides[1].exprs);
 	JoinNode *join = palloc(sizeof(JoinNode));
 
 	*join = *draft;
 	join->node = *node;
 	join->node.has_identity = true;
 	describe_side(join, 0, join->type == JOIN_FULL);
-	describe_side(join, 1, join->type != JOIN_INNER || kind == NODE_ASOF);
+	describe_side(join, 1, join->type != JOIN_INNER || kind != NODE_JOIN);
 	weir_plan_renew_bases(level->planner, join->node.traits + nleft, nright);
 	for (int side = 0; side < 2; side++)
 		if (join->sides[side].admit.floor)
 			weir_plan_forbid_late(sides[side].node);
-	return (Rows){&join->node, list_concat_copy(sides[0].exprs, sides[1].exprs), false};
+	if (join->marks)
+	{
+		weir_plan_set_column(&join->node, nleft + nright, (Expr *) makeBoolConst(true, false));
+		exprs = lappend(exprs, NULL);
+	}
+	return (Rows){&join->node, exprs, false};
 }
 
-/* The operator evaluates the condition again for retractions, so it must be repeatable. */
-static void
-compute_one_sided(Split *split, Rows *sides)
+/* The side that a condition needs alone, or -1.  One that needs neither is the left's. */
+static int
+only_side(const Split *split, Node *condition)
+{
+	Relids used = weir_plan_relids(condition);
+
+	if (!bms_overlap(used, split->clause->right))
+		return 0;
+
+	/* In HAVING, count(*) is a column of the left side although it names none. */
+	return bms_is_subset(used, split->clause->right) && !contain_aggs_of_level(condition, 0) ? 1
+																							 : -1;
+}
+
+/*
+ * The operator evaluates the condition again for retractions, so it must be repeatable.
+ * A part that is not can be a column, if it needs only one side.
+ */
+static bool
+operator_takes_rest(const Split *split)
 {
 	ListCell *cell;
 
 	foreach(cell, split->rest)
+		if (weir_plan_slides(lfirst(cell)) ||
+			(!weir_plan_is_repeatable(lfirst(cell)) && only_side(split, lfirst(cell)) < 0))
+			return false;
+	return true;
+}
+
+static void
+compute_one_sided(const Split *split, Rows *sides)
+{
+	ListCell *cell;
+
+	foreach(cell, split->rest)
+		if (!weir_plan_is_repeatable(lfirst(cell)))
+			weir_plan_extend(split->level, &sides[only_side(split, lfirst(cell))],
+							 list_make1(lfirst(cell)));
+}
+
+/*
+ * Keeps rows that fail a condition on their own side out of the state.  A left row must
+ * still be shown as unmatched, so it gets a further key that is NULL.
+ */
+static void
+sift(Split *split, Rows *sides)
+{
+	Expr *yes = (Expr *) makeBoolConst(true, false);
+	List *own[2] = {NIL, NIL};
+	ListCell *cell;
+
+	Assert(split->clause->type != JOIN_FULL);
+	foreach(cell, split->rest)
 	{
-		Relids used = weir_plan_relids(lfirst(cell));
-		bool right = bms_overlap(used, split->right);
+		int side = only_side(split, lfirst(cell));
 
-		if (weir_plan_slides(lfirst(cell)))
-			weir_plan_refuse("a sliding bound in the condition of an outer join or of EXISTS",
-							 "Apply it to the input in a subquery, and join that.");
-		if (weir_plan_is_repeatable(lfirst(cell)))
+		if (side < 0)
 			continue;
-
-		/* In HAVING, count(*) is a column of the left side although it names none. */
-		if (right && (!bms_is_subset(used, split->right) || contain_aggs_of_level(lfirst(cell), 0)))
-			weir_plan_refuse(
-				"a subquery or a function that is not immutable in the condition of an "
-				"outer join or of EXISTS between changing inputs",
-				"Compute it for each side in a subquery, and compare the results.");
-		weir_plan_extend(split->level, &sides[right ? 1 : 0], list_make1(lfirst(cell)));
+		own[side] = lappend(own[side], lfirst(cell));
+		split->rest = foreach_delete_current(split->rest, cell);
 	}
+	weir_plan_filter(split->level, &sides[1], own[1]);
+	if (own[0] == NIL)
+		return;
+	split->keys[0] = lappend(split->keys[0], weir_plan_only_if(own[0], yes));
+	split->keys[1] = lappend(split->keys[1], yes);
+}
+
+void
+weir_join_limit_history(Level *level, const JoinNode *draft, Rows *sides)
+{
+	for (int side = 0; side < 2; side++)
+		if (draft->sides[0].retire.floor == NULL && draft->sides[1].retire.floor == NULL)
+			weir_plan_limit_history(level->planner, &sides[side]);
 }
 
 /*
  * Where a side has no match all its columns are NULL, even one that was computed
  * as coalesce(x, 0).  Later uses of such an expression must compute it again.
  */
-static void
-forget_computed(Rows *rows)
+void
+weir_join_forget_computed(Rows *rows)
 {
 	const JoinNode *join = (const JoinNode *) rows->node;
 	int first = join->type == JOIN_FULL ? 0 : join->node.inputs[0]->desc->natts;
@@ -317,21 +362,25 @@ shows_unmatched_early(const JoinNode *join)
 Rows
 weir_plan_join(Level *level, Rows left, Rows right, const JoinClause *clause)
 {
-	Split split = {level, clause->right};
+	Split split = weir_join_split(level, clause);
 	Rows sides[2] = {left, right};
-	JoinNode draft = split_conditions(&split, sides, clause->conditions);
+	JoinNode draft;
 	Rows rows;
 
-	draft.type = clause->type;
+	if (clause->type != JOIN_INNER && !operator_takes_rest(&split))
+		return weir_plan_join_by_pairs(level, left, right, clause);
+	if (clause->sifts)
+		sift(&split, sides);
+	draft = weir_join_draft(&split, sides);
 	if (clause->type != JOIN_INNER)
 		compute_one_sided(&split, sides);
 	set_deadlines(&draft, sides);
-	for (int side = 0; side < 2; side++)
-		if (draft.sides[0].retire.floor == NULL && draft.sides[1].retire.floor == NULL)
-			weir_plan_limit_history(level->planner, &sides[side]);
+	weir_join_limit_history(level, &draft, sides);
 
-	rows = make_join(level, NODE_JOIN, &draft, sides);
+	rows = weir_join_make(level, NODE_JOIN, &draft, sides);
 	rows.node->changing |= shows_unmatched_early(&draft);
+	if (draft.type == JOIN_SEMI || draft.type == JOIN_ANTI || right.node->single_row)
+		rows.node->grows = sides[0].node->grows;
 	rows.node->single_row =
 		left.node->single_row && right.node->single_row && draft.type != JOIN_FULL;
 	if (clause->type == JOIN_INNER)
@@ -339,118 +388,6 @@ weir_plan_join(Level *level, Rows left, Rows right, const JoinClause *clause)
 	else if (split.rest != NIL)
 		((JoinNode *) rows.node)->condition = expression_planner(
 			(Expr *) weir_plan_bind(&rows, (Node *) make_ands_explicit(split.rest), 1));
-	forget_computed(&rows);
+	weir_join_forget_computed(&rows);
 	return rows;
-}
-
-static void
-refuse_as_of(const char *problem)
-{
-	weir_plan_refuse(psprintf("LATERAL with LIMIT over a changing input, where %s,", problem),
-					 "Write it as an as-of join: equal keys, inner.time <= outer.time, an optional "
-					 "lower bound, ORDER BY inner.time DESC LIMIT 1.");
-}
-
-/* Puts the bound from above first, and checks that all bounds are on the sorted column. */
-static void
-check_as_of_bounds(JoinNode *join, const Rows *right, const SortColumn *order)
-{
-	Oid type = TupleDescAttr(right->node->desc, order->column)->atttypid;
-	int upper = -1;
-	JoinBound first;
-
-	for (int i = 0; i < join->nbounds; i++)
-	{
-		if (join->bounds[i].columns[1] != order->column ||
-			(join->bounds[i].lesser == 1 && upper >= 0))
-			refuse_as_of("a bound is not on the first column of ORDER BY, or is there twice");
-		if (join->bounds[i].lesser == 1)
-			upper = i;
-	}
-	if (upper < 0 || order->sortop != lookup_type_cache(type, TYPECACHE_GT_OPR)->gt_opr)
-		refuse_as_of("the row is not the latest up to some time");
-	first = join->bounds[0];
-	join->bounds[0] = join->bounds[upper];
-	join->bounds[upper] = first;
-}
-
-static void
-set_as_of_deadlines(JoinNode *join, const Rows *sides)
-{
-	const JoinBound *upper = &join->bounds[0];
-	const Floor *left = event_floor(&sides[0], upper->columns[0]);
-	const Floor *right = event_floor(&sides[1], upper->columns[1]);
-
-	if (right == NULL || !share_a_clock(sides) || (left == NULL && sides[0].node->changing))
-		refuse_as_of("the bound is not between the event times of both inputs");
-	try_to_retire(join, sides, 0, upper->columns, upper->strict);
-	join->sides[1].retire = (Deadline){weir_floor_least(left, right), upper->columns[1], -1, 0};
-	use_timelines(join, sides);
-}
-
-static Rows
-plan_as_of(Level *level, Rows left, Index rti, Query *subquery, const JoinClause *clause)
-{
-	Split split = {level, clause->right};
-	List *order = subquery->sortClause;
-	const Const *limit = weir_plan_constant(subquery->limitCount, "a LIMIT");
-	Rows sides[2] = {left};
-	JoinNode draft;
-	Rows rows;
-
-	if (order == NIL || subquery->limitOffset || limit->constisnull ||
-		DatumGetInt64(limit->constvalue) != 1 || subquery->limitOption == LIMIT_OPTION_WITH_TIES)
-		refuse_as_of("it does not choose exactly one row by ORDER BY");
-	subquery->limitCount = NULL;
-	sides[1] = weir_plan_subquery(level, rti, subquery, NULL);
-	draft = split_conditions(&split, sides, clause->conditions);
-	if (split.rest != NIL)
-		refuse_as_of("a condition on both inputs is neither an equal key nor a bound in time");
-
-	draft.type = clause->type;
-	draft.ties = palloc(list_length(order) * sizeof(SortColumn));
-	for (int i = 0; i < list_length(order); i++)
-	{
-		const SortGroupClause *key = list_nth(order, i);
-		Var *var = makeVarFromTargetEntry(
-			(int) rti, get_sortgroupref_tle(key->tleSortGroupRef, subquery->targetList));
-
-		draft.ties[i] = (SortColumn){weir_plan_extend(level, &sides[1], list_make1(var))[0],
-									 key->sortop, var->varcollid, key->nulls_first};
-	}
-	check_as_of_bounds(&draft, &sides[1], draft.ties++);
-	draft.nties = list_length(order) - 1;
-	set_as_of_deadlines(&draft, sides);
-
-	rows = make_join(level, NODE_ASOF, &draft, sides);
-	rows.node->changing = false;
-	rows.node->grows = left.node->grows;
-	forget_computed(&rows);
-	return rows;
-}
-
-/*
- * Joins a LATERAL subquery over a changing input.  For an outer join,
- * *conditions are those of its ON; an inner join leaves them to its caller.
- */
-Rows
-weir_plan_lateral(Level *level, Rows left, Index rti, JoinType type, List **conditions)
-{
-	const RangeTblEntry *entry = rt_fetch(rti, level->query->rtable);
-	JoinClause clause = {type, NIL, bms_make_singleton((int) rti)};
-	Query *subquery;
-
-	if (entry->rtekind != RTE_SUBQUERY)
-		weir_plan_refuse("a subquery over a changing input in VALUES or in a function's arguments",
-						 "Put the subquery in FROM, and refer to its columns.");
-	subquery = weir_plan_decorrelate(entry->subquery, rti, &clause.conditions);
-	if (subquery->limitCount == NULL && subquery->limitOffset == NULL)
-	{
-		if (type != JOIN_INNER)
-			clause.conditions = list_concat(clause.conditions, *conditions);
-		return weir_plan_join(level, left, weir_plan_subquery(level, rti, subquery, NULL), &clause);
-	}
-	if (subquery->limitCount == NULL || (type != JOIN_INNER && *conditions != NIL))
-		refuse_as_of("it has an OFFSET, or an ON other than true");
-	return plan_as_of(level, left, rti, subquery, &clause);
 }

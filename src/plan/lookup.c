@@ -121,6 +121,7 @@ add_lookup(Level *level, Rows *rows, Node *item, JoinType type, List *conditions
 	map = (MapNode *) node;
 	map->query = build_query(level, rows, item, type, conditions, exprs);
 	map->settled = weir_plan_map_deadline(level->planner, input);
+	weir_plan_note_reads(level->planner, input, (Node *) map->query);
 	node->single_row &= item == NULL && !map->query->hasTargetSRFs;
 
 	foreach(cell, exprs)

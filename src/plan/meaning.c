@@ -269,7 +269,8 @@ describe_join(Describer *d, const JoinNode *join)
 
 	/* PostgreSQL has renumbered its join types between majors. */
 	add(d, (join->type == JOIN_LEFT) + 2 * (join->type == JOIN_FULL) +
-			   4 * (join->type == JOIN_SEMI) + 8 * (join->type == JOIN_ANTI));
+			   4 * (join->type == JOIN_SEMI) + 8 * (join->type == JOIN_ANTI) + 16 * join->marks +
+			   32 * join->nsame);
 	for (int side = 0; side < 2; side++)
 	{
 		add_columns(d, side, join->sides[side].keys, join->nkeys);
@@ -466,6 +467,7 @@ describe_node(Describer *d)
 			describe_map(d, (const MapNode *) node);
 			break;
 		case NODE_GATE:
+		case NODE_ONCE:
 			break;
 		case NODE_AGGREGATE:
 		case NODE_HOP:
@@ -485,10 +487,11 @@ describe_node(Describer *d)
 			break;
 		case NODE_JOIN:
 		case NODE_ASOF:
+		case NODE_NEIGHBOUR:
 			describe_join(d, (const JoinNode *) node);
 			break;
 		case NODE_RANK:
-			add(d, rank->rank * 4 + rank->numbered * 2 + rank->final);
+			add(d, rank->complement * 16 + rank->rank * 4 + rank->numbered * 2 + rank->final);
 			add(d, rank->skip);
 			add(d, rank->limit);
 			add_columns(d, 0, rank->partition, rank->npartition);
@@ -500,6 +503,10 @@ describe_node(Describer *d)
 			break;
 		case NODE_UNION:
 			describe_union(d);
+			break;
+		case NODE_SETOP:
+			add(d, ((const SetOpNode *) node)->intersect * 2 + ((const SetOpNode *) node)->all);
+			add_columns(d, 0, NULL, node->inputs[0]->desc->natts);
 			break;
 	}
 }

@@ -10,6 +10,7 @@
 #include "parser/parsetree.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "operator/over/over.h"
@@ -130,6 +131,27 @@ weir_plan_rank(Level *level, Rows *rows, List *partition, List *order, RankKind 
 	*rows = (Rows){node, lappend(list_copy(rows->exprs), NULL), false};
 }
 
+/* All rows but the first so many.  Like a ranking it adds a last column, which is NULL. */
+void
+weir_plan_offset(Level *level, Rows *rows, List *order, int64 skip)
+{
+	const PlanNode *input;
+	PlanNode *node;
+
+	weir_plan_rank(level, rows, NIL, order, RANK_ROW_NUMBER, 0, skip);
+	node = rows->node;
+	input = node->inputs[0];
+	((RankNode *) node)->complement = true;
+	node->changing = true;
+	node->grows = input->grows;
+	node->has_identity = input->has_identity;
+	for (int i = 0; i < input->desc->natts; i++)
+	{
+		node->traits[i].identity = input->traits[i].identity;
+		node->traits[i].identity_if_shown = input->traits[i].identity_if_shown;
+	}
+}
+
 static Expr *
 fold(Expr *expr)
 {
@@ -148,14 +170,17 @@ fold_calls(List *functions)
 	functions = copyObject(functions);
 	foreach(cell, functions)
 	{
+		WindowFunc *call = lfirst(cell);
+		HeapTuple definition = SearchSysCache1(PROCOID, ObjectIdGetDatum(call->winfnoid));
 		ListCell *arg;
 
-		foreach(arg, lfirst_node(WindowFunc, cell)->args)
-		{
-			if (IsA(lfirst(arg), NamedArgExpr))
-				weir_plan_refuse("a named argument of a window function", "Give it by position.");
+		if (!HeapTupleIsValid(definition))
+			elog(ERROR, "cache lookup failed for function %u", call->winfnoid);
+		if (call->args != NIL && IsA(llast(call->args), NamedArgExpr))
+			call->args = expand_function_arguments(call->args, false, call->wintype, definition);
+		ReleaseSysCache(definition);
+		foreach(arg, call->args)
 			lfirst(arg) = fold(lfirst(arg));
-		}
 	}
 	return functions;
 }

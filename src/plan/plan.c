@@ -6,12 +6,13 @@
 
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/stream.h"
 #include "compat.h"
-#include "plan/planner.h"
+#include "plan/rewrite/rewrite.h"
 
 typedef struct UpstreamPlan
 {
@@ -112,26 +113,40 @@ apply_fill(const Planner *planner)
 		((AggregateNode *) lfirst(cell))->fill = true;
 }
 
-static ViewPlan *
-begin_plan(List *choices)
+/* One attempt at the query, with some tables followed that the option does not name. */
+static Rows
+plan_query(Planner *planner, List *followed)
 {
-	ViewPlan *plan = palloc0(sizeof(ViewPlan));
+	ViewPlan *plan = planner->plan = palloc0(sizeof(ViewPlan));
+	Query *query;
 
-	plan->choices = choices;
-	return plan;
+	plan->choices = planner->choosing ? NIL : planner->view->options.choices;
+	plan->followed = followed;
+	query = weir_plan_prepare(planner, plan);
+	plan->nresult = count_nonjunk_tlist_entries(query->targetList);
+	weir_rewrite_query(planner, query);
+	return weir_plan_select(planner, query, NULL);
 }
 
 static ViewPlan *
 plan_view(const ViewDefinition *view, Planner *reader, bool choosing)
 {
-	ViewPlan *plan = begin_plan(choosing ? NIL : view->options.choices);
-	Planner planner = {.view = view, .plan = plan, .choosing = choosing, .reader = reader};
-	Query *query = weir_plan_prepare(&planner, plan);
-	Rows rows = weir_plan_select(&planner, query, NULL);
-	ListCell *cell;
+	List *followed = NIL;
+	Planner planner;
+	ViewPlan *plan;
+	Rows rows;
 
-	foreach(cell, query->targetList)
-		plan->nresult += lfirst_node(TargetEntry, cell)->resjunk ? 0 : 1;
+	do
+	{
+		planner = (Planner){.view = view, .choosing = choosing, .reader = reader};
+		rows = plan_query(&planner, followed);
+		followed = list_concat_unique_oid(list_copy(followed), planner.to_follow);
+		plan = planner.plan;
+	} while (list_length(followed) > list_length(plan->followed));
+
+	if (planner.inputs == NIL)
+		weir_plan_refuse("a query whose rows depend on no stream, continuous view or table",
+						 "Use CREATE TABLE AS for rows that never change.");
 	if (view->options.final)
 		make_final(&planner, &rows);
 	if (view->options.fill)

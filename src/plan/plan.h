@@ -21,6 +21,9 @@ extern ViewPlan *weir_plan_afresh(const ViewDefinition *view);
 /* For a new query: raises an error if it has a key whose values cannot be compared. */
 extern void weir_plan_check_keys(const ViewPlan *plan);
 
+/* For a new query: says what becomes of the rows in it that need no event. */
+extern void weir_plan_report_constants(const ViewPlan *plan, Oid view);
+
 /* Raises an error unless the current user may read all that the query names. */
 extern void weir_plan_check_privileges(const ViewPlan *plan);
 

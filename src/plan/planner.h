@@ -2,7 +2,9 @@
  * planner.h
  *		What the files of the planner share.
  *
- * The planner walks a Query bottom-up, in the order in which SQL evaluates it,
+ * The query is prepared, and then rewritten by the rules of rewrite/rewrite.h.
+ *
+ * The planner then walks it bottom-up, in the order in which SQL evaluates it,
  * and builds nodes as it goes.  Beside each node it carries what the node's
  * columns mean in the Query; binding an expression replaces those parts of it
  * with references to the columns.  Columns are added freely, and those that
@@ -27,6 +29,8 @@ typedef struct Planner
 	struct Planner *reader; /* the plan that reads this view, if that is why it is planned */
 	List *upstream;			/* plans of other views; kept by the outermost planner */
 	bool follows_all;
+	List *to_follow;  /* OIDs of tables that this attempt has found it must follow */
+	List *given;	  /* the PlanNodes of weir_plan_given() */
 	List *inputs;	  /* Sources */
 	int bases;		  /* ColumnTraits.base values given out */
 	List *filled;	  /* the AggregateNodes that fill would apply to */
@@ -65,6 +69,7 @@ typedef struct Level
 	Planner *planner;
 	Query *query;
 	WindowCall *grouped_window; /* left out of FROM, for GROUP BY to apply */
+	List *tested;				/* subqueries that several tests may share; see sublink.c */
 } Level;
 
 /* An outer query keeps only the rows in which a ranking function is at most limit. */
@@ -79,8 +84,25 @@ typedef struct JoinClause
 {
 	JoinType type;
 	List *conditions;
-	Relids right; /* the relations of its right side */
+	Relids right;  /* the relations of its right side */
+	List *same[2]; /* each side's further keys, which match as in GROUP BY: NULL with NULL */
+	bool marks;	   /* as in JoinNode */
+	bool sifts;	   /* conditions on one side alone are to keep its other rows out of the state */
 } JoinClause;
+
+/* The distinct values that some rows have for keys.  Its rows hold those keys, and nothing else. */
+typedef struct Domain
+{
+	List *keys;
+	Rows rows;
+} Domain;
+
+/* The rows that OFFSET and LIMIT keep: those after skip, up to last or with -1 to the end. */
+typedef struct RowRange
+{
+	int64 skip;
+	int64 last;
+} RowRange;
 
 /* plan.c */
 extern void weir_plan_refuse(const char *construct, const char *hint)
@@ -99,6 +121,7 @@ extern const char *weir_plan_recall(const Planner *planner, const char *name);
 
 /* prepare.c */
 extern Query *weir_plan_prepare(Planner *planner, ViewPlan *plan);
+extern void weir_plan_check_size(Query *query);
 extern bool weir_plan_is_changing(const Planner *planner, Node *node);
 extern bool weir_plan_entry_is_changing(const Planner *planner, const RangeTblEntry *entry);
 
@@ -106,12 +129,17 @@ extern bool weir_plan_entry_is_changing(const Planner *planner, const RangeTblEn
 extern List *weir_plan_conjuncts(Node *condition);
 extern List *weir_plan_vars(Node *node, Relids relids, const Node *skipped);
 extern Relids weir_plan_relids(Node *node);
+extern List *weir_plan_lateral_vars(const RangeTblEntry *entry);
+extern bool weir_plan_call_may_differ(Node *node);
 extern bool weir_plan_is_repeatable(Node *node);
+extern bool weir_plan_is_constant(Node *expr);
 extern bool weir_plan_is_replaceable(Node *node);
 extern Expr *weir_plan_cast(Expr *expr, Oid type);
 extern Const *weir_plan_constant(Node *expr, const char *what);
 extern Expr *weir_plan_null_like(const Node *expr);
 extern Expr *weir_plan_not_null(Expr *expr);
+extern Expr *weir_plan_only_if(List *conditions, Expr *expr);
+extern bool weir_plan_equality(Node *condition, Expr **sides);
 extern bool weir_plan_comparison(Node *condition, Expr **lesser, Expr **greater, bool *strict);
 
 /* rows.c */
@@ -126,6 +154,9 @@ extern int weir_plan_find_column(const Rows *rows, Node *expr);
 extern Node *weir_plan_bind(const Rows *rows, Node *expr, int varno);
 extern Rows weir_plan_map(Level *level, const Rows *rows, List *filters, List *outputs);
 extern int *weir_plan_extend(Level *level, Rows *rows, List *exprs);
+extern void weir_plan_hold(Level *level, Rows *rows, List *values, List *exprs);
+extern List *weir_plan_copy_values(Level *level, Rows *rows, List *values);
+extern Index weir_plan_reserve_entry(Level *level);
 extern Rows weir_plan_project(Level *level, Rows rows, List *exprs);
 extern SortColumn *weir_plan_sort_columns(Level *level, Rows *rows, List *clauses);
 
@@ -157,6 +188,7 @@ extern void weir_plan_forbid_late(PlanNode *node);
 extern void weir_plan_confine_timelines(const ViewPlan *plan);
 extern bool weir_plan_lags_watermark(const ViewPlan *plan);
 extern void weir_plan_gate(Planner *planner, Rows *rows);
+extern void weir_plan_shared_gate(Planner *planner, Rows *rows, const int *keys, int nkeys);
 extern void weir_plan_order(Rows *rows, Deadline deadline, int nties, SortColumn *ties);
 extern void weir_plan_expire(Rows *rows, int column, const Floor *limit, int clock_input,
 							 bool begins);
@@ -170,6 +202,9 @@ extern Rows weir_plan_relation(Level *level, Index rti);
 extern Rows weir_plan_select(Planner *planner, Query *query, const RankLimit *rank_limit);
 extern Rows weir_plan_subquery(Level *level, Index rti, Query *query, const RankLimit *rank_limit);
 extern void weir_plan_name_columns(Level *level, Rows *rows, Index rti, List *vars);
+extern Var *weir_plan_whole_row_var(const Level *level, Index rti);
+extern Expr *weir_plan_whole_row(const Level *level, const Var *whole, List *columns);
+extern RowRange weir_plan_row_range(const Query *query);
 
 /* union.c */
 extern Rows weir_plan_union(Level *level, List *branches, List *exprs);
@@ -183,7 +218,6 @@ extern bool weir_plan_slides(Node *condition);
 extern void weir_plan_filter(Level *level, Rows *rows, List *conditions);
 
 /* sublink.c */
-extern Query *weir_plan_decorrelate(const Query *original, Index rti, List **conditions);
 extern bool weir_plan_semi_join(Level *level, Rows *rows, Node *condition);
 extern void weir_plan_scalar_subqueries(Level *level, Rows *rows, Node *expr);
 extern Rows weir_plan_without_from(Level *level);
@@ -194,7 +228,25 @@ extern void weir_plan_lookup(Level *level, Rows *rows, Node *item, JoinType type
 
 /* join.c */
 extern Rows weir_plan_join(Level *level, Rows left, Rows right, const JoinClause *clause);
-extern Rows weir_plan_lateral(Level *level, Rows left, Index rti, JoinType type, List **conditions);
+
+/* asof.c */
+extern bool weir_plan_as_of(Level *level, Rows *rows, Index rti, Query *query, JoinType type);
+
+/* lateral.c */
+extern Rows weir_plan_lateral(Level *level, Rows rows, Index rti, JoinType type, List *on);
+
+/* domain.c */
+extern RangeTblEntry *weir_plan_given(Planner *planner, const PlanNode *node, int ncolumns);
+extern PlanNode *weir_plan_given_node(const Planner *planner, const RangeTblEntry *entry);
+extern List *weir_plan_held(const Level *level, const Rows *rows, List *exprs);
+extern Domain weir_plan_domain(Level *level, Rows *rows, List *values);
+extern Rows weir_plan_join_back(Level *level, Rows outer, const Domain *domain, Rows inner,
+								JoinType type);
+extern Rows weir_plan_join_by_pairs(Level *level, Rows left, Rows right, const JoinClause *clause);
+
+/* constant.c */
+extern Rows weir_plan_one_row(void);
+extern void weir_plan_note_reads(Planner *planner, const PlanNode *input, Node *work);
 
 /* windows.c */
 extern WindowCall *weir_plan_window_call(const Level *level, Index rti);
@@ -206,15 +258,19 @@ extern void weir_plan_window_traits(Planner *planner, const WindowCall *call, co
 
 /* group.c */
 extern List *weir_plan_aggregates(const Query *query);
+extern List *weir_plan_grouping_sets(const Query *query);
+extern Expr *weir_plan_grouping_value(const GroupingFunc *call, List *set);
+extern List *weir_plan_null_absent_keys(List *exprs, List *keys, List *present);
 extern Expr *weir_plan_filtered(Expr *arg, Expr *filter);
 extern Rows weir_plan_group(Level *level, Rows rows);
-extern Rows weir_plan_distinct(Level *level, Rows rows, List *exprs);
+extern Rows weir_plan_distinct(Level *level, Rows rows, List *exprs, List *aggrefs);
 
 /* over.c */
 extern void weir_plan_window_functions(Level *level, Rows *rows, const RankLimit *rank_limit);
 extern bool weir_plan_ranking(const Expr *expr, RankKind *kind);
 extern void weir_plan_rank(Level *level, Rows *rows, List *partition, List *order, RankKind kind,
 						   int64 skip, int64 limit);
+extern void weir_plan_offset(Level *level, Rows *rows, List *order, int64 skip);
 
 /* finish.c */
 extern void weir_plan_finish(Planner *planner, ViewPlan *plan, PlanNode *root);

@@ -66,7 +66,8 @@ weir_plan_entry_is_changing(const Planner *planner, const RangeTblEntry *entry)
 	if (entry->relkind == RELKIND_VIEW)
 		return false;
 	return planner->follows_all || list_member_oid(planner->view->options.follow, entry->relid) ||
-		   weir_is_stream(entry->relid) || weir_is_view(entry->relid) ||
+		   list_member_oid(planner->plan->followed, entry->relid) || weir_is_stream(entry->relid) ||
+		   weir_is_view(entry->relid) ||
 		   weir_plan_is_changing(planner, (Node *) entry->tablesample);
 }
 
@@ -81,7 +82,8 @@ reads_changing_input(Node *node, void *planner)
 
 		if (entry->rtekind == RTE_RELATION)
 			return weir_plan_entry_is_changing(planner, entry);
-		return range_table_entry_walker(entry, reads_changing_input, planner,
+		return entry->rtekind == RTE_NAMEDTUPLESTORE ||
+			   range_table_entry_walker(entry, reads_changing_input, planner,
 										QTW_IGNORE_JOINALIASES);
 	}
 	if (IsA(node, Query))
@@ -180,8 +182,8 @@ count_queries(Node *node, int *count)
 }
 
 /* CTEs that each read the one before twice would otherwise double the query again and again. */
-static void
-check_size(Query *query)
+void
+weir_plan_check_size(Query *query)
 {
 	int count = 0;
 
@@ -209,7 +211,7 @@ inline_ctes(const Planner *planner, Query *query)
 							 "Make it a continuous view of its own, and read that.");
 		query->cteList = list_delete_first(query->cteList);
 		inline_cte((Node *) query, &inlining);
-		check_size(query);
+		weir_plan_check_size(query);
 	}
 	query->hasRecursive = false;
 }
@@ -278,7 +280,7 @@ weir_plan_prepare(Planner *planner, ViewPlan *plan)
 {
 	Query *query = linitial_node(Query, QueryRewrite(weir_view_query(planner->view)));
 
-	check_size(query);
+	weir_plan_check_size(query);
 	collect_relations((Node *) query, plan);
 	planner->follows_all = !names_stream_or_view(plan);
 	if (!weir_plan_is_changing(planner, (Node *) query))

@@ -11,7 +11,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "plan/planner.h"
+#include "plan/rewrite/query.h"
 
 typedef struct Binding
 {
@@ -47,13 +47,13 @@ weir_plan_node(NodeKind kind, Size size, List *inputs, int ncolumns)
 	return node;
 }
 
-/* A node with all that is known about its input, and room for more columns. */
+/* A node with all that is known about its input, and room for more columns, or fewer. */
 PlanNode *
 weir_plan_wrap(NodeKind kind, Size size, PlanNode *input, int nadded)
 {
 	PlanNode *node = weir_plan_node(kind, size, list_make1(input), input->desc->natts + nadded);
 
-	for (int i = 0; i < input->desc->natts; i++)
+	for (int i = 0; i < Min(input->desc->natts, node->desc->natts); i++)
 		weir_plan_copy_column(node, i, input, i);
 	node->has_identity = input->has_identity;
 	node->single_row = input->single_row;
@@ -114,12 +114,11 @@ weir_plan_find_column(const Rows *rows, Node *expr)
 	return -1;
 }
 
-/* A column from within a subquery, where only a Var or an aggregate can mean an outer column. */
+/* A column from within a subquery, where only a Var or a call on groups means an outer one. */
 static int
 find_outer_column(const Rows *rows, Node *expr, int depth)
 {
-	if (!(IsA(expr, Var) && (int) ((Var *) expr)->varlevelsup == depth) &&
-		!(IsA(expr, Aggref) && (int) ((Aggref *) expr)->agglevelsup == depth))
+	if (weir_query_level_of(expr) != depth)
 		return -1;
 	expr = copyObject(expr);
 	IncrementVarSublevelsUp(expr, -depth, depth);
@@ -203,6 +202,8 @@ weir_plan_map(Level *level, const Rows *rows, List *filters, List *outputs)
 		weir_plan_node(NODE_MAP, sizeof(MapNode), list_make1(input), list_length(outputs));
 	MapNode *map = (MapNode *) node;
 	ListCell *cell;
+
+	weir_plan_note_reads(level->planner, input, (Node *) list_make2(filters, outputs));
 
 	/* Asked now, as planning the expressions inlines such functions. */
 	map->remember = weir_plan_is_replaceable((Node *) list_make2(filters, outputs));
@@ -294,6 +295,56 @@ weir_plan_extend(Level *level, Rows *rows, List *exprs)
 	*rows = weir_plan_map(level, rows, NIL, list_concat(outputs, added));
 	rows->exprs = held;
 	return columns;
+}
+
+/* Adds a column for each of values, and says that it, and no other, holds one of exprs. */
+void
+weir_plan_hold(Level *level, Rows *rows, List *values, List *exprs)
+{
+	const int *columns = weir_plan_extend(level, rows, values);
+	List *outputs = NIL;
+	List *held = NIL;
+	ListCell *cell;
+
+	foreach(cell, rows->exprs)
+	{
+		outputs =
+			lappend(outputs, weir_plan_column_var(rows->node, foreach_current_index(cell), 1));
+		held = lappend(held, list_member(exprs, lfirst(cell)) ? NULL : lfirst(cell));
+	}
+	for (int i = 0; i < list_length(values); i++)
+		outputs = lappend(outputs, weir_plan_column_var(rows->node, columns[i], 1));
+	*rows = weir_plan_map(level, rows, NIL, outputs);
+	rows->exprs = list_concat(held, exprs);
+}
+
+/* Takes a place in the range table, for Vars that refer to columns which the query does not name.
+ */
+Index
+weir_plan_reserve_entry(Level *level)
+{
+	RangeTblEntry *entry = makeNode(RangeTblEntry);
+
+	entry->rtekind = RTE_RESULT;
+	entry->eref = makeAlias("subquery", NIL);
+	level->query->rtable = lappend(level->query->rtable, entry);
+	return list_length(level->query->rtable);
+}
+
+/* Adds a column for each of values, and returns Vars that mean those columns alone. */
+List *
+weir_plan_copy_values(Level *level, Rows *rows, List *values)
+{
+	Index rti = weir_plan_reserve_entry(level);
+	List *vars = NIL;
+	ListCell *cell;
+
+	foreach(cell, values)
+		vars = lappend(vars, makeVar((int) rti, (AttrNumber) (foreach_current_index(cell) + 1),
+									 exprType(lfirst(cell)), exprTypmod(lfirst(cell)),
+									 exprCollation(lfirst(cell)), 0));
+	weir_plan_hold(level, rows, values, vars);
+	return vars;
 }
 
 /* Puts the given columns first.  Of the others it keeps, hidden, those that time and tell rows. */

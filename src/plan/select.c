@@ -12,8 +12,9 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
+#include "utils/typcache.h"
 
-#include "plan/planner.h"
+#include "plan/rewrite/query.h"
 
 static List *
 target_exprs(const Query *query, bool with_junk)
@@ -94,25 +95,37 @@ row_count(Node *expr, const char *clause, int sqlstate)
 	return DatumGetInt64(count->constvalue);
 }
 
-static void
-plan_limit(Level *level, Rows *rows)
+RowRange
+weir_plan_row_range(const Query *query)
 {
-	const Query *query = level->query;
 	int64 limit =
 		row_count(query->limitCount, "a LIMIT", ERRCODE_INVALID_ROW_COUNT_IN_LIMIT_CLAUSE);
 	int64 skip = row_count(query->limitOffset, "an OFFSET",
 						   ERRCODE_INVALID_ROW_COUNT_IN_RESULT_OFFSET_CLAUSE);
+
+	/* With no row to tie with, WITH TIES adds none. */
+	skip = limit == 0 && query->limitOption == LIMIT_OPTION_WITH_TIES ? 0 : Max(skip, 0);
+	return (RowRange){skip, limit < 0 ? -1 : weir_time_add(limit, skip)};
+}
+
+static void
+plan_limit(Level *level, Rows *rows)
+{
+	const Query *query = level->query;
+	RowRange range = weir_plan_row_range(query);
 	bool with_ties = query->limitOption == LIMIT_OPTION_WITH_TIES;
 
-	if (limit < 0 && skip <= 0)
+	if (range.last >= 0 && !with_ties)
+	{
+		weir_plan_rank(level, rows, NIL, query->sortClause, RANK_ROW_NUMBER, range.skip,
+					   range.last);
+		rows->node->single_row |= range.last - range.skip <= 1;
 		return;
-	if (skip > 0 && (limit < 0 || with_ties))
-		weir_plan_refuse(with_ties ? "OFFSET together with WITH TIES" : "OFFSET without LIMIT",
-						 "Filter on row_number() or rank() in a subquery.");
-	skip = Max(skip, 0);
-	weir_plan_rank(level, rows, NIL, query->sortClause, with_ties ? RANK_RANK : RANK_ROW_NUMBER,
-				   skip, weir_time_add(limit, skip));
-	rows->node->single_row |= limit <= 1 && !with_ties;
+	}
+	if (range.last >= 0)
+		weir_plan_rank(level, rows, NIL, query->sortClause, RANK_RANK, 0, range.last);
+	if (range.skip > 0)
+		weir_plan_offset(level, rows, query->sortClause, range.skip);
 }
 
 /* Rows whose first columns are the select list, without its junk.  The query is used up. */
@@ -140,16 +153,29 @@ weir_plan_select(Planner *planner, Query *query, const RankLimit *rank_limit)
 	if (query->hasDistinctOn && !expands_last)
 		plan_distinct_on(&level, &rows);
 	if (query->distinctClause && !query->hasDistinctOn)
-		rows = weir_plan_distinct(&level, rows, target_exprs(query, false));
+		rows = weir_plan_distinct(&level, rows, target_exprs(query, false), NIL);
 	plan_limit(&level, &rows);
 	return weir_plan_project(&level, rows, target_exprs(query, false));
 }
 
-/* The row as one value, from its columns. */
-static Expr *
-whole_row(const Level *level, const Var *whole, List *vars)
+/* The Var by which the query refers to an entry's row as one value, or NULL. */
+Var *
+weir_plan_whole_row_var(const Level *level, Index rti)
+{
+	ListCell *cell;
+
+	foreach(cell, weir_plan_vars((Node *) level->query, bms_make_singleton((int) rti), NULL))
+		if (lfirst_node(Var, cell)->varattno == 0)
+			return lfirst(cell);
+	return NULL;
+}
+
+/* That value, from the row's columns.  It leaves out those that a rewrite has added. */
+Expr *
+weir_plan_whole_row(const Level *level, const Var *whole, List *columns)
 {
 	RowExpr *row = makeNode(RowExpr);
+	int count;
 	ListCell *cell;
 
 	row->row_typeid = whole->vartype;
@@ -157,11 +183,12 @@ whole_row(const Level *level, const Var *whole, List *vars)
 	row->location = -1;
 	if (whole->vartype == RECORDOID)
 	{
-		/* A LATERAL subquery has been given further columns, to be joined by. */
 		row->colnames = rt_fetch(whole->varno, level->query->rtable)->eref->colnames;
-		vars = list_truncate(list_copy(vars), list_length(row->colnames));
+		count = list_length(row->colnames);
 	}
-	foreach(cell, vars)
+	else
+		count = lookup_type_cache(whole->vartype, TYPECACHE_TUPDESC)->tupDesc->natts;
+	foreach(cell, list_truncate(list_copy(columns), count))
 		row->args = lappend(row->args,
 							lfirst(cell) ? lfirst(cell) : makeNullConst(INT4OID, -1, InvalidOid));
 	return (Expr *) row;
@@ -191,7 +218,7 @@ weir_plan_name_columns(Level *level, Rows *rows, Index rti, List *vars)
 			continue;
 		attributes = bms_add_member(attributes, var->varattno);
 		exprs = lappend(exprs, var);
-		outputs = lappend(outputs, var->varattno == 0 ? whole_row(level, var, vars)
+		outputs = lappend(outputs, var->varattno == 0 ? weir_plan_whole_row(level, var, vars)
 													  : list_nth(vars, var->varattno - 1));
 	}
 	*rows = weir_plan_project(level, *rows, outputs);
@@ -203,27 +230,18 @@ weir_plan_name_columns(Level *level, Rows *rows, Index rti, List *vars)
 Rows
 weir_plan_subquery(Level *level, Index rti, Query *query, const RankLimit *rank_limit)
 {
-	List *vars = NIL;
-	Rows rows;
-	ListCell *cell;
+	List *vars = weir_query_columns(query, rti);
+	Var *whole = weir_plan_whole_row_var(level, rti);
+	Rows rows = weir_plan_select(level->planner, copyObject(query), rank_limit);
 
-	foreach(cell, query->targetList)
-		if (!lfirst_node(TargetEntry, cell)->resjunk)
-			vars = lappend(vars, makeVarFromTargetEntry((int) rti, lfirst(cell)));
-	rows = weir_plan_select(level->planner, copyObject(query), rank_limit);
 	for (int i = 0; i < list_length(vars); i++)
 		lfirst(list_nth_cell(rows.exprs, i)) = list_nth(vars, i);
-
-	foreach(cell, weir_plan_vars((Node *) level->query, bms_make_singleton((int) rti), NULL))
+	if (whole)
 	{
-		Var *var = lfirst(cell);
+		int column =
+			weir_plan_extend(level, &rows, list_make1(weir_plan_whole_row(level, whole, vars)))[0];
 
-		if (var->varattno == 0)
-		{
-			int column = weir_plan_extend(level, &rows, list_make1(whole_row(level, var, vars)))[0];
-
-			lfirst(list_nth_cell(rows.exprs, column)) = var;
-		}
+		lfirst(list_nth_cell(rows.exprs, column)) = whole;
 	}
 	return rows;
 }

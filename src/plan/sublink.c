@@ -1,21 +1,19 @@
 /*
  * sublink.c
  *		Turns subqueries over changing inputs into joins.
+ *
+ * EXISTS or ANY as a condition of its own is a semi or anti join.  Anywhere else a
+ * subquery becomes a column of the rows, before the expression around it is computed:
+ * by a left join, or for those two by a join that marks each row.  The logical stage
+ * has left no ALL and no ARRAY, and ANY only where NULL counts as false.
  */
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "rewrite/rewriteManip.h"
 
-#include "plan/planner.h"
-
-typedef struct Hoisting
-{
-	Query *subquery;
-	Index rti;
-} Hoisting;
+#include "plan/lateral.h"
 
 typedef struct TotalSearch
 {
@@ -27,106 +25,25 @@ typedef struct ScalarSearch
 {
 	Level *level;
 	Rows *rows;
+	List *links; /* that are joined, and whose values are yet to be computed */
+	List *values;
 } ScalarSearch;
 
-/* Rewrites a condition of the subquery for the query around it, adding outputs as needed. */
-static Node *
-hoist(Node *node, Hoisting *hoisting)
+/* An uncorrelated subquery that has been planned for some test. */
+typedef struct Tested
 {
-	Query *subquery = hoisting->subquery;
-	Var *var = (Var *) node;
-	TargetEntry *target = NULL;
-	ListCell *cell;
-
-	if (node == NULL || !(IsA(node, Var) || IsA(node, Aggref)))
-		return expression_tree_mutator(node, hoist, hoisting);
-
-	/* An aggregate in WHERE is always the outer query's. */
-	if (IsA(node, Aggref) || var->varlevelsup > 0)
-	{
-		node = copyObject(node);
-		IncrementVarSublevelsUp(node, -1, 1);
-		return node;
-	}
-	foreach(cell, subquery->targetList)
-		if (equal(lfirst_node(TargetEntry, cell)->expr, var))
-			target = lfirst(cell);
-	if (target == NULL)
-	{
-		target = makeTargetEntry((Expr *) var, (AttrNumber) (list_length(subquery->targetList) + 1),
-								 NULL, false);
-		subquery->targetList = lappend(subquery->targetList, target);
-	}
-	return (Node *) makeVarFromTargetEntry((int) hoisting->rti, target);
-}
-
-static bool
-is_correlated(const Query *subquery)
-{
-	return contain_vars_of_level((Node *) unconstify(Query *, subquery), 1);
-}
-
-/*
- * Takes the conditions that refer to the outer query out of a subquery's WHERE.
- * They are returned for that query, in which the subquery is entry rti.
- */
-Query *
-weir_plan_decorrelate(const Query *original, Index rti, List **conditions)
-{
-	Query *subquery = castNode(Query, copyObjectImpl(original));
-	Hoisting hoisting = {subquery, rti};
-	List *kept = NIL;
-	ListCell *cell;
-
-	if (!is_correlated(subquery))
-		return subquery;
-	if (subquery->hasAggs || subquery->groupClause || subquery->groupingSets ||
-		subquery->havingQual || subquery->hasWindowFuncs || subquery->distinctClause ||
-		subquery->setOperations)
-		weir_plan_refuse(
-			"a correlated subquery that groups, ranks or merges a changing input",
-			"Group the input by the correlated columns in a subquery in FROM, and join "
-			"that.");
-
-	foreach(cell, subquery->targetList)
-		lfirst_node(TargetEntry, cell)->resjunk = false;
-	foreach(cell, weir_plan_conjuncts(subquery->jointree->quals))
-	{
-		if (contain_vars_of_level(lfirst(cell), 1) && !checkExprHasSubLink(lfirst(cell)))
-			*conditions = lappend(*conditions, hoist(lfirst(cell), &hoisting));
-		else
-			kept = lappend(kept, lfirst(cell));
-	}
-	subquery->jointree->quals = kept ? (Node *) make_ands_explicit(kept) : NULL;
-	if (is_correlated(subquery))
-		weir_plan_refuse("a subquery over a changing input that refers to the outer query outside "
-						 "of its own WHERE",
-						 "Move that part into the outer query, or write a join.");
-	return subquery;
-}
-
-/* Takes a place in the range table, for Vars that refer to a subquery's columns. */
-static Index
-reserve_entry(Level *level)
-{
-	RangeTblEntry *entry = makeNode(RangeTblEntry);
-
-	entry->rtekind = RTE_RESULT;
-	entry->eref = makeAlias("subquery", NIL);
-	level->query->rtable = lappend(level->query->rtable, entry);
-	return list_length(level->query->rtable);
-}
+	const Query *query;
+	RangeTblEntry *rows;
+} Tested;
 
 static Node *
-replace_outputs(Node *node, Hoisting *hoisting)
+replace_outputs(Node *node, List *columns)
 {
 	if (node != NULL && IsA(node, Param) && ((Param *) node)->paramkind == PARAM_SUBLINK)
-		return (Node *) makeVarFromTargetEntry(
-			(int) hoisting->rti,
-			list_nth(hoisting->subquery->targetList, ((Param *) node)->paramid - 1));
+		return copyObject(list_nth(columns, ((Param *) node)->paramid - 1));
 	if (node == NULL || IsA(node, SubLink))
 		return node;
-	return expression_tree_mutator(node, replace_outputs, hoisting);
+	return expression_tree_mutator(node, replace_outputs, columns);
 }
 
 /* Drops what cannot change whether a subquery has rows. */
@@ -150,54 +67,92 @@ simplify_exists(Query *subquery)
 	}
 }
 
-/* Applies the conditions on the outer rows alone first.  They may guard a key that can fail. */
-static void
-filter_outer_rows(Level *level, Rows *rows, JoinClause *clause)
+/* NOT IN has become several tests of one subquery, which should be computed once. */
+static Query *
+share_among_tests(Level *level, Query *query)
 {
-	List *own = NIL;
+	Tested *tested;
 	ListCell *cell;
 
-	foreach(cell, clause->conditions)
-	{
-		if (!bms_overlap(weir_plan_relids(lfirst(cell)), clause->right))
-		{
-			own = lappend(own, lfirst(cell));
-			clause->conditions = foreach_delete_current(clause->conditions, cell);
-		}
-	}
-	weir_plan_filter(level, rows, own);
+	foreach(cell, level->tested)
+		if (equal(((Tested *) lfirst(cell))->query, query))
+			return weir_query_from(((Tested *) lfirst(cell))->rows);
+	tested = palloc(sizeof(Tested));
+	tested->query = query;
+	tested->rows = weir_plan_given(level->planner,
+								   weir_plan_select(level->planner, copyObject(query), NULL).node,
+								   count_nonjunk_tlist_entries(query->targetList));
+	level->tested = lappend(level->tested, tested);
+	return weir_query_from(tested->rows);
 }
 
-/* Plans a condition that is EXISTS, NOT EXISTS or IN over a changing input, if it is one. */
+/*
+ * Joins the rows to the subquery of EXISTS or ANY, as the clause says.  For a total,
+ * which has one row for each, it returns instead whether that row passes.
+ */
+static Expr *
+join_test(Level *level, Rows *rows, const SubLink *link, JoinClause clause)
+{
+	Query *query = copyObject(castNode(Query, link->subselect));
+	Unnested subquery = {.rti = weir_plan_reserve_entry(level)};
+
+	if (link->subLinkType == EXISTS_SUBLINK)
+		simplify_exists(query);
+	if (weir_query_is_correlated(query))
+	{
+		if (!query->hasDistinctOn && !weir_query_limits(query))
+			query->distinctClause = NIL;
+		subquery = weir_unnest_outputs(query, subquery.rti, true);
+	}
+	else
+	{
+		subquery.query = clause.sifts ? share_among_tests(level, query) : query;
+		subquery.columns = weir_query_columns(query, subquery.rti);
+	}
+
+	clause.conditions = weir_plan_conjuncts(replace_outputs(link->testexpr, subquery.columns));
+	weir_plan_apply(level, rows, &subquery, subquery.total ? (JoinClause){JOIN_LEFT} : clause);
+	if (!subquery.total)
+		return NULL;
+	return weir_expr_is(make_ands_explicit(list_concat(subquery.having, clause.conditions)),
+						IS_TRUE);
+}
+
+/* Plans a condition that is EXISTS or ANY over a changing input, or the opposite, if it is one. */
 bool
 weir_plan_semi_join(Level *level, Rows *rows, Node *condition)
 {
+	const BooleanTest *test = (const BooleanTest *) condition;
 	bool negated = is_notclause(condition);
-	SubLink *link = (SubLink *) (negated ? (Node *) get_notclausearg(condition) : condition);
-	JoinClause clause = {negated ? JOIN_ANTI : JOIN_SEMI};
-	Query *subquery;
-	Index rti;
+	bool tested = IsA(condition, BooleanTest) &&
+				  (test->booltesttype == IS_TRUE || test->booltesttype == IS_NOT_TRUE);
+	const SubLink *link = (const SubLink *) (negated  ? get_notclausearg(condition)
+											 : tested ? test->arg
+													  : (Expr *) condition);
+	Expr *passes;
 
 	if (!IsA(link, SubLink) || !weir_plan_is_changing(level->planner, link->subselect) ||
 		!(link->subLinkType == EXISTS_SUBLINK || (link->subLinkType == ANY_SUBLINK && !negated)))
 		return false;
 
-	subquery = copyObject((Query *) link->subselect);
-	if (link->subLinkType == EXISTS_SUBLINK)
-		simplify_exists(subquery);
-	if ((subquery->limitCount || subquery->limitOffset) && is_correlated(subquery))
-		weir_plan_refuse("LIMIT in a correlated subquery over a changing input",
-						 "Filter on row_number() in a subquery in FROM, and join that.");
-	rti = reserve_entry(level);
-	subquery = weir_plan_decorrelate(subquery, rti, &clause.conditions);
-	clause.conditions = list_concat(
-		clause.conditions,
-		weir_plan_conjuncts(replace_outputs(link->testexpr, &(Hoisting){subquery, rti})));
-	clause.right = bms_make_singleton((int) rti);
-	if (!negated)
-		filter_outer_rows(level, rows, &clause);
-	*rows = weir_plan_join(level, *rows, weir_plan_subquery(level, rti, subquery, NULL), &clause);
+	negated |= tested && test->booltesttype == IS_NOT_TRUE;
+	passes = join_test(level, rows, link,
+					   (JoinClause){negated ? JOIN_ANTI : JOIN_SEMI, .sifts = tested});
+	if (passes)
+		weir_plan_filter(level, rows, list_make1(negated ? make_notclause(passes) : passes));
 	return true;
+}
+
+/* Each of these two returns the subquery's value, or NULL if it has made that a column. */
+static Expr *
+join_mark(Level *level, Rows *rows, SubLink *link)
+{
+	Expr *passes =
+		join_test(level, rows, link, (JoinClause){JOIN_ANTI, .marks = true, .sifts = true});
+
+	if (passes == NULL)
+		llast(rows->exprs) = link;
+	return passes;
 }
 
 static bool
@@ -207,59 +162,91 @@ always_has_a_row(const Query *query)
 		   !query->limitCount && !query->limitOffset && !query->hasTargetSRFs;
 }
 
-static void
+static bool
+has_at_most_one_row(const Query *query)
+{
+	int64 limit = weir_query_plain_limit(query);
+
+	return limit == 0 || limit == 1 ||
+		   (weir_query_is_total(query) && !query->groupingSets && !query->hasTargetSRFs);
+}
+
+static Expr *
 join_scalar(Level *level, Rows *rows, SubLink *link)
 {
-	Query *subquery = castNode(Query, link->subselect);
-	JoinClause clause = {always_has_a_row(subquery) ? JOIN_INNER : JOIN_LEFT};
-	int column = rows->node->desc->natts;
-	Rows scalar;
+	Query *query = castNode(Query, link->subselect);
+	Index rti = weir_plan_reserve_entry(level);
+	Unnested subquery;
+	List *present;
+	Expr *value;
 
-	if (link->subLinkType == ROWCOMPARE_SUBLINK)
-		weir_plan_refuse("a comparison of a row with a subquery over a changing input",
-						 "Put the subquery in FROM, and refer to its columns.");
-	if (link->subLinkType != EXPR_SUBLINK)
-		weir_plan_refuse(
-			link->subLinkType == ARRAY_SUBLINK
-				? "ARRAY(subquery) over a changing input"
-				: "NOT IN, ALL, or EXISTS or IN outside of a plain AND in WHERE, over a "
-				  "changing input,",
-			link->subLinkType == ARRAY_SUBLINK
-				? "Use array_agg()."
-				: "Write WHERE [NOT] EXISTS (...), or LEFT JOIN a SELECT DISTINCT and "
-				  "test for NULL.");
-	if (is_correlated(subquery))
-		weir_plan_refuse("a correlated scalar subquery over a changing input",
-						 "Write LEFT JOIN LATERAL (... ORDER BY time DESC LIMIT 1), or join a "
-						 "subquery that groups by the correlated columns.");
-	scalar = weir_plan_subquery(level, reserve_entry(level), subquery, NULL);
-	if (!scalar.node->single_row)
-		weir_plan_refuse("a scalar subquery that may return more than one row of a changing input",
-						 "Use an aggregate such as max(), or add ORDER BY and LIMIT 1.");
-	*rows = weir_plan_join(level, *rows, scalar, &clause);
-	lfirst(list_nth_cell(rows->exprs, column)) = link;
+	if (!weir_query_is_correlated(query))
+	{
+		Rows scalar = weir_plan_subquery(level, rti, query, NULL);
+		int column = rows->node->desc->natts;
+
+		if (scalar.node->single_row && link->subLinkType == EXPR_SUBLINK)
+		{
+			*rows = weir_plan_join(level, *rows, scalar,
+								   &(JoinClause){always_has_a_row(query) ? JOIN_INNER : JOIN_LEFT});
+			lfirst(list_nth_cell(rows->exprs, column)) = link;
+			return NULL;
+		}
+		query = weir_query_from(weir_plan_given(level->planner, scalar.node,
+												count_nonjunk_tlist_entries(query->targetList)));
+	}
+
+	subquery = weir_unnest_outputs(
+		has_at_most_one_row(query) ? query : weir_unnest_at_most_one_row(query), rti, true);
+	value = link->subLinkType == EXPR_SUBLINK
+				? linitial(subquery.columns)
+				: (Expr *) replace_outputs(link->testexpr, subquery.columns);
+	present = subquery.having;
+	if (!subquery.total && !(IsA(value, Var) && ((Var *) value)->varno == (int) rti))
+		present = list_make1(weir_unnest_found(&subquery));
+	weir_plan_apply(level, rows, &subquery, (JoinClause){JOIN_LEFT});
+	return weir_plan_only_if(present, value);
 }
 
 static bool
 find_scalars(Node *node, ScalarSearch *search)
 {
 	SubLink *link = (SubLink *) node;
+	Expr *value;
 
-	if (node == NULL || IsA(node, Query) ||
+	if (node == NULL || IsA(node, Query) || list_member(search->links, node) ||
 		!weir_plan_is_changing(search->level->planner, weir_plan_bind(search->rows, node, 1)))
 		return false;
-	if (IsA(node, SubLink) && weir_plan_is_changing(search->level->planner, link->subselect))
-		join_scalar(search->level, search->rows, link);
+	if (!IsA(node, SubLink) || !weir_plan_is_changing(search->level->planner, link->subselect))
+		return expression_tree_walker(node, find_scalars, search);
+
+	if (link->subLinkType == EXISTS_SUBLINK || link->subLinkType == ANY_SUBLINK)
+		value = join_mark(search->level, search->rows, link);
+	else if (link->subLinkType == EXPR_SUBLINK || link->subLinkType == ROWCOMPARE_SUBLINK)
+		value = join_scalar(search->level, search->rows, link);
 	else
-		expression_tree_walker(node, find_scalars, search);
+		elog(ERROR, "unexpected kind of subquery: %d", link->subLinkType);
+	if (value)
+	{
+		search->links = lappend(search->links, link);
+		search->values = lappend(search->values, value);
+	}
 	return false;
 }
 
-/* Gives the rows a column for each subquery over a changing input in an expression. */
+/*
+ * Gives the rows a column for each subquery over a changing input in an expression.
+ * The values are computed after all the joins, by a map that the next one absorbs.
+ * So one that fails does so only where the expression comes to it.
+ */
 void
 weir_plan_scalar_subqueries(Level *level, Rows *rows, Node *expr)
 {
-	find_scalars(expr, &(ScalarSearch){level, rows});
+	ScalarSearch search = {level, rows};
+
+	find_scalars(expr, &search);
+	if (search.links != NIL)
+		weir_plan_hold(level, rows, search.values, search.links);
 }
 
 static bool
@@ -271,24 +258,27 @@ find_total(Node *node, TotalSearch *search)
 		return false;
 	if (!IsA(node, SubLink) || link->subLinkType != EXPR_SUBLINK ||
 		!always_has_a_row(castNode(Query, link->subselect)) ||
-		!weir_plan_is_changing(search->planner, link->subselect))
+		!weir_plan_is_changing(search->planner, link->subselect) ||
+		weir_query_is_correlated(castNode(Query, link->subselect)))
 		return expression_tree_walker(node, find_total, search);
 	search->found = link;
 	return true;
 }
 
-/* The one row of a SELECT without FROM is that of a subquery which always has one. */
+/* If a subquery always has one row, that can be the row of a SELECT without FROM, and save a join.
+ */
 Rows
 weir_plan_without_from(Level *level)
 {
 	TotalSearch search = {level->planner, NULL};
-	Rows rows;
+	Rows rows = weir_plan_one_row();
 
-	if (!find_total((Node *) list_make2(level->query->targetList, level->query->jointree), &search))
-		weir_plan_refuse("a SELECT without FROM that has no subquery of plain aggregates",
-						 "Name the stream in FROM.");
-	rows = weir_plan_subquery(level, reserve_entry(level), (Query *) search.found->subselect, NULL);
-	linitial(rows.exprs) = search.found;
+	if (find_total((Node *) list_make2(level->query->targetList, level->query->jointree), &search))
+	{
+		rows = weir_plan_subquery(level, weir_plan_reserve_entry(level),
+								  (Query *) search.found->subselect, NULL);
+		linitial(rows.exprs) = search.found;
+	}
 	weir_plan_filter(level, &rows, weir_plan_conjuncts(level->query->jointree->quals));
 	return rows;
 }

@@ -1,6 +1,6 @@
 /*
  * union.c
- *		Plans UNION, and the union of grouping sets.
+ *		Plans UNION, INTERSECT and EXCEPT, and the union of grouping sets.
  */
 #include "postgres.h"
 
@@ -8,8 +8,9 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
+#include "utils/fmgroids.h"
 
-#include "plan/planner.h"
+#include "plan/rewrite/query.h"
 
 static int
 event_time_column(const PlanNode *node)
@@ -131,7 +132,7 @@ weir_plan_union(Level *level, List *branches, List *exprs)
 
 static Rows plan_operation(Level *level, const SetOperationStmt *operation, int varno);
 
-/* Appends the branches beneath a UNION, with their columns cast to its types. */
+/* Appends the branches of an operand, with their columns cast to its types. */
 static List *
 add_branches(Level *level, List *branches, const SetOperationStmt *parent, Node *operand)
 {
@@ -146,9 +147,9 @@ add_branches(Level *level, List *branches, const SetOperationStmt *parent, Node 
 		Index rti = ((RangeTblRef *) operand)->rtindex;
 		Query *query = rt_fetch(rti, level->query->rtable)->subquery;
 
+		/* As an item of FROM, it is looked up as a whole. */
 		if (!weir_plan_is_changing(level->planner, (Node *) query))
-			weir_plan_refuse("a branch of UNION that reads no changing input",
-							 "Keep its rows in a table, and name that in option \"follow\".");
+			query = weir_query_wrap(query);
 		*rows = weir_plan_subquery(level, rti, query, NULL);
 	}
 	else if (nested->op == SETOP_UNION && nested->all && equal(nested->colTypes, parent->colTypes))
@@ -165,27 +166,69 @@ add_branches(Level *level, List *branches, const SetOperationStmt *parent, Node 
 	return lappend(branches, rows);
 }
 
+/* Counts each distinct row of the branches in the first nleft of them, and in the others. */
+static Rows
+count_by_side(Level *level, List *branches, int nleft, List *vars)
+{
+	int ncolumns = list_length(vars);
+	Index rti = weir_plan_reserve_entry(level);
+	List *exprs = list_copy(vars);
+	List *counts = NIL;
+	ListCell *cell;
+
+	foreach(cell, branches)
+	{
+		Rows *branch = lfirst(cell);
+		bool left = foreach_current_index(cell) < nleft;
+		List *columns = list_truncate(list_copy(branch->exprs), ncolumns);
+
+		/* Each side has a column that is NULL on the other. */
+		columns =
+			list_concat(columns, list_make2(makeBoolConst(true, !left), makeBoolConst(true, left)));
+		*branch = weir_plan_project(level, *branch, columns);
+	}
+	for (AttrNumber side = 1; side <= 2; side++)
+	{
+		exprs = lappend(exprs, makeVar((int) rti, side, BOOLOID, -1, InvalidOid, 0));
+		counts =
+			lappend(counts, weir_expr_aggregate(F_COUNT_ANY, INT8OID, list_make1(llast(exprs))));
+	}
+	return weir_plan_distinct(level, weir_plan_union(level, branches, exprs), vars, counts);
+}
+
+static Rows
+plan_intersect_or_except(const SetOperationStmt *operation, PlanNode *counts, List *vars)
+{
+	PlanNode *node = weir_plan_wrap(NODE_SETOP, sizeof(SetOpNode), counts, -2);
+	SetOpNode *setop = (SetOpNode *) node;
+
+	setop->intersect = operation->op == SETOP_INTERSECT;
+	setop->all = operation->all;
+	node->changing = counts->changing && (!setop->intersect || counts->inputs[0]->changing);
+	node->grows = setop->all && counts->inputs[0]->grows;
+	node->single_row &= !setop->all;
+	return (Rows){node, list_copy(vars), false};
+}
+
 static Rows
 plan_operation(Level *level, const SetOperationStmt *operation, int varno)
 {
-	List *branches;
+	List *branches = add_branches(level, NIL, operation, operation->larg);
+	int nleft = list_length(branches);
 	List *vars = NIL;
 	Rows rows;
 
-	if (operation->op != SETOP_UNION)
-		weir_plan_refuse(operation->op == SETOP_INTERSECT ? "INTERSECT" : "EXCEPT",
-						 operation->op == SETOP_INTERSECT
-							 ? "Write SELECT DISTINCT ... WHERE EXISTS (...)."
-							 : "Write SELECT DISTINCT ... WHERE NOT EXISTS (...).");
-	branches = add_branches(level, NIL, operation, operation->larg);
 	branches = add_branches(level, branches, operation, operation->rarg);
 	for (int i = 0; i < list_length(operation->colTypes); i++)
 		vars =
 			lappend(vars, makeVar(varno, (AttrNumber) (i + 1), list_nth_oid(operation->colTypes, i),
 								  list_nth_int(operation->colTypmods, i),
 								  list_nth_oid(operation->colCollations, i), 0));
+	if (operation->op != SETOP_UNION)
+		return plan_intersect_or_except(operation, count_by_side(level, branches, nleft, vars).node,
+										vars);
 	rows = weir_plan_union(level, branches, vars);
-	return operation->all ? rows : weir_plan_distinct(level, rows, vars);
+	return operation->all ? rows : weir_plan_distinct(level, rows, vars, NIL);
 }
 
 /* The select list of such a query refers to its leftmost branch. */

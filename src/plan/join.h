@@ -1,0 +1,39 @@
+/*
+ * join.h
+ *		The steps of planning a join, which join.c shares with asof.c.
+ */
+#ifndef WEIR_PLAN_JOIN_H
+#define WEIR_PLAN_JOIN_H
+
+#include "plan/planner.h"
+
+/* A join's conditions, sorted. */
+typedef struct Split
+{
+	Level *level;
+	const JoinClause *clause;
+	List *keys[2];	 /* each side's halves */
+	List *halves[2]; /* of the bounds */
+	List *bounds;	 /* JoinBounds, as yet without their columns */
+	List *rest;
+} Split;
+
+/* Makes no nodes, so the caller can still plan the join in another way. */
+extern Split weir_join_split(Level *level, const JoinClause *clause);
+
+/* Gives both sides their columns for keys and bounds.  The draft has no deadlines. */
+extern JoinNode weir_join_draft(const Split *split, Rows *sides);
+
+/* A column's floor if that is in event time. */
+extern const Floor *weir_join_floor(const Rows *side, int column);
+
+extern bool weir_join_shares_clock(const Rows *sides);
+extern void weir_join_retire(JoinNode *join, const Rows *sides, int side, const int *columns,
+							 bool strict);
+extern void weir_join_use_timelines(JoinNode *join, const Rows *sides);
+extern void weir_join_limit_history(Level *level, const JoinNode *draft, Rows *sides);
+
+extern Rows weir_join_make(Level *level, NodeKind kind, const JoinNode *draft, const Rows *sides);
+extern void weir_join_forget_computed(Rows *rows);
+
+#endif

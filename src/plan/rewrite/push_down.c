@@ -1,0 +1,189 @@
+/*
+ * push_down.c
+ *		Unnests any subquery, by having it read the values that it is wanted for.
+ *
+ *		a, LATERAL (SELECT max(v) FROM b WHERE b.x < a.x GROUP BY g) q
+ *		a JOIN (SELECT max(v), d.x FROM (SELECT DISTINCT x FROM a) d, b
+ *				WHERE b.x < d.x GROUP BY g, d.x) q ON q.x IS NOT DISTINCT FROM a.x
+ *
+ * The domain d takes the place of the outer query.  Whatever else in FROM was
+ * correlated is now LATERAL, and is unnested in its turn.  To spare that a domain
+ * of its own, d goes as deep as it can: into a correlated subquery in FROM, whose
+ * further columns then stand for it.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+
+#include "plan/rewrite/rewrite.h"
+#include "plan/rewrite/unnest.h"
+
+typedef struct Pushing
+{
+	const Planner *planner;
+	RangeTblEntry *domain;
+	List *references;
+} Pushing;
+
+typedef struct Redirection
+{
+	List *references;
+	List *keys; /* what stands for each */
+	int depth;
+} Redirection;
+
+void
+weir_unnest_partition(Query *query, List *keys)
+{
+	bool groups = weir_query_groups(query);
+	ListCell *cell;
+
+	Assert(!weir_query_limits(query));
+	foreach(cell, keys)
+	{
+		TargetEntry *column = weir_query_append(query, lfirst(cell));
+		SortGroupClause *key = weir_query_key(column, query->targetList);
+		ListCell *window;
+
+		if (groups)
+			query->groupClause = lappend(query->groupClause, key);
+		if (query->groupingSets)
+			query->groupingSets = lappend(
+				query->groupingSets,
+				makeGroupingSet(GROUPING_SET_SIMPLE, list_make1_int(key->tleSortGroupRef), -1));
+		if (query->distinctClause)
+			query->distinctClause = lappend(query->distinctClause, key);
+		foreach(window, query->windowClause)
+			lfirst_node(WindowClause, window)->partitionClause =
+				lappend(list_copy(lfirst_node(WindowClause, window)->partitionClause), key);
+	}
+}
+
+static Node *
+redirect(Node *node, Redirection *redirection)
+{
+	int level;
+	ListCell *cell;
+
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Query))
+	{
+		Redirection within = *redirection;
+
+		within.depth++;
+		return (Node *) query_tree_mutator((Query *) node, redirect, &within, 0);
+	}
+	level = weir_query_level_of(node);
+	if (level <= redirection->depth)
+		return expression_tree_mutator(node, redirect, redirection);
+
+	node = copyObject(node);
+	IncrementVarSublevelsUp(node, -level, level);
+	foreach(cell, redirection->references)
+	{
+		if (equal(lfirst(cell), node))
+		{
+			Var *key =
+				copyObject(list_nth_node(Var, redirection->keys, foreach_current_index(cell)));
+
+			key->varlevelsup = redirection->depth;
+			return (Node *) key;
+		}
+	}
+	elog(ERROR, "subquery refers to a value that its outer rows lack");
+}
+
+/* A subquery in FROM that can read the domain for the whole query, or 0. */
+static int
+find_carrier(const Planner *planner, const Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, query->jointree->fromlist)
+	{
+		int rti = IsA(lfirst(cell), RangeTblRef) ? ((RangeTblRef *) lfirst(cell))->rtindex : 0;
+		const RangeTblEntry *entry = rti > 0 ? rt_fetch(rti, query->rtable) : NULL;
+
+		if (entry && entry->subquery && weir_plan_lateral_vars(entry) == NIL &&
+			weir_query_is_correlated(entry->subquery) && !weir_query_is_total(entry->subquery) &&
+			weir_plan_entry_is_changing(planner, entry))
+			return rti;
+	}
+	return 0;
+}
+
+static void push_down(const Pushing *pushing, Query *query);
+
+/* Has FROM give the domain's columns, and returns them. */
+static List *
+add_domain(const Pushing *pushing, Query *query)
+{
+	int carrier = find_carrier(pushing->planner, query);
+	RangeTblRef *item;
+
+	if (carrier > 0)
+	{
+		Query *subquery = rt_fetch(carrier, query->rtable)->subquery;
+		List *columns;
+
+		push_down(pushing, subquery);
+		columns = weir_query_columns(subquery, carrier);
+		return list_copy_tail(columns,
+							  list_length(columns) - list_length(pushing->domain->coltypes));
+	}
+	query->rtable = lappend(query->rtable, copyObject(pushing->domain));
+	item = makeNode(RangeTblRef);
+	item->rtindex = list_length(query->rtable);
+	query->jointree->fromlist = lcons(item, query->jointree->fromlist);
+	return weir_query_entry_columns(pushing->domain, item->rtindex);
+}
+
+static void
+push_down(const Pushing *pushing, Query *query)
+{
+	List *keys;
+	ListCell *cell;
+
+	check_stack_depth();
+	weir_rewrite_limit(query);
+	if (query->setOperations)
+	{
+		/* Nested, since a branch may be a total, or be PostgreSQL's to plan. */
+		foreach(cell, query->rtable)
+		{
+			Query *branch = lfirst_node(RangeTblEntry, cell)->subquery;
+
+			if (branch == NULL)
+				continue;
+			weir_query_nest(branch);
+			push_down(pushing, branch);
+		}
+		keys = weir_query_widen(query, weir_query_entry_columns(pushing->domain, 1));
+	}
+	else
+	{
+		keys = add_domain(pushing, query);
+		query_tree_mutator(query, redirect, &(Redirection){pushing->references, keys},
+						   QTW_DONT_COPY_QUERY);
+		foreach(cell, query->rtable)
+			lfirst_node(RangeTblEntry, cell)->lateral |=
+				weir_plan_lateral_vars(lfirst(cell)) != NIL;
+	}
+	weir_unnest_partition(query, keys);
+}
+
+Query *
+weir_unnest_push_down(const Planner *planner, const Query *original, RangeTblEntry *domain,
+					  List *references)
+{
+	Query *query = castNode(Query, copyObjectImpl(original));
+
+	push_down(&(Pushing){planner, domain, references}, query);
+	Assert(!weir_query_is_correlated(query));
+	return query;
+}

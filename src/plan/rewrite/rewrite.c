@@ -1,0 +1,51 @@
+/*
+ * rewrite.c
+ *		Lists the rules of the logical stage, and applies them.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+
+#include "plan/rewrite/rewrite.h"
+
+typedef void (*Rule)(Planner *planner, Query *query);
+
+typedef struct Pass
+{
+	Planner *planner;
+	Rule rule;
+} Pass;
+
+static const Rule rules[] = {
+	weir_rewrite_arrays,
+
+	/* This one copies subqueries, so those before it have less to do. */
+	weir_rewrite_quantifiers,
+
+	/* The subquery loses its ORDER BY, so this follows all that read it. */
+	weir_rewrite_varying_limit,
+};
+
+static bool
+apply_to_levels(Node *node, Pass *pass)
+{
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, apply_to_levels, pass);
+	if (!weir_plan_is_changing(pass->planner, node))
+		return false;
+	CHECK_FOR_INTERRUPTS();
+	query_tree_walker((Query *) node, apply_to_levels, pass, QTW_IGNORE_JOINALIASES);
+	pass->rule(pass->planner, (Query *) node);
+	weir_plan_check_size((Query *) node);
+	return false;
+}
+
+void
+weir_rewrite_query(Planner *planner, Query *query)
+{
+	for (Size i = 0; i < lengthof(rules); i++)
+		apply_to_levels((Node *) query, &(Pass){planner, rules[i]});
+}

@@ -1,6 +1,6 @@
 /*
  * match.c
- *		weir.match() as PostgreSQL's executor calls it.
+ *		weir.match() and weir.match_values() as PostgreSQL's executor calls them.
  *
  * The events of the frame are kept here in a ring, so each row's conditions are
  * evaluated once and the executor's read position never has to go back.
@@ -47,11 +47,14 @@ typedef struct WindowObjectStart
 } WindowObjectStart;
 
 PG_FUNCTION_INFO_V1(weir_match);
+PG_FUNCTION_INFO_V1(weir_match_values);
 
-bool
-weir_is_match_function(Oid function)
+int
+weir_match_pattern_argument(Oid function)
 {
-	return weir_function_has_symbol(function, "weir_match");
+	if (weir_function_has_symbol(function, "weir_match"))
+		return WEIR_MATCH_PATTERN;
+	return weir_function_has_symbol(function, "weir_match_values") ? WEIR_MATCH_VALUES_PATTERN : -1;
 }
 
 Matcher *
@@ -135,11 +138,11 @@ ring_add(PartitionMatch *partition, int64 head, int64 index, uint32 event)
 }
 
 static Matcher *
-current_matcher(FunctionCallInfo fcinfo, bool may_change)
+current_matcher(FunctionCallInfo fcinfo, int argument, bool may_change)
 {
 	CompiledPattern *compiled = fcinfo->flinfo->fn_extra;
 	bool isnull;
-	Datum pattern = WinGetFuncArgCurrent(PG_WINDOW_OBJECT(), 0, &isnull);
+	Datum pattern = WinGetFuncArgCurrent(PG_WINDOW_OBJECT(), argument, &isnull);
 	MemoryContext caller;
 
 	if (compiled == NULL)
@@ -165,13 +168,13 @@ current_matcher(FunctionCallInfo fcinfo, bool may_change)
 }
 
 static uint32
-current_event(FunctionCallInfo fcinfo, const Matcher *matcher)
+current_event(FunctionCallInfo fcinfo, int argument, const Matcher *matcher)
 {
 	bool isnull = true;
 	Datum conditions = (Datum) 0;
 
-	if (PG_NARGS() > 1)
-		conditions = WinGetFuncArgCurrent(PG_WINDOW_OBJECT(), 1, &isnull);
+	if (PG_NARGS() > argument)
+		conditions = WinGetFuncArgCurrent(PG_WINDOW_OBJECT(), argument, &isnull);
 	else
 		weir_matcher_check_conditions(matcher, 0);
 	return weir_match_read_event(matcher, conditions, isnull);
@@ -179,16 +182,13 @@ current_event(FunctionCallInfo fcinfo, const Matcher *matcher)
 
 /* Asking for a row of the frame brings that end of it up to date. */
 static int64
-frame_head(WindowObject window, const WindowAggState *executor)
+frame_head(WindowObject window, const WindowAggState *executor, int pattern)
 {
 	bool isnull;
 
 	if (executor->frameOptions & FRAMEOPTION_START_UNBOUNDED_PRECEDING)
-	{
-		WinSetMarkPosition(window, executor->currentpos);
 		return 0;
-	}
-	WinGetFuncArgInFrame(window, 0, 0, WINDOW_SEEK_HEAD, true, &isnull, NULL);
+	WinGetFuncArgInFrame(window, pattern, 0, WINDOW_SEEK_HEAD, true, &isnull, NULL);
 	return executor->frameheadpos;
 }
 
@@ -207,17 +207,18 @@ frame_lacks_current_row(WindowObject window, const WindowAggState *executor)
 	return executor->frametailpos <= executor->currentpos;
 }
 
-Datum
-weir_match(PG_FUNCTION_ARGS)
+/* The length of the current row's match, or 0.  Its rows can still be fetched. */
+static int64
+match_length(FunctionCallInfo fcinfo, int pattern)
 {
 	WindowObject window = PG_WINDOW_OBJECT();
 	PartitionMatch *partition = WinGetPartitionLocalMemory(window, sizeof(PartitionMatch));
 	const WindowAggState *executor =
 		castNode(WindowAggState, ((WindowObjectStart *) window)->executor);
 	MatchTape tape = {ring_event, ring_write_note, ring_read_note, NULL, partition};
-	Matcher *matcher = current_matcher(fcinfo, partition->state == NULL);
-	uint32 event = current_event(fcinfo, matcher);
-	int64 head = frame_head(window, executor);
+	Matcher *matcher = current_matcher(fcinfo, pattern, partition->state == NULL);
+	uint32 event = current_event(fcinfo, pattern + 1, matcher);
+	int64 head = frame_head(window, executor, pattern);
 	int64 length;
 
 	if (partition->state == NULL)
@@ -228,6 +229,10 @@ weir_match(PG_FUNCTION_ARGS)
 	}
 	if (!(executor->frameOptions & FRAMEOPTION_START_UNBOUNDED_PRECEDING))
 		ring_add(partition, head, executor->currentpos, event);
+	else if (pattern == WEIR_MATCH_VALUES_PATTERN)
+		WinSetMarkPosition(window, weir_matcher_earliest_start(matcher, partition->state));
+	else
+		WinSetMarkPosition(window, executor->currentpos);
 	length = weir_matcher_feed(matcher, partition->state, &tape, event, head);
 
 	/* A match is a run of rows, and cannot pass over an excluded one. */
@@ -235,6 +240,37 @@ weir_match(PG_FUNCTION_ARGS)
 		executor->groupheadpos < executor->currentpos)
 		length = weir_matcher_matches_alone(matcher, event) ? 1 : 0;
 	if (length == 0 || frame_lacks_current_row(window, executor))
+		return 0;
+	weir_matcher_report(matcher, partition->state, &tape);
+	return length;
+}
+
+Datum
+weir_match(PG_FUNCTION_ARGS)
+{
+	int64 length = match_length(fcinfo, WEIR_MATCH_PATTERN);
+
+	if (length == 0)
 		PG_RETURN_NULL();
 	PG_RETURN_INT64(length);
+}
+
+Datum
+weir_match_values(PG_FUNCTION_ARGS)
+{
+	int64 length = match_length(fcinfo, WEIR_MATCH_VALUES_PATTERN);
+	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 0);
+	ArrayBuildState *values = NULL;
+
+	if (length == 0)
+		PG_RETURN_NULL();
+	for (int64 back = length - 1; back >= 0; back--)
+	{
+		bool isnull;
+		Datum value = WinGetFuncArgInPartition(PG_WINDOW_OBJECT(), 0, (int) -back,
+											   WINDOW_SEEK_CURRENT, false, &isnull, NULL);
+
+		values = accumArrayResult(values, value, isnull, type, CurrentMemoryContext);
+	}
+	return makeArrayResult(values, CurrentMemoryContext);
 }

@@ -50,6 +50,7 @@ struct Matcher
 	int nsymbols;
 	int nconditions;
 	int mark_words;
+	bool disjoint;
 
 	/* Work space: the marks that leave and enter each term, and spare marks for each symbol. */
 	uint64 *leaving;
@@ -83,6 +84,7 @@ weir_matcher_create(const char *text, int len)
 				errdetail("%s at character %d.", error.message, error.offset + 1));
 	}
 
+	matcher->disjoint = pattern->disjoint;
 	matcher->nterms = pattern->nterms;
 	matcher->nsymbols = pattern->nsymbols;
 	matcher->nconditions = pattern->nconditions;
@@ -346,6 +348,30 @@ weir_matcher_feed(Matcher *matcher, MatchState *state, const MatchTape *tape, ui
 		state->noted < state->pivot ? earliest_noted(matcher, state, tape, ending + 1) : NO_START;
 	start = Min(start, start_of(ending));
 	return start == NO_START ? 0 : state->count - start;
+}
+
+/*
+ * All marks then have later starts.  Only a mark that the head has passed calls for
+ * a new pivot, so no walk back to the head can bring the used events in again.
+ */
+void
+weir_matcher_report(const Matcher *matcher, MatchState *state, const MatchTape *tape)
+{
+	if (!matcher->disjoint)
+		return;
+	drop_notes(state, tape, state->pivot);
+	memset(marks_of(matcher, state), 0, marks_size(matcher));
+}
+
+int64
+weir_matcher_earliest_start(const Matcher *matcher, MatchState *state)
+{
+	int64 earliest = state->count;
+
+	Assert(state->pivot == 0);
+	for (int symbol = 0; symbol < matcher->nsymbols; symbol++)
+		earliest = Min(earliest, start_of(mark_at(matcher, marks_of(matcher, state), symbol)));
+	return earliest;
 }
 
 bool

@@ -47,6 +47,15 @@ extern Size weir_matcher_note_size(const Matcher *matcher);
 extern int64 weir_matcher_feed(Matcher *matcher, MatchState *state, const MatchTape *tape,
 							   uint32 event, int64 head);
 
+/*
+ * Call when a match at the newest event is shown to the user.  If the pattern is
+ * for disjoint matches, the next then starts after that event.
+ */
+extern void weir_matcher_report(const Matcher *matcher, MatchState *state, const MatchTape *tape);
+
+/* While the head is 0: the first event that a match still to come can start at. */
+extern int64 weir_matcher_earliest_start(const Matcher *matcher, MatchState *state);
+
 /* Whether the event is a match by itself. */
 extern bool weir_matcher_matches_alone(Matcher *matcher, uint32 event);
 

@@ -2,6 +2,7 @@
  * pattern.c
  *		Parses the patterns of weir.match().
  *
+ *		pattern    = [ "(?d)" ] choice
  *		choice     = sequence { "|" sequence }
  *		sequence   = { atom [ quantifier ] }
  *		atom       = letter | "." | "(" choice ")"
@@ -253,6 +254,21 @@ parse_choice(Parser *parser)
 	return whole;
 }
 
+static bool
+parse_disjoint(Parser *parser)
+{
+	int start = parser->offset;
+
+	if (!skip(parser, '(') || !skip(parser, '?'))
+	{
+		parser->offset = start;
+		return false;
+	}
+	if (!(skip(parser, 'd') || skip(parser, 'D')) || !skip(parser, ')'))
+		fail(parser, "The only flag is (?d)", false);
+	return true;
+}
+
 bool
 weir_pattern_parse(const char *text, int len, Pattern *pattern, PatternError *error)
 {
@@ -263,6 +279,7 @@ weir_pattern_parse(const char *text, int len, Pattern *pattern, PatternError *er
 
 	if (len > WEIR_PATTERN_BYTES)
 		fail(&parser, "It is longer than " CppAsString2(WEIR_PATTERN_BYTES) " bytes", true);
+	pattern->disjoint = parse_disjoint(&parser);
 	if (peek(&parser) == END_OF_TEXT)
 		fail(&parser, "A letter, a dot or an opening parenthesis is expected", false);
 	parse_choice(&parser);

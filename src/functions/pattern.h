@@ -36,6 +36,7 @@ typedef struct Term
 
 typedef struct Pattern
 {
+	bool disjoint;	 /* it begins with (?d) */
 	int nconditions; /* up to its highest letter */
 	int nsymbols;
 	int nterms; /* the last is the whole; none if nothing but an empty run matches */

@@ -34,11 +34,14 @@ extern void weir_sliding_compute(SlidingCalls *calls, Partition *partition, cons
 								 Datum *values, bool *isnull);
 extern bool weir_sliding_can_fail(const SlidingCalls *calls);
 
-/* weir.match(). */
+/* weir.match() and weir.match_values(). */
 typedef struct MatchCalls MatchCalls;
 
 extern MatchCalls *weir_matches_create(WeirOp *op, const OverShape *shape);
 extern Size weir_matches_state_size(const MatchCalls *calls);
+
+/* The first row that a match under way may yet need a value of, beyond what the frame keeps. */
+extern int64 weir_matches_oldest_needed(MatchCalls *calls, Partition *partition);
 
 /* Both change the store. */
 extern void weir_matches_compute(MatchCalls *calls, Partition *partition, const Frame *frame,

@@ -278,6 +278,8 @@ advance_partition(InOrder *self, Slice timeline, Horizon horizon)
 	FrameWait wait = emit_ready_rows(self, horizon);
 	int64 keep_from = weir_frame_oldest_needed(self->shape, header);
 
+	if (self->matches != NULL)
+		keep_from = Min(keep_from, weir_matches_oldest_needed(self->matches, partition));
 	if (header->next == header->count && self->reach != WEIR_TIME_MAX)
 		wait.for_floor = weir_time_add(header->last_time, self->reach);
 	if (wait.for_floor < horizon.floor)

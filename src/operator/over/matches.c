@@ -1,11 +1,14 @@
 /*
  * matches.c
- *		weir.match() over partitions whose rows arrive in order.
+ *		weir.match() and weir.match_values() over partitions whose rows arrive in order.
  *
  * The matchers' states are part of the partition's header.  Their tape is the
  * partition's rows, with the notes beside them in the store.
  */
 #include "postgres.h"
+
+#include "nodes/nodeFuncs.h"
+#include "utils/array.h"
 
 #include "functions/match.h"
 #include "operator/over/calls.h"
@@ -14,6 +17,7 @@ typedef struct MatchCall
 {
 	Matcher *matcher;
 	const Expr *conditions; /* or NULL */
+	const Node *value;		/* NULL for weir.match() */
 	int result;				/* its place among the shape's calls */
 	Size state_offset;
 	Space *notes;
@@ -27,6 +31,7 @@ struct MatchCalls
 	MatchCall *calls;
 	Size state_size;
 	bool excludes_ties;
+	bool from_first_row; /* the head of the frame never moves */
 };
 
 typedef struct NoteKey
@@ -87,17 +92,20 @@ weir_matches_create(WeirOp *op, const OverShape *shape)
 
 	calls->calls = palloc0(shape->ncalls * sizeof(MatchCall));
 	calls->excludes_ties = shape->exclusion == FRAMEOPTION_EXCLUDE_TIES;
+	calls->from_first_row = shape->start.unit == BOUND_NONE;
 	for (int i = 0; i < shape->ncalls; i++)
 	{
 		MatchCall *call = &calls->calls[calls->ncalls];
 		const List *args = shape->calls[i].function->args;
+		int argument = shape->calls[i].pattern;
 		const Const *pattern;
 
 		if (shape->calls[i].kind != CALL_MATCH)
 			continue;
-		pattern = linitial_node(Const, args);
+		pattern = list_nth_node(Const, args, argument);
 		call->matcher = weir_match_read_pattern(pattern->constvalue, pattern->constisnull);
-		call->conditions = list_length(args) > 1 ? lsecond(args) : NULL;
+		call->conditions = list_length(args) > argument + 1 ? llast(args) : NULL;
+		call->value = argument == WEIR_MATCH_VALUES_PATTERN ? linitial(args) : NULL;
 		call->result = i;
 		call->state_offset = calls->state_size;
 		call->notes =
@@ -123,6 +131,23 @@ turn_to(MatchCall *call, Partition *partition)
 	return (MatchState *) (partition->match_states + call->state_offset);
 }
 
+static Datum
+values_of_match(const MatchCall *call, int64 last, int64 length)
+{
+	ArrayBuildState *values = NULL;
+
+	for (int64 index = last - length + 1; index <= last; index++)
+	{
+		const OverRow *row = weir_partition_row(call->partition, index);
+		bool isnull;
+		Datum value = weir_over_argument(call->value, row->values, row->isnull, &isnull);
+
+		values =
+			accumArrayResult(values, value, isnull, exprType(call->value), CurrentMemoryContext);
+	}
+	return makeArrayResult(values, CurrentMemoryContext);
+}
+
 void
 weir_matches_compute(MatchCalls *calls, Partition *partition, const Frame *frame, Datum *values,
 					 bool *isnull)
@@ -138,9 +163,29 @@ weir_matches_compute(MatchCalls *calls, Partition *partition, const Frame *frame
 		/* A match is a run of rows, and cannot pass over an excluded one. */
 		if (length > 1 && calls->excludes_ties && frame->group_head < frame->current)
 			length = weir_matcher_matches_alone(call->matcher, event) ? 1 : 0;
-		values[call->result] = Int64GetDatum(length);
 		isnull[call->result] = length == 0 || !weir_frame_has_current(frame);
+		if (isnull[call->result])
+			continue;
+		values[call->result] =
+			call->value ? values_of_match(call, frame->current, length) : Int64GetDatum(length);
+		weir_matcher_report(call->matcher, state, &call->tape);
 	}
+}
+
+int64
+weir_matches_oldest_needed(MatchCalls *calls, Partition *partition)
+{
+	int64 oldest = PG_INT64_MAX;
+
+	for (int i = 0; i < calls->ncalls && calls->from_first_row; i++)
+	{
+		MatchCall *call = &calls->calls[i];
+
+		if (call->value != NULL)
+			oldest =
+				Min(oldest, weir_matcher_earliest_start(call->matcher, turn_to(call, partition)));
+	}
+	return oldest;
 }
 
 void

@@ -155,10 +155,11 @@ read_call(OverCall *call)
 			call->kind = CALL_LAST_VALUE;
 			break;
 		default:
+			call->pattern = weir_match_pattern_argument(call->function->winfnoid);
 			if (call->function->winagg)
 				call->kind = CALL_AGGREGATE;
-			else if (weir_is_match_function(call->function->winfnoid) &&
-					 constant_of(linitial(call->function->args)) != NULL)
+			else if (call->pattern >= 0 &&
+					 constant_of(list_nth(call->function->args, call->pattern)) != NULL)
 				call->kind = CALL_MATCH;
 	}
 }
@@ -267,11 +268,12 @@ weir_bound_greatest_distance(const FrameBound *bound, Oid time_type)
 }
 
 static void
-check_match(const WindowFunc *function)
+check_match(const OverCall *call)
 {
-	const Const *pattern = constant_of(linitial(function->args));
+	const List *args = call->function->args;
+	const Const *pattern = constant_of(list_nth(args, call->pattern));
 	Matcher *matcher = weir_match_read_pattern(pattern->constvalue, pattern->constisnull);
-	Node *conditions = list_length(function->args) > 1 ? lsecond(function->args) : NULL;
+	Node *conditions = list_length(args) > call->pattern + 1 ? llast(args) : NULL;
 
 	if (conditions == NULL)
 		weir_matcher_check_conditions(matcher, 0);
@@ -312,7 +314,7 @@ weir_over_check(const WindowClause *window, const List *functions)
 	for (int i = 0; i < shape->ncalls; i++)
 	{
 		if (shape->calls[i].kind == CALL_MATCH)
-			check_match(shape->calls[i].function);
+			check_match(&shape->calls[i]);
 		else if (shape->calls[i].kind == CALL_AGGREGATE)
 			check_aggregate(shape->calls[i].function);
 	}

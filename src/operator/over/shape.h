@@ -27,6 +27,7 @@ typedef struct OverCall
 	const WindowFunc *function;
 	bool always_null; /* its offset is NULL */
 	int64 offset;	  /* from the current row for a shift, and from the head for an nth value */
+	int pattern;	  /* of a match: which argument that is */
 } OverCall;
 
 typedef enum BoundUnit

@@ -67,6 +67,7 @@ CALL oracle.replace('totals', :'wider', 'partial',
            count(*) FILTER (WHERE t > 249 OR name = 'late') AS named FROM s GROUP BY k$$);
 CALL feed(450, 549);
 SELECT * FROM oracle.check() WHERE view IN ('totals', 'overall');
+CREATE OR REPLACE CONTINUOUS VIEW totals WITH (partial) AS :wider HAVING max(v) > 0;
 CREATE OR REPLACE CONTINUOUS VIEW totals WITH (partial, force) AS :wider;
 CREATE CONTINUOUS VIEW other WITH (partial) AS :wider;
 

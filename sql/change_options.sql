@@ -78,6 +78,41 @@ SELECT oracle.difference('SELECT * FROM tumbles WHERE t = 900', 'SELECT * FROM w
 -- Its reader has lost nothing on the way, but for the event that came too late.
 SELECT oracle.difference('TABLE rollup', 'SELECT count(*), sum(sum) - 1 FROM whole_tumbles');
 
+-- Where there are no windows, "keep" withdraws the rows that operators had stored to stay.
+CREATE STREAM readings (t int, device int, v int) WITH (time = t, timeline = device, retention = '0');
+CREATE STREAM r (t int, id int, k int, v int) WITH (time = t, retention = '0');
+TRUNCATE queries;
+INSERT INTO queries VALUES
+  ('latest', 'SELECT DISTINCT ON (k) k, t, v FROM r ORDER BY k, t DESC', NULL),
+  ('joined', 'SELECT a.t, a.id, b.t AS u FROM r a JOIN r b ON a.id = b.id + 3', NULL),
+  ('summed', 'SELECT a.k, sum(a.t), max(b.t) FROM r a JOIN r b ON a.id = b.id + 3 GROUP BY 1', NULL),
+  ('parts', 'SELECT t, sum(v) OVER (PARTITION BY k) FROM r', NULL),
+  ('medians', 'SELECT t, percentile_cont(0.5) WITHIN GROUP (ORDER BY v) FROM r GROUP BY 1', NULL),
+  ('steps', 'SELECT t, v - lag(v) OVER (PARTITION BY device ORDER BY t) AS step FROM readings', NULL);
+CALL deploy('');
+CALL deploy('bounded_', 'keep = 100');
+INSERT INTO r SELECT i, i, i / 40, i % 11 FROM generate_series(0, 299) i;
+INSERT INTO readings SELECT i, i % 3, i % 11 FROM generate_series(0, 299) i;
+SELECT weir.flush();
+CALL oracle.await('NOT EXISTS (TABLE r) AND NOT EXISTS (TABLE readings)');
+SET client_min_messages = warning;
+DO $$ BEGIN EXECUTE weir.definition('medians'); END $$;
+RESET client_min_messages;
+CALL deploy('', 'keep = 100');
+SELECT * FROM differences('TABLE %s', 'TABLE bounded_%s') WHERE name <> 'steps';
+INSERT INTO r SELECT i, i, i / 40, i % 11 FROM generate_series(300, 359) i;
+INSERT INTO readings SELECT i, i % 3, i % 11 FROM generate_series(300, 359) i;
+SELECT weir.advance('readings', 360);
+SELECT * FROM differences('TABLE %s', 'TABLE bounded_%s');
+
+-- DISTINCT has not stored its rows' times.  However old they are, the watermark has not passed them.
+CREATE STREAM visits (at timestamptz, who int) WITH (time = at, retention = '0');
+CREATE CONTINUOUS VIEW seen AS SELECT DISTINCT who FROM visits;
+INSERT INTO visits VALUES ('2001-01-01', 1);
+SELECT weir.flush();
+CALL oracle.await('NOT EXISTS (TABLE visits)');
+ALTER TABLE seen SET (keep = '1 day');
+
 -- ALTER TABLE does the same, and mixes with storage parameters.
 CREATE STREAM events (t int, v int) WITH (time = t, retention = '0');
 CREATE TABLE outbox (sum bigint, weight int);

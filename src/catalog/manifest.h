@@ -16,6 +16,9 @@
 
 #include "nodes/pg_list.h"
 
+/* Begins the names of the spaces that an entry has for CHORE_REFILL. */
+#define WEIR_FORMER_SPACE "former "
+
 typedef struct NamedSpace
 {
 	char *name;
@@ -42,6 +45,7 @@ typedef enum Chore
 	CHORE_REPEAT = 1 << 3,	/* all its present rows are to be emitted again */
 	CHORE_REDRAW = 1 << 4,	/* the output: the table is to be brought into line with those */
 	CHORE_REINDEX = 1 << 5, /* the output: the rows stay, and are to be entered anew */
+	CHORE_REFILL = 1 << 6,	/* it starts with the input rows that are in its former spaces */
 } Chore;
 
 typedef struct ManifestEntry

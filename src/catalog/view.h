@@ -24,6 +24,9 @@
 #define WEIR_CHOICE_EXPIRES "expires"
 #define WEIR_CHOICE_SETTLES "settles"
 
+/* It has been given one of those, and goes by timelines all the same, as its rows never change. */
+#define WEIR_CHOICE_TIMELINES "timelines"
+
 typedef struct ContinuousOptions
 {
 	bool final;

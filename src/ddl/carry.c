@@ -13,8 +13,12 @@
  *		      stream
  *
  * A grouping holds all its present rows, so it can repeat them to fill whatever
- * is above the cut.  No other operator can, and an input cannot: a cut that would
- * have to go beneath one is the obstacle.
+ * is above the cut.  An input cannot: a cut that would have to go beneath one is
+ * the obstacle.
+ *
+ * There is one other place to cut.  A join or ranking without windows holds its
+ * input's rows, and "keep" puts a node beneath it that withdraws them in time.
+ * Then both start empty, and are refilled with the rows that it had.
  *
  * Nothing is done to the state here.  The manifest gets chores, for the next step
  * (runtime/revise.c).  If the view is changed again before that, they add up.
@@ -33,9 +37,10 @@ typedef struct Match
 	const ViewPlan *plan;
 	const Meaning *meanings;
 	const ViewProgress *progress;
-	int *origins; /* by node, the old one of the same meaning, or -1 */
-	bool *above;  /* by node, whether it is above the cut */
-	List *cut;	  /* the groupings just beneath it */
+	int *origins;	/* by node, the old one of the same meaning, or -1 */
+	bool *above;	/* by node, whether it is above the cut */
+	List *cut;		/* the groupings just beneath it */
+	List *refilled; /* the nodes just above it that have none beneath them */
 	Carry carry;
 } Match;
 
@@ -153,12 +158,98 @@ find_replayable(const ViewPlan *plan)
 	return replayable;
 }
 
+/* By node, whether all that is beneath it is unchanged. */
+static bool *
+find_founded(const Match *match)
+{
+	bool *founded = palloc(match->plan->nnodes * sizeof(bool));
+
+	for (int id = 0; id < match->plan->nnodes; id++)
+	{
+		const PlanNode *node = match->plan->nodes[id];
+
+		founded[id] = true;
+		for (int i = 0; i < node->ninputs; i++)
+			founded[id] &= founded[node->inputs[i]->id] && is_unchanged(match, node->inputs[i]);
+	}
+	return founded;
+}
+
+static bool
+gains_keep(const Match *match, const PlanNode *input)
+{
+	return weir_node_applies_keep(input) && match->origins[input->id] < 0;
+}
+
+/* Whether rows were stored as they are to be now, but perhaps without the time to expire by. */
+static bool
+has_same_columns(const Match *match, const PlanNode *input, const PlanNode *old)
+{
+	if (input->desc->natts != old->desc->natts || weir_node_applies_keep(old) ||
+		(weir_node_applies_keep(input) && !gains_keep(match, input)))
+		return false;
+	for (int i = 0; i < input->desc->natts; i++)
+		if (match->meanings[input->id].columns[i] != match->former_meanings[old->id].columns[i] &&
+			(bms_is_member(i, old->read) || !weir_node_applies_keep(input) ||
+			 i != ((const ExpireNode *) input)->column))
+			return false;
+	return true;
+}
+
+/* The old node that holds all the rows that a node needs to be refilled with, or -1. */
+static int
+find_refill(const Match *match, const PlanNode *node)
+{
+	const ViewPlan *former = match->former->plan;
+	bool is_needed = false;
+
+	/* An outer join does not store a row whose key is NULL, though it shows it. */
+	if (weir_operator_methods(node->kind)->recall == NULL ||
+		(node->kind == NODE_JOIN && ((const JoinNode *) node)->type != JOIN_INNER &&
+		 ((const JoinNode *) node)->type != JOIN_SEMI))
+		return -1;
+	for (int i = 0; i < node->ninputs; i++)
+		is_needed |= gains_keep(match, node->inputs[i]);
+	for (int id = 0; is_needed && id < former->nnodes; id++)
+	{
+		const PlanNode *old = former->nodes[id];
+		bool serves = old->kind == node->kind &&
+					  match->former->manifest->entries[id]->chores == 0 &&
+					  match->former_meanings[id].rows == match->meanings[node->id].rows;
+
+		for (int i = 0; serves && i < node->ninputs; i++)
+			serves = has_same_columns(match, node->inputs[i], old->inputs[i]);
+		if (serves)
+			return id;
+	}
+	return -1;
+}
+
+static void
+cut_to_refill(Match *match, const PlanNode *node, bool *beneath)
+{
+	match->refilled = lappend(match->refilled, unconstify(PlanNode *, node));
+	match->above[node->id] = true;
+	for (int i = 0; i < node->ninputs; i++)
+	{
+		const PlanNode *input = node->inputs[i];
+
+		if (gains_keep(match, input))
+		{
+			match->above[input->id] = true;
+			input = input->inputs[0];
+		}
+		beneath[input->id] = true;
+	}
+}
+
 /* Goes down from the root as far as it must.  Readers come before their inputs. */
 static bool
 find_cut(Match *match)
 {
 	const ViewPlan *plan = match->plan;
 	const bool *replayable = find_replayable(plan);
+	const bool *founded = find_founded(match);
 	bool *reached = palloc0(plan->nnodes * sizeof(bool));
 	bool *beneath = palloc0(plan->nnodes * sizeof(bool));
 	const char *cause = _("its result needs rows that it has not kept");
@@ -167,9 +258,18 @@ find_cut(Match *match)
 	for (int id = plan->nnodes - 1; id >= 0; id--)
 	{
 		const PlanNode *node = plan->nodes[id];
-		bool is_kept = weir_node_is_grouping(node) && match->origins[id] >= 0;
+		bool is_kept = weir_node_is_grouping(node) && match->origins[id] >= 0 && founded[id];
 
-		if (reached[id] && weir_node_is_grouping(node) && !is_kept)
+		if (match->above[id])
+			continue;
+		if (reached[id] && !beneath[id] && find_refill(match, node) >= 0)
+		{
+			cut_to_refill(match, node, beneath);
+			continue;
+		}
+		if (reached[id] && gains_keep(match, node))
+			cause = _("it has not stored the rows that \"keep\" would have to withdraw");
+		else if (reached[id] && weir_node_is_grouping(node) && !is_kept)
 			cause = _("its groups, or the rows that go into them, are not the same");
 		else if (reached[id] && is_kept && !replayable[node->inputs[0]->id] &&
 				 list_member_int(call_origins(match, node), -1))
@@ -274,7 +374,7 @@ allow_added_calls(Match *match, AggregateNode *grouping, bool partial)
 	if (!list_member_int(call_origins(match, &grouping->node), -1))
 		return true;
 	match->carry.extended = lappend(match->carry.extended, grouping);
-	if (grouping->deadline.floor != NULL && would_spoil_result(match, &grouping->node))
+	if (would_spoil_result(match, &grouping->node))
 		return obstruct(match,
 						_("rows or columns that it has now would depend on a new aggregate"));
 	match->carry.needs_partial |= grouping->deadline.floor == NULL && !partial;
@@ -287,7 +387,7 @@ check_cut(Match *match, bool partial)
 	Carry *carry = &match->carry;
 	ListCell *cell;
 
-	carry->redraws = !((AggregateNode *) linitial(match->cut))->final;
+	carry->redraws = match->refilled != NIL || !((AggregateNode *) linitial(match->cut))->final;
 	foreach(cell, match->cut)
 	{
 		AggregateNode *grouping = lfirst(cell);
@@ -323,8 +423,35 @@ recast_calls(const Match *match, const PlanNode *node, ManifestEntry *entry)
 	entry->chores |= CHORE_RECAST;
 }
 
-/* Gives a node that keeps its state the old entry in place of its blank one. */
 static bool
+is_carried(const Match *match, const PlanNode *node)
+{
+	return weir_node_has_state(node) && !match->above[node->id];
+}
+
+static bool
+needs_timers(const Match *match, const PlanNode *node)
+{
+	return former_entry(match, node)->grace == WEIR_FOREVER &&
+		   weir_node_grace(node) != WEIR_FOREVER;
+}
+
+static bool
+check_timers(Match *match)
+{
+	for (int id = 0; id < match->plan->nnodes; id++)
+	{
+		const PlanNode *node = match->plan->nodes[id];
+
+		if (is_carried(match, node) && needs_timers(match, node) &&
+			weir_operator_methods(node->kind)->revise == NULL)
+			return obstruct(match, _("one of its operators cannot begin to free its state"));
+	}
+	return true;
+}
+
+/* Gives a node that keeps its state the old entry in place of its blank one. */
+static void
 carry_entry(Match *match, const PlanNode *node)
 {
 	ManifestEntry **place = &match->carry.manifest->entries[node->id];
@@ -334,16 +461,11 @@ carry_entry(Match *match, const PlanNode *node)
 		recast_calls(match, node, entry);
 	if (match->carry.redraws && list_member_ptr(match->cut, node))
 		entry->chores |= CHORE_REPEAT;
-	if (entry->grace == WEIR_FOREVER && (*place)->grace != WEIR_FOREVER)
-	{
-		if (weir_operator_methods(node->kind)->revise == NULL)
-			return obstruct(match, _("one of its operators cannot begin to free its state"));
+	if (needs_timers(match, node))
 		entry->chores |= CHORE_TIMERS;
-	}
 	match->carry.has_chores |= entry->chores != 0 || entry->grace != (*place)->grace;
 	entry->shape = (*place)->shape;
 	*place = entry;
-	return true;
 }
 
 static uint64
@@ -407,6 +529,23 @@ number_new_entries(const Match *match)
 	}
 }
 
+static void
+hand_over_spaces(const Match *match, const PlanNode *node)
+{
+	ManifestEntry *entry = match->carry.manifest->entries[node->id];
+	ListCell *cell;
+
+	foreach(cell, match->former->manifest->entries[find_refill(match, node)]->spaces)
+	{
+		NamedSpace *space = palloc0(sizeof(NamedSpace));
+
+		space->name = psprintf(WEIR_FORMER_SPACE "%s", ((NamedSpace *) lfirst(cell))->name);
+		space->number = ((NamedSpace *) lfirst(cell))->number;
+		entry->spaces = lappend(entry->spaces, space);
+	}
+	entry->chores |= CHORE_REFILL;
+}
+
 static ResultChange
 compare_results(const Match *match)
 {
@@ -450,20 +589,23 @@ weir_carry_match(const PlannedView *former, const ViewDefinition *view, const Vi
 				   .carry = {.manifest = weir_fit_blank(view, plan),
 							 .kept_column = progress->kept_column,
 							 .kept_below = progress->kept_below}};
+	ListCell *cell;
 
 	if (!reads_same_inputs(&match))
 		return (Carry){.obstacle = _("it reads other inputs, or other columns of them")};
 	match.carry.change = compare_results(&match);
 	find_origins(&match);
-	if (needs_cut(&match) && !(find_cut(&match) && check_cut(&match, partial)))
+	if ((needs_cut(&match) && !(find_cut(&match) && check_cut(&match, partial))) ||
+		!check_timers(&match))
 		return match.carry;
 
 	for (int id = 0; id < plan->nnodes; id++)
-		if (weir_node_has_state(plan->nodes[id]) && !match.above[id] &&
-			!carry_entry(&match, plan->nodes[id]))
-			return match.carry;
+		if (is_carried(&match, plan->nodes[id]))
+			carry_entry(&match, plan->nodes[id]);
 	carry_output(&match);
 	number_new_entries(&match);
+	foreach(cell, match.refilled)
+		hand_over_spaces(&match, lfirst(cell));
 	match.carry.has_chores |= match.cut != NIL;
 	weir_fit_assemble(view, plan, match.carry.manifest, progress->id, weir_vectorize);
 	return match.carry;

@@ -42,7 +42,8 @@ typedef struct Carry
 	int64 kept_below;
 } Carry;
 
-/* Call as the view's owner.  Changes nothing, but uses up former->manifest. */
+/* Call as the view's owner.  Changes nothing stored; unless it meets an obstacle, it uses up
+ * former->manifest. */
 extern Carry weir_carry_match(const PlannedView *former, const ViewDefinition *view,
 							  const ViewPlan *plan, const ViewProgress *progress, bool partial);
 

@@ -93,7 +93,7 @@ has_slid_past(const Reach *reach, const ExpireNode *expire, const Progress *reac
 {
 	Progress clock = *reached;
 
-	if (expire->clock_input < 0)
+	if (expire->clock_input == WEIR_WALL_CLOCK)
 		clock.time = weir_clock_now();
 	return !expire->begins && greatest_touched(reach, expire->node.inputs[0], expire->column) <
 								  floor_at(expire->limit, &clock);

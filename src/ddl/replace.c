@@ -195,6 +195,18 @@ match_plans(void *arg)
 	weir_view_leave(&identity);
 }
 
+/* "keep" does away with timelines, but need not where no row changes.  So that is tried too. */
+static void
+keep_timelines(Replacement *replacement)
+{
+	Replacement other = *replacement;
+
+	other.view.options.choices = add_choice(other.view.options.choices, WEIR_CHOICE_TIMELINES);
+	if (attempt(match_plans, &other) && other.carry.obstacle == NULL &&
+		!weir_plan_root(other.plan)->changing)
+		*replacement = other;
+}
+
 static void
 find_carry(Replacement *replacement)
 {
@@ -218,8 +230,12 @@ find_carry(Replacement *replacement)
 		if (find_named(replacement->options->given_settings, name) != NULL)
 			carry->obstacle = psprintf(_("it was made under another value of \"%s\""), name);
 	}
-	if (carry->obstacle == NULL && !attempt(match_plans, replacement))
+	if (carry->obstacle != NULL)
+		return;
+	if (!attempt(match_plans, replacement))
 		carry->obstacle = _("the new query needs another plan");
+	else if (carry->obstacle != NULL && !weir_plan_root(replacement->former->plan)->changing)
+		keep_timelines(replacement);
 }
 
 /* Whether windows have no state any more, though all their events are retained. */

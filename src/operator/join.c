@@ -25,6 +25,7 @@
 #include "batch/guard.h"
 #include "batch/select.h"
 #include "operator/kernel/evaluate.h"
+#include "operator/stored_rows.h"
 #include "operator/timers.h"
 
 /* The most of one key's rows that are kept decoded while a batch is matched. */
@@ -39,6 +40,7 @@ typedef struct Side
 	RowFormat *key_format;
 	RowFormat *row_format;
 	SortedLists *rows;
+	SortedLists *former_rows; /* for CHORE_REFILL */
 	Timers *admit;
 	Timers *retire;
 	Space *armed; /* by key, the value of its timer */
@@ -156,6 +158,10 @@ init_side(JoinOp *join, int index)
 		weir_timers_create(op, psprintf("%s retire", name), desc, &side->plan->retire, NULL, NULL);
 	side->armed =
 		weir_store_space(op->store, op->node->id, psprintf("%s armed", name), side->key_format);
+	if (op->entry->chores & CHORE_REFILL)
+		side->former_rows =
+			weir_lists_create(op->store, op->node->id, psprintf(WEIR_FORMER_SPACE "%s rows", name),
+							  side->key_format, compare_items, side);
 	side->shows_unmatched =
 		type == JOIN_FULL || (index == 0 && (type == JOIN_LEFT || type == JOIN_ANTI));
 	side->shows_matched = index == 0 && (type == JOIN_SEMI || join->node->marks);
@@ -725,6 +731,15 @@ join_revise(WeirOp *op)
 			weir_lists_each(side->rows, arm_old_key, side);
 }
 
+static void
+join_recall(WeirOp *op, int input, Refill *refill)
+{
+	const Side *side = &((JoinOp *) op)->sides[input];
+
+	weir_stored_rows_recall(op, input, side->former_rows, side->row_format,
+							side->ntimes * (int) sizeof(int64), refill);
+}
+
 static const char *
 type_name(JoinType type)
 {
@@ -773,4 +788,5 @@ const OperatorMethods weir_join_methods = {
 	.settle = join_settle,
 	.explain = join_explain,
 	.revise = join_revise,
+	.recall = join_recall,
 };

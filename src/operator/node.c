@@ -31,6 +31,13 @@ weir_join_has_null(const JoinNode *join, int side, const Batch *batch, int row)
 }
 
 bool
+weir_node_applies_keep(const PlanNode *node)
+{
+	return node->kind == NODE_EXPIRE &&
+		   ((const ExpireNode *) node)->clock_input == WEIR_OWN_WATERMARK;
+}
+
+bool
 weir_node_has_state(const PlanNode *node)
 {
 	if (node->kind == NODE_MAP)

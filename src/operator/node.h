@@ -379,6 +379,9 @@ extern bool weir_node_is_join(const PlanNode *node);
 /* Whether a NULL keeps a row of one side from matching anything. */
 extern bool weir_join_has_null(const JoinNode *join, int side, const Batch *batch, int row);
 
+/* Whether it withdraws rows after "keep", for an operator that would else hold them for ever. */
+extern bool weir_node_applies_keep(const PlanNode *node);
+
 /* Whether it has an entry in the manifest. */
 extern bool weir_node_has_state(const PlanNode *node);
 

@@ -23,6 +23,7 @@
 
 typedef struct WeirOp WeirOp;
 typedef struct Pipeline Pipeline;
+typedef struct Refill Refill;
 
 typedef struct OperatorInfo
 {
@@ -58,6 +59,9 @@ typedef struct OperatorMethods
 	 */
 	void (*revise)(WeirOp *op);
 	void (*repeat)(WeirOp *op);
+
+	/* Optional, for CHORE_REFILL: hands each former row of an input to weir_refill_row(). */
+	void (*recall)(WeirOp *op, int input, Refill *refill);
 } OperatorMethods;
 
 struct WeirOp
@@ -104,6 +108,9 @@ extern void weir_reject_note(WeirOp *op, RejectReason reason, const char *messag
 
 /* Whether no step that this operator had a part in has committed yet. */
 extern bool weir_is_first_step(const WeirOp *op);
+
+/* Sends copies of a row to the operator again, by way of the node that is to withdraw them. */
+extern void weir_refill_row(Refill *refill, Datum *values, bool *isnull, int64 copies);
 
 /* Whether the rows are old events, which come again for the sake of added aggregates alone. */
 extern bool weir_is_replaying(const WeirOp *op);

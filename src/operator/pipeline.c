@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 #include "portability/instr_time.h"
 #include "utils/datum.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -571,6 +572,64 @@ weir_pipeline_replays(const Pipeline *pipeline, int input)
 	return pipeline->stages[pipeline->inputs[input].node].replays;
 }
 
+struct Refill
+{
+	Pipeline *pipeline;
+	const PlanNode *target;
+	int input; /* of the target */
+	BatchBuilder *rows;
+};
+
+static void
+flush_refill(Refill *refill)
+{
+	if (weir_builder_rows(refill->rows) > 0)
+		call_operator(refill->pipeline, refill->target->id, NULL, refill->input,
+					  weir_builder_batch(refill->rows));
+	weir_builder_reset(refill->rows);
+}
+
+void
+weir_refill_row(Refill *refill, Datum *values, bool *isnull, int64 copies)
+{
+	const ExpireNode *expire = (const ExpireNode *) refill->target;
+
+	/* Its time was not stored if nothing read it then. */
+	if (weir_node_applies_keep(refill->target) && isnull[expire->column])
+	{
+		const WeirOp *op = refill->pipeline->stages[expire->node.id].op;
+		const Floor *floor = expire->node.inputs[0]->traits[expire->column].floor;
+		int64 now = weir_store_entry(op->store, refill->pipeline->plan->nnodes)->undated_at;
+
+		isnull[expire->column] = false;
+		values[expire->column] = weir_time_to_datum(
+			weir_floor_at(weir_floor_prepare(floor), now),
+			getBaseType(TupleDescAttr(expire->node.desc, expire->column)->atttypid));
+	}
+	for (; copies > 0; copies--)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (weir_builder_add(refill->rows, values, isnull, 1))
+			flush_refill(refill);
+	}
+}
+
+static void
+refill_operator(Pipeline *pipeline, WeirOp *op)
+{
+	for (int i = 0; i < op->node->ninputs; i++)
+	{
+		const PlanNode *input = op->node->inputs[i];
+		bool expires = weir_node_applies_keep(input);
+		Refill refill = {pipeline, expires ? input : op->node, expires ? 0 : i,
+						 weir_builder_create(input->desc)};
+
+		op->methods->recall(op, i, &refill);
+		flush_refill(&refill);
+		weir_builder_free(refill.rows);
+	}
+}
+
 /* From the root down: after two changes in a row, one that repeats may be fed by another. */
 void
 weir_pipeline_repeat(Pipeline *pipeline)
@@ -584,6 +643,8 @@ weir_pipeline_repeat(Pipeline *pipeline)
 
 		if (op->entry->chores & CHORE_REPEAT)
 			call_operator(pipeline, id, op->methods->repeat, 0, NULL);
+		if (op->entry->chores & CHORE_REFILL)
+			refill_operator(pipeline, op);
 	}
 	settle_operators(pipeline);
 	begin_lap(pipeline);

@@ -45,6 +45,7 @@ typedef struct RankOp
 	RowFormat *key_format;
 	StoredRows *rows;
 	SortedLists *lists;
+	SortedLists *former_lists; /* for CHORE_REFILL */
 	Space *headers;
 	Timers *timers;
 	List *changed; /* keys, as Slices */
@@ -89,6 +90,14 @@ rank_init(WeirOp *op)
 									weir_stored_rows_order, rank->rows);
 	rank->headers = weir_store_space(op->store, op->node->id, "headers", rank->key_format);
 	rank->timers = weir_timers_create(op, "timers", input->desc, &node->deadline, NULL, NULL);
+	if (op->entry->chores & CHORE_REFILL)
+	{
+		StoredRows *former = weir_stored_rows_create(op, 0, node->nsort, node->sort);
+
+		former->numbered = !input->inputs[0]->changing;
+		rank->former_lists = weir_lists_create(op->store, op->node->id, WEIR_FORMER_SPACE "rows",
+											   rank->key_format, weir_stored_rows_order, former);
+	}
 	rank->partition_context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir rank partition", ALLOCSET_DEFAULT_SIZES);
 	rank->row_context =
@@ -442,6 +451,14 @@ rank_revise(WeirOp *op)
 }
 
 static void
+rank_recall(WeirOp *op, int input, Refill *refill)
+{
+	RankOp *rank = (RankOp *) op;
+
+	weir_stored_rows_recall(op, input, rank->former_lists, rank->rows->format, 0, refill);
+}
+
+static void
 rank_explain(const WeirOp *op, OperatorInfo *info)
 {
 	const RankOp *rank = (const RankOp *) op;
@@ -468,4 +485,5 @@ const OperatorMethods weir_rank_methods = {
 	.settle = rank_settle,
 	.explain = rank_explain,
 	.revise = rank_revise,
+	.recall = rank_recall,
 };

@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "operator/stored_rows.h"
 
 StoredRows *
@@ -62,4 +64,46 @@ weir_stored_rows_order(const void *arg, Slice a, Slice b)
 	if (!rows->numbered)
 		return weir_slice_compare(a, b);
 	return (item_number(a) > item_number(b)) - (item_number(a) < item_number(b));
+}
+
+typedef struct Recall
+{
+	SortedLists *lists;
+	const RowFormat *format;
+	int skipped;
+	int ncolumns;
+	Refill *refill;
+} Recall;
+
+static void
+recall_list(void *arg, Slice key)
+{
+	const Recall *recall = arg;
+	ListCursor *cursor = weir_list_open(recall->lists, key, false, NULL, NULL);
+	Datum *values = palloc(recall->ncolumns * sizeof(Datum));
+	bool *isnull = palloc(recall->ncolumns * sizeof(bool));
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "weir recalled row", ALLOCSET_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	ListItem item;
+
+	while (weir_list_next(cursor, &item))
+	{
+		weir_row_decode(recall->format, weir_slice_after(item.bytes, recall->skipped), values,
+						isnull);
+		weir_refill_row(recall->refill, values, isnull, item.count);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	weir_list_close(cursor);
+}
+
+void
+weir_stored_rows_recall(WeirOp *op, int input, SortedLists *lists, const RowFormat *format,
+						int skipped, Refill *refill)
+{
+	Recall recall = {lists, format, skipped, op->node->inputs[input]->desc->natts, refill};
+
+	weir_lists_each(lists, recall_list, &recall);
+	weir_lists_abandon(lists);
 }

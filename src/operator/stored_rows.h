@@ -28,6 +28,13 @@ extern Slice weir_stored_rows_encode(StoredRows *rows, const Batch *batch, int r
 extern void weir_stored_rows_decode(const StoredRows *rows, Slice item, Datum *values,
 									bool *isnull);
 
+/*
+ * For OperatorMethods.recall: refills from all the lists, and then abandons them.
+ * Each item has a row of that input and format after its first skipped bytes.
+ */
+extern void weir_stored_rows_recall(WeirOp *op, int input, SortedLists *lists,
+									const RowFormat *format, int skipped, Refill *refill);
+
 /* An ItemCompare, whose argument is the StoredRows. */
 extern int weir_stored_rows_order(const void *arg, Slice a, Slice b);
 

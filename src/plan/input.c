@@ -32,7 +32,8 @@ describe_stream(Planner *planner, const StreamOptions *stream, PlanNode *node)
 	/* Result rows that change are settled and removed by the one watermark of the stream. */
 	if (stream->timeline != InvalidAttrNumber)
 		node->traits[stream->timeline - 1].timeline =
-			planner->view->options.final || !weir_plan_is_limited(planner);
+			planner->view->options.final || !weir_plan_is_limited(planner) ||
+			weir_plan_recall(planner, WEIR_CHOICE_TIMELINES);
 }
 
 static void

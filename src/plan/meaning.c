@@ -75,6 +75,27 @@ input_meaning(const Describer *d, int input)
 
 static Node *substitute(Node *node, Substitution *by);
 
+/* A dump spells out the casts that were implicit.  The node is a copy. */
+static Node *
+without_spelling(Node *node)
+{
+	if (IsA(node, FuncExpr))
+		((FuncExpr *) node)->funcformat = COERCE_EXPLICIT_CALL;
+	else if (IsA(node, RelabelType))
+		((RelabelType *) node)->relabelformat = COERCE_EXPLICIT_CALL;
+	else if (IsA(node, CoerceViaIO))
+		((CoerceViaIO *) node)->coerceformat = COERCE_EXPLICIT_CALL;
+	else if (IsA(node, ArrayCoerceExpr))
+		((ArrayCoerceExpr *) node)->coerceformat = COERCE_EXPLICIT_CALL;
+	else if (IsA(node, CoerceToDomain))
+		((CoerceToDomain *) node)->coercionformat = COERCE_EXPLICIT_CALL;
+	else if (IsA(node, ConvertRowtypeExpr))
+		((ConvertRowtypeExpr *) node)->convertformat = COERCE_EXPLICIT_CALL;
+	else if (IsA(node, RowExpr))
+		((RowExpr *) node)->row_format = COERCE_EXPLICIT_CALL;
+	return node;
+}
+
 /* What counts of a range table entry: not its names, nor the columns that its table has gained. */
 static Node *
 substitute_entry(const RangeTblEntry *entry, Substitution *by)
@@ -122,7 +143,7 @@ substitute(Node *node, Substitution *by)
 		return (Node *) list_make2(substitute((Node *) ((TargetEntry *) node)->expr, by),
 								   makeInteger((int) ((TargetEntry *) node)->ressortgroupref));
 	if (!IsA(node, Var))
-		return expression_tree_mutator(node, substitute, by);
+		return without_spelling(expression_tree_mutator(node, substitute, by));
 	if (var->varno != by->varno || (int) var->varlevelsup != by->depth)
 		return (Node *) list_make3_int(var->varno, var->varattno, (int) var->varlevelsup);
 	return (Node *) makeString(var->varattno > by->ncolumns
@@ -546,6 +567,14 @@ add_state(Describer *d)
 		add_stored_rows(d, node);
 }
 
+/* The nodes that "keep" and "correct_for" bring with them. */
+static bool
+only_limits_time(const Describer *d)
+{
+	return d->node->kind == NODE_GATE ||
+		   (d->degree == DEGREE_EXACT && weir_node_applies_keep(d->node));
+}
+
 static Meaning *
 describe_plan(const ViewPlan *plan, Degree degree, Bitmapset *const *doubted)
 {
@@ -565,9 +594,12 @@ describe_plan(const ViewPlan *plan, Degree degree, Bitmapset *const *doubted)
 		d.hash = node->ninputs > 0 ? input_meaning(&d, 0)->rows : 0;
 		for (int i = 1; i < node->ninputs; i++)
 			add(&d, (int64) input_meaning(&d, i)->rows);
-		if (node->kind != NODE_MAP && node->kind != NODE_GATE)
-			add(&d, node->kind);
-		describe_node(&d);
+		if (!only_limits_time(&d))
+		{
+			if (node->kind != NODE_MAP)
+				add(&d, node->kind);
+			describe_node(&d);
+		}
 		for (int i = inherited; i < node->desc->natts; i++)
 			if (meaning->columns[i] == 0 && node->kind != NODE_MAP)
 				meaning->columns[i] = mix(d.hash, i - inherited);

@@ -66,6 +66,12 @@ over_revise(WeirOp *op)
 		weir_recompute_revise(over->recompute);
 }
 
+static void
+over_recall(WeirOp *op, int input, Refill *refill)
+{
+	weir_recompute_recall(((OverOp *) op)->recompute, refill);
+}
+
 const OperatorMethods weir_over_methods = {
 	.name = "over",
 	.layout = 1,
@@ -75,4 +81,5 @@ const OperatorMethods weir_over_methods = {
 	.settle = over_settle,
 	.explain = over_explain,
 	.revise = over_revise,
+	.recall = over_recall,
 };

@@ -21,6 +21,7 @@
 #include "batch/guard.h"
 #include "operator/over/strategy.h"
 #include "operator/slice.h"
+#include "operator/stored_rows.h"
 #include "operator/subquery.h"
 #include "operator/timers.h"
 
@@ -56,6 +57,7 @@ struct Recompute
 	RowFormat *row_format;
 	RowFormat *result_format;
 	SortedLists *inputs;
+	SortedLists *former_inputs; /* for CHORE_REFILL */
 	SortedLists *outputs;
 	Timers *timers;
 
@@ -86,17 +88,29 @@ row_of(Slice input_item)
 }
 
 static int
-compare_inputs(const void *arg, Slice a, Slice b)
+compare_rows(const Recompute *self, const PlanNode *source, Slice a, Slice b)
 {
-	const Recompute *self = arg;
 	int64 arrival_a = weir_slice_int64(a, 0);
 	int64 arrival_b = weir_slice_int64(b, 0);
 	int order;
 
-	if (self->node->node.inputs[0]->changing)
+	if (source->changing)
 		return weir_row_order(self->row_format, row_of(a), row_of(b));
 	order = weir_row_compare(self->row_format, self->node->nsort, row_of(a), row_of(b));
 	return order != 0 ? order : (arrival_a > arrival_b) - (arrival_a < arrival_b);
+}
+
+static int
+compare_inputs(const void *self, Slice a, Slice b)
+{
+	return compare_rows(self, ((const Recompute *) self)->node->node.inputs[0], a, b);
+}
+
+/* They came straight from what is now beneath the node that applies "keep". */
+static int
+compare_former_inputs(const void *self, Slice a, Slice b)
+{
+	return compare_rows(self, ((const Recompute *) self)->node->node.inputs[0]->inputs[0], a, b);
 }
 
 /* Returns the copy. */
@@ -158,6 +172,9 @@ weir_recompute_create(OverOp *over)
 		weir_lists_create(op->store, op->node->id, "outputs", self->key, compare_outputs, self);
 	self->marks = weir_store_space(op->store, op->node->id, "marks", self->key);
 	self->timers = weir_timers_create(op, "timers", self->input, &node->deadline, NULL, NULL);
+	if (op->entry->chores & CHORE_REFILL)
+		self->former_inputs = weir_lists_create(op->store, op->node->id, WEIR_FORMER_SPACE "inputs",
+												self->key, compare_former_inputs, self);
 	self->subquery = weir_subquery_create(op, weir_over_query(node, self->query_input));
 
 	self->values = palloc0(op->node->desc->natts * sizeof(Datum));
@@ -498,6 +515,13 @@ void
 weir_recompute_revise(Recompute *self)
 {
 	weir_lists_each(self->inputs, add_timer, self);
+}
+
+void
+weir_recompute_recall(Recompute *self, Refill *refill)
+{
+	weir_stored_rows_recall(self->op, 0, self->former_inputs, self->row_format, sizeof(int64),
+							refill);
 }
 
 void

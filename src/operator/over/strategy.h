@@ -29,6 +29,7 @@ extern Recompute *weir_recompute_create(OverOp *over);
 extern void weir_recompute_push(Recompute *self, const Batch *batch);
 extern void weir_recompute_settle(Recompute *self);
 extern void weir_recompute_revise(Recompute *self);
+extern void weir_recompute_recall(Recompute *self, Refill *refill);
 extern void weir_recompute_explain(const Recompute *self, OperatorInfo *info);
 
 /*

@@ -299,10 +299,10 @@ class ConcurrentPlay(Play):
         self, case: Case, views: list[View], moment: Moment, commits: int, matches: list[int]
     ) -> None:
         names = case.named(", ".join(view.name for view in views))
-        found = f"that after commit {matches[-1]}" if matches else "that after no commit"
-        detail = f"{names} had reached commit {commits} of {len(self.committed)}, but its state "
+        found = f"the result after commit {matches[-1]}" if matches else "the result of no prefix"
+        detail = f"{names} must be at commit {commits} of {len(self.committed)} or later, but "
         if not moment.step:
-            self.fail(case, "behind after a flush", f"{detail}at a flush was {found}")
+            self.fail(case, "behind after a flush", f"{detail}at a flush had {found}")
             return
         shown = [
             row[0]
@@ -313,7 +313,7 @@ class ConcurrentPlay(Play):
             )
         ]
         kind = "went back" if matches else "a state that never existed"
-        self.fail(case, kind, f"{detail}then was {found}.  That step wrote {'; '.join(shown)}")
+        self.fail(case, kind, f"{detail}had {found} once a step wrote {'; '.join(shown)}")
 
     def finish(self) -> None:
         for writer in list(self.open):

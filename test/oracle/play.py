@@ -135,6 +135,9 @@ class Play:
             self.create_views(case, case.tries_final)
 
     def redeploy(self) -> None:
+        """Runs half of the cases' definitions again, which since 0.2 must change nothing."""
+        if self.server.release() == "0.1":
+            return
         for case, relation in list(self.running.items()):
             try:
                 if case.seed % 2 == 0:

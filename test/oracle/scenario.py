@@ -63,10 +63,10 @@ class Widths:
 
 # With their weights.  Every view keeps 64 kB in memory, so it takes long texts to reach the disk.
 WIDTHS = {
-    Widths(0.3, 10, 200, 0.15, 50): 50,
-    Widths(0.7, 200, 4000, 0.7, 50): 22,
-    Widths(0.15, 2000, 60_000, 0.7, 40): 18,
-    Widths(0.03, 60_000, 2**20, 0.5, 15): 10,
+    Widths(0.3, 10, 200, 0.15, 50): 68,
+    Widths(0.7, 200, 4000, 0.7, 50): 14,
+    Widths(0.15, 2000, 60_000, 0.7, 40): 11,
+    Widths(0.03, 60_000, 2**20, 0.5, 15): 7,
 }
 
 
@@ -302,9 +302,13 @@ def random_scenario(random: Random, widths: Widths, density: int) -> Scenario:
         actions.append(queue.pop(0))
 
     pauses = [Kind.CHECK, Kind.CHECK, Kind.CREATE_REST] + [Kind.FLUSH] * random.choice([0, 3, 10])
-    pauses += [Kind.RESTART] * random.choice([0, 1]) + [Kind.FORGET] * (random.random() < 0.2)
+    pauses += [Kind.RESTART] * random.choice([0, 1]) + [Kind.FORGET] * (random.random() < 0.1)
     for kind in pauses:
         actions.insert(random.randint(len(actions) // 5, len(actions)), Action(kind))
+    if random.random() < 0.25:
+        place = random.randint(len(actions) // 5, len(actions))
+        actions[place:place] = [Action(Kind.FORGET)] * random.randint(0, 1)
+        actions.insert(random.randint(place + 1, len(actions) + 1), Action(Kind.REDEPLOY))
     spills = random.random() < widths.spills
     return Scenario(
         disorder.replace("none", "keep"), timeline, spills, tuple(actions), stops_clock, idle

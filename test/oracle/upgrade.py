@@ -16,8 +16,9 @@ SAFE_ON_DISK = Widths(1, 200, 600, 0.9, 50)
 def interrupt(random: Random, scenario: Scenario, widths: Widths) -> Scenario:
     """Puts an upgrade in the middle, with some events gone, some unread and some not placed."""
     middle = random.randint(len(scenario.actions) // 4, len(scenario.actions) * 3 // 4)
-    before = [action for action in scenario.actions[:middle] if action.kind is not Kind.REDEPLOY]
-    after = list(scenario.actions[middle:])
+    before, after = list(scenario.actions[:middle]), list(scenario.actions[middle:])
+    if random.random() < 0.3:
+        after.insert(random.randint(0, len(after)), Action(Kind.REDEPLOY))
 
     def writes() -> list[Action]:
         taken = [action for action in after if action.kind in (*WRITES, Kind.ADVANCE)]

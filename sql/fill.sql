@@ -36,3 +36,28 @@ CREATE CONTINUOUS VIEW days WITH (fill = on, emit = 'final') AS
 INSERT INTO s VALUES ('2024-03-29 12:00'), ('2024-04-02 12:00');
 SELECT weir.flush();
 SELECT * FROM days ORDER BY 1;
+DROP STREAM s CASCADE;
+
+-- No window is left out where the input's time is known only in longer steps: after a join by
+-- windows, in a union with a rollup, or over a rollup.
+CREATE STREAM s (t bigint) WITH (time = 't');
+CREATE CONTINUOUS VIEW thirties WITH (emit = 'final') AS
+  SELECT window_start AS t FROM s, weir.tumble(t, 30) GROUP BY 1;
+CREATE CONTINUOUS VIEW joined WITH (fill = on, emit = 'final') AS
+  SELECT a.t / 10 * 10 AS t, count(*)
+  FROM s a, weir.tumble(a.t, 30) x, s b, weir.tumble(b.t + 5, 30) y
+  WHERE x.window_start = y.window_start GROUP BY 1;
+CREATE CONTINUOUS VIEW merged WITH (fill = on) AS
+  SELECT t / 10 * 10 AS t, count(*) FROM (TABLE s UNION ALL TABLE thirties) x GROUP BY 1;
+CREATE CONTINUOUS VIEW finer WITH (fill = on) AS
+  SELECT window_start AS t, window_end, count(*) FROM thirties, weir.tumble(t, 10) GROUP BY 1, 2;
+
+-- Nor is one made up for windows that a join has held back.
+CREATE CONTINUOUS VIEW held WITH (fill = on, emit = 'final') AS
+  SELECT a.t, count(*) FROM thirties a JOIN s b ON b.t BETWEEN a.t AND a.t + 7 GROUP BY 1;
+INSERT INTO s VALUES (1), (61);
+SELECT weir.advance('s', 125);
+SELECT weir.flush();
+SELECT t, j.count AS joined, m.count AS merged, f.count AS finer, f.window_end, h.count AS held
+FROM joined j FULL JOIN merged m USING (t) FULL JOIN finer f USING (t) FULL JOIN held h USING (t)
+ORDER BY t;

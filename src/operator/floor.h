@@ -8,6 +8,11 @@
  * date_trunc('hour', ts) is date_trunc('hour', watermark).  So every kind of
  * window closes by one rule: when its value is below its column's floor.
  *
+ * That function is often the one that computes the column, and so says which
+ * values it can have.  Not always: the union of a stream and its hourly rollup
+ * has the floor date_trunc('hour', watermark), but rows at any time.  Then the
+ * floor names the other function too.
+ *
  * On an edge whose rows change, the floor binds retractions too.  Values are
  * int64 as in batch/time.h.
  */
@@ -45,7 +50,8 @@ typedef struct Floor
 	int64 origin;
 	Expr *expr;
 	Oid input_type;
-	pg_tz *zone; /* the TimeZone that expr is evaluated in */
+	pg_tz *zone;				/* the TimeZone that expr is evaluated in */
+	const struct Floor *values; /* see weir_floor_values(); NULL if that is this floor */
 } Floor;
 
 typedef struct FloorState FloorState;
@@ -57,6 +63,13 @@ extern int64 weir_floor_at(FloorState *state, int64 reading);
 
 /* The least reading at which the floor is above value, or WEIR_TIME_MAX.  About 100 evaluations. */
 extern int64 weir_floor_passes(FloorState *state, int64 value);
+
+/* A function whose results, over all readings, are the values that the column can have. */
+static inline const Floor *
+weir_floor_values(const Floor *floor)
+{
+	return floor->values ? floor->values : floor;
+}
 
 static inline int64
 weir_floor_reading(const Floor *floor, const Progress *progress)

@@ -73,8 +73,19 @@ shift_of(const Floor *floor)
 	return floor->kind == FLOOR_SHIFT ? floor->amount : 0;
 }
 
-const Floor *
-weir_floor_shift(const Floor *floor, int64 amount)
+/* The same floor, for a column that can have the results of another function. */
+static const Floor *
+with_values(const Floor *floor, const Floor *values)
+{
+	Floor *copy = palloc(sizeof(Floor));
+
+	*copy = *floor;
+	copy->values = weir_floors_equal(floor, values) ? NULL : values;
+	return copy;
+}
+
+static const Floor *
+shift(const Floor *floor, int64 amount)
 {
 	Floor *shifted = make_floor(FLOOR_SHIFT, unshifted(floor));
 
@@ -83,13 +94,53 @@ weir_floor_shift(const Floor *floor, int64 amount)
 }
 
 const Floor *
+weir_floor_shift(const Floor *floor, int64 amount)
+{
+	return with_values(shift(floor, amount), shift(weir_floor_values(floor), amount));
+}
+
+static bool
+shifts_or_rounds_down(const Floor *floor)
+{
+	Oid function = floor->kind == FLOOR_APPLY ? ((FuncExpr *) floor->expr)->funcid : InvalidOid;
+
+	return floor->kind == FLOOR_BIN || floor->kind == FLOOR_SHIFT ||
+		   function == F_DATE_TRUNC_TEXT_TIMESTAMPTZ ||
+		   function == F_DATE_TRUNC_TEXT_TIMESTAMPTZ_TEXT ||
+		   function == F_DATE_TRUNC_TEXT_TIMESTAMP || function == F_DATE_TIMESTAMP;
+}
+
+/*
+ * The floor of the time that a column shifts and rounds down: the clock, or a
+ * time made from it, such as a local one.  The column is at most that time plus
+ * *shifts.
+ */
+static const Floor *
+unrounded(const Floor *floor, int64 *shifts)
+{
+	for (*shifts = 0; shifts_or_rounds_down(floor); floor = floor->input)
+		*shifts = weir_time_add(*shifts, shift_of(floor));
+	return floor;
+}
+
+static const Floor *
+bin(const Floor *floor, int64 size, int64 origin)
+{
+	Floor *binned = make_floor(FLOOR_BIN, floor);
+
+	binned->amount = size;
+	binned->origin = origin;
+	return binned;
+}
+
+/* Every bin counts as a value, also one that no hour of an hourly rollup begins in. */
+const Floor *
 weir_floor_bin(const Floor *floor, int64 size, int64 origin)
 {
-	Floor *bin = make_floor(FLOOR_BIN, floor);
+	int64 shifts;
+	const Floor *time = unrounded(weir_floor_values(floor), &shifts);
 
-	bin->amount = size;
-	bin->origin = origin;
-	return bin;
+	return with_values(bin(floor, size, origin), bin(shift(time, shifts), size, origin));
 }
 
 bool
@@ -102,19 +153,27 @@ weir_floors_equal(const Floor *a, const Floor *b)
 		   weir_floors_equal(a->input, b->input) && weir_floors_equal(a->other, b->other);
 }
 
-/* NULL unless both are floors, on one clock. */
-const Floor *
-weir_floor_least(const Floor *a, const Floor *b)
+static const Floor *
+lesser(const Floor *a, const Floor *b)
 {
 	Floor *least;
 
-	if (a == NULL || b == NULL || a->clock != b->clock)
-		return NULL;
 	if (weir_floors_equal(unshifted(a), unshifted(b)))
 		return shift_of(a) <= shift_of(b) ? a : b;
 	least = make_floor(FLOOR_LEAST, a);
 	least->other = b;
 	return least;
+}
+
+/* For a column with the rows of both.  NULL unless both are floors, on one clock. */
+const Floor *
+weir_floor_least(const Floor *a, const Floor *b)
+{
+	if (a == NULL || b == NULL || a->clock != b->clock)
+		return NULL;
+	if (weir_floors_equal(weir_floor_values(a), weir_floor_values(b)))
+		return with_values(lesser(a, b), weir_floor_values(a));
+	return with_values(lesser(a, b), weir_floor_clock(a->clock));
 }
 
 bool
@@ -151,30 +210,6 @@ const Floor *
 weir_floor_delay(const Floor *floor, int64 amount)
 {
 	return replace_clock(floor, weir_floor_shift(weir_floor_clock(floor->clock), -amount));
-}
-
-static bool
-shifts_or_rounds_down(const Floor *floor)
-{
-	Oid function = floor->kind == FLOOR_APPLY ? ((FuncExpr *) floor->expr)->funcid : InvalidOid;
-
-	return floor->kind == FLOOR_BIN || floor->kind == FLOOR_SHIFT ||
-		   function == F_DATE_TRUNC_TEXT_TIMESTAMPTZ ||
-		   function == F_DATE_TRUNC_TEXT_TIMESTAMPTZ_TEXT ||
-		   function == F_DATE_TRUNC_TEXT_TIMESTAMP || function == F_DATE_TIMESTAMP;
-}
-
-/*
- * The floor of the time that a column shifts and rounds down: the clock, or a
- * time made from it, such as a local one.  The column is at most that time plus
- * *shifts.
- */
-static const Floor *
-unrounded(const Floor *floor, int64 *shifts)
-{
-	for (*shifts = 0; shifts_or_rounds_down(floor); floor = floor->input)
-		*shifts = weir_time_add(*shifts, shift_of(floor));
-	return floor;
 }
 
 /*
@@ -334,7 +369,9 @@ weir_plan_hold_floors(ColumnTraits *traits, int count, int column, const Floor *
 		}
 		else
 			floor = NULL;
-		traits[i].floor = floor;
+
+		/* Rows are held back, but have the values that they had. */
+		traits[i].floor = floor ? with_values(floor, weir_floor_values(traits[i].floor)) : NULL;
 		if (floor == NULL || !weir_floors_equal(unshifted(lowered), unshifted(held.floor)))
 			traits[i].base = traits[i].lower_base = 0;
 	}
@@ -357,17 +394,31 @@ apply(const Call *call, const Floor *input)
 	return floor;
 }
 
+static const Floor *
+apply_rising(const Call *call)
+{
+	const Floor *input = call->traits.floor;
+
+	return with_values(apply(call, input), apply(call, weir_floor_values(input)));
+}
+
+static const Floor *
+apply_looking_ahead(const Call *call, const Floor *input, int64 step)
+{
+	return lesser(apply(call, input), shift(apply(call, shift(input, step)), -step));
+}
+
 /* For a function whose result can step back, by at most that much. */
 static ColumnTraits
 apply_wavering(const Derivation *derivation, const Call *call, int64 step)
 {
 	const Floor *input = call->traits.floor;
-	const Floor *floor = apply(call, input);
+	const Floor *floor;
 
 	if (derivation->planner == NULL)
-		return (ColumnTraits){.floor = floor};
-	floor = weir_floor_least(floor,
-							 weir_floor_shift(apply(call, weir_floor_shift(input, step)), -step));
+		return (ColumnTraits){.floor = apply_rising(call)};
+	floor = with_values(apply_looking_ahead(call, input, step),
+						apply_looking_ahead(call, weir_floor_values(input), step));
 	return (ColumnTraits){.floor = floor,
 						  .base = ++derivation->planner->bases,
 						  .lower_base = call->traits.lower_base > 0 ? call->traits.lower_base
@@ -436,7 +487,7 @@ derive_integer_call(const Call *call)
 	if (strcmp(name, "mi") == 0 && call->varying == 0 && other != PG_INT64_MIN)
 		return with_floor(call, weir_floor_shift(floor, -other));
 	if (other > 0 && (strcmp(name, "mul") == 0 || (strcmp(name, "div") == 0 && call->varying == 0)))
-		return with_floor(call, apply(call, floor));
+		return with_floor(call, apply_rising(call));
 	return no_traits;
 }
 
@@ -456,7 +507,7 @@ derive_call(const Derivation *derivation, const Call *call)
 		case F_DATE_TIMESTAMPTZ:
 		case F_DATE_TIMESTAMP:
 		case F_TIMESTAMPTZ_DATE:
-			return with_floor(call, apply(call, floor));
+			return with_floor(call, apply_rising(call));
 		case F_DATE_PLI:
 		case F_DATE_MII:
 			if (call->varying != 0 ||

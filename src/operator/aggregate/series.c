@@ -3,8 +3,8 @@
  *		Finds the window after a tumbling or calendar window, for fill.
  *
  * The keys that make up a window are functions of one time, and their floors
- * are those functions.  So the next window is what the floors give at the first
- * reading that takes the deadline's floor past this one.
+ * name those functions.  So the next window is what these give at the first
+ * reading that takes the deadline's function past this one.
  */
 #include "postgres.h"
 
@@ -28,6 +28,21 @@ struct Series
 	int64 last_passed_at;
 };
 
+/* A key that can have any value, as in a union of hours and days, goes by its floor. */
+static bool
+has_own_windows(const Floor *floor)
+{
+	const Floor *values = weir_floor_values(floor);
+
+	return (values->kind == FLOOR_SHIFT ? values->input : values)->kind != FLOOR_CLOCK;
+}
+
+static FloorState *
+prepare_key(const Floor *floor, const Floor *deadline)
+{
+	return weir_floor_prepare(has_own_windows(deadline) ? weir_floor_values(floor) : floor);
+}
+
 Series *
 weir_series_create(Grouping *grouping)
 {
@@ -39,7 +54,7 @@ weir_series_create(Grouping *grouping)
 	int nothers = 0;
 
 	series->grouping = grouping;
-	series->deadline = weir_floor_prepare(node->deadline.floor);
+	series->deadline = prepare_key(node->deadline.floor, node->deadline.floor);
 	series->floors = palloc0(node->nkeys * sizeof(FloorState *));
 	series->types = palloc(node->nkeys * sizeof(Oid));
 	for (int key = 0; key < node->nkeys; key++)
@@ -48,7 +63,7 @@ weir_series_create(Grouping *grouping)
 		if (key == node->deadline.column)
 			series->floors[key] = series->deadline;
 		else if (base > 0 && traits[key].base == base)
-			series->floors[key] = weir_floor_prepare(traits[key].floor);
+			series->floors[key] = prepare_key(traits[key].floor, node->deadline.floor);
 		else
 			others[nothers++] = key;
 	}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 from time import monotonic, sleep
 from typing import Any
@@ -14,6 +14,9 @@ from relation import CASE_NAME, COLUMNS, Relation, Tree, View
 from scenario import STREAMS, Action, Kind, Scenario, StreamModel, insert, time
 from server import CUSTOM, Server
 from views import materialize
+
+# What a view's further column holds.
+EXTRA = "format('%s|%s', k + 1, ts)"
 
 # By view: the reason, the event's number and a description of each.
 Rejects = dict[str, list[tuple[Any, ...]]]
@@ -81,6 +84,8 @@ def claims(relation: Relation, closed: bool) -> Iterator[tuple[str, str, str]]:
             yield "wrong rows in a table", table, view.holds
         elif view.removes and closed:
             yield "rows that keep left", table, f"{table} LIMIT 0"
+        if view.wrong_extra:
+            yield "a wrong further column", f"{table} WHERE {view.wrong_extra}", f"{table} LIMIT 0"
         if view.sink is not None:
             yield "wrong rows in a sink", sunk(view), view.twin if view.removes else table
 
@@ -93,6 +98,7 @@ class Play:
         self.running: dict[Case, Relation] = {}
         self.models = {name: StreamModel(scenario.disorder) for name in STREAMS}
         self.clock_s = 0
+        self.forgot = False
         self.paused = False
         self.outcome = Outcome()
 
@@ -134,14 +140,44 @@ class Play:
             self.waiting.remove(case)
             self.create_views(case, case.tries_final)
 
-    def redeploy(self) -> None:
-        """Runs half of the cases' definitions again, which since 0.2 must change nothing."""
+    def change(self, case: Case, view: View, random: Random) -> View:
+        """Gives a view a further column or another long keep, unless Weir says that it cannot."""
+        if view.takes_keep and random.random() < 0.6:
+            keep = random.choice([None, "keep = '1 day'", "keep = '30 days'"])
+            others = [option for option in view.options if not option.startswith("keep")]
+            changed = replace(view, options=(*others, *([keep] if keep else [])))
+            alter = f"ALTER TABLE {view.name} {f'SET ({keep})' if keep else 'RESET (keep)'}"
+            statement = random.choice([alter, changed.define("replace")])
+        elif not view.wrong_extra:
+            # Rows whose events are gone may stay as they are, with NULL there.
+            gone = self.forgot or any(other.removes for other in self.running[case].views)
+            wrong = f"extra {'<>' if gone else 'IS DISTINCT FROM'} {EXTRA}"
+            query = f"SELECT *, {EXTRA} AS extra FROM ({view.query}) x"
+            changed = replace(view, query=query, wrong_extra=wrong)
+            statement = changed.define("replace")
+        else:
+            return view
+        try:
+            self.define(case, [statement])
+        except psycopg.errors.ObjectNotInPrerequisiteState:
+            self.outcome.script.pop()
+            return view
+        return changed
+
+    def redeploy(self, seed: int) -> None:
+        """Runs some cases' definitions again, which must change nothing, and changes others."""
         if self.server.release() == "0.1":
             return
         for case, relation in list(self.running.items()):
+            random = Random(seed + case.seed)
             try:
-                if case.seed % 2 == 0:
+                if random.random() < 0.4:
                     self.define(case, [view.define("replace") for view in relation.views])
+                elif random.random() < 0.6:
+                    views = list(relation.views)
+                    index = random.randrange(len(views))
+                    views[index] = self.change(case, views[index], random)
+                    self.running[case] = replace(relation, views=tuple(views))
             except psycopg.Error as error:
                 self.fail(case, f"redeploy refused with {error.sqlstate}", describe(error))
 
@@ -282,6 +318,7 @@ class Play:
         """Leaves the views as the only record of the events so far."""
         self.create(list(self.waiting))
         self.flush()
+        self.forgot = True
         self.set_retention("0")
         retained = " UNION ALL ".join(f"SELECT FROM {name}" for name in STREAMS)
         deadline = monotonic() + 60
@@ -309,7 +346,7 @@ class Play:
             case Kind.FORGET:
                 self.forget()
             case Kind.REDEPLOY:
-                self.redeploy()
+                self.redeploy(action.number)
             case Kind.PAUSE:
                 self.pause(action.number)
             case Kind.RESUME:

@@ -31,6 +31,8 @@ class View:
     sink: Sink | None = None
     removes: bool = False  # keep takes rows from its table: all in the end, unless holds is given
     holds: str | None = None  # what its table has, where its readers do not show that
+    takes_keep: bool = False  # a long one, which removes nothing
+    wrong_extra: str = ""  # once it has a further column, what no row may satisfy
     columns: str = "ts timestamptz, k int, v int, s text, note text"
     unpack: str = COLUMNS  # makes the usual columns from those
 

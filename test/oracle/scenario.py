@@ -33,7 +33,7 @@ class Kind(Enum):
     CREATE_REST = "create"  # the views that start from retained events
     CLOCK = "clock"  # moves on, if the round has stopped it
     FORGET = "forget"  # the events so far leave the logs
-    REDEPLOY = "redeploy"  # the views' definitions are run again
+    REDEPLOY = "redeploy"  # the views' definitions are run again or changed, as the number chooses
     PAUSE = "pause"  # some views, chosen by the action's number
     RESUME = "resume"
     SPILL = "spill"  # weir.state_memory becomes tiny
@@ -308,7 +308,10 @@ def random_scenario(random: Random, widths: Widths, density: int) -> Scenario:
     if random.random() < 0.25:
         place = random.randint(len(actions) // 5, len(actions))
         actions[place:place] = [Action(Kind.FORGET)] * random.randint(0, 1)
-        actions.insert(random.randint(place + 1, len(actions) + 1), Action(Kind.REDEPLOY))
+        actions.insert(
+            random.randint(place + 1, len(actions) + 1),
+            Action(Kind.REDEPLOY, number=random.getrandbits(32)),
+        )
     spills = random.random() < widths.spills
     return Scenario(
         disorder.replace("none", "keep"), timeline, spills, tuple(actions), stops_clock, idle

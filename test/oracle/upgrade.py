@@ -18,7 +18,9 @@ def interrupt(random: Random, scenario: Scenario, widths: Widths) -> Scenario:
     middle = random.randint(len(scenario.actions) // 4, len(scenario.actions) * 3 // 4)
     before, after = list(scenario.actions[:middle]), list(scenario.actions[middle:])
     if random.random() < 0.3:
-        after.insert(random.randint(0, len(after)), Action(Kind.REDEPLOY))
+        after.insert(
+            random.randint(0, len(after)), Action(Kind.REDEPLOY, number=random.getrandbits(32))
+        )
 
     def writes() -> list[Action]:
         taken = [action for action in after if action.kind in (*WRITES, Kind.ADVANCE)]

@@ -48,7 +48,8 @@ def materialize(random: Random, source: Relation, final: bool | None = None) -> 
         "keep = '1 day'": source.timed and random.random() < 0.1,
     }
     chosen = tuple(option for option, wanted in options.items() if wanted)
-    view = View(source.query, source.twin, chosen, sink=maybe_sink(random, 0.12))
+    sink = maybe_sink(random, 0.12)
+    view = View(source.query, source.twin, chosen, sink=sink, takes_keep=source.timed)
     result = read(source, view, final)
     return replace(result, waits=source.waits or final, may_reject=result.may_reject or forgets)
 

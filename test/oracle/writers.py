@@ -72,7 +72,7 @@ def concurrent_scenario(random: Random, widths: Widths, density: int, ballast: b
 
     pauses = [Action(Kind.CREATE_REST)] + [Action(Kind.FLUSH)] * random.choice([0, 2, 5])
     pauses += [Action(Kind.RESTART)] * random.choice([0, 1])
-    pauses += [Action(Kind.REDEPLOY)] * (random.random() < 0.25)
+    pauses += [Action(Kind.REDEPLOY, number=random.getrandbits(32))] * (random.random() < 0.25)
     for _ in range(random.choice([0, 1, 2])):
         pauses += [Action(Kind.PAUSE, number=random.getrandbits(32)), Action(Kind.RESUME)]
     for action in pauses:

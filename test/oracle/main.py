@@ -152,7 +152,7 @@ class Campaign:
 
     def play_round(self, seed: int) -> None:
         make_round = concurrent_round if self.options.consistency else serial_round
-        scenario, cases = make_round(Random(seed), self.options, self.server.first_release)
+        scenario, cases = make_round(Random(seed), self.options, self.server.release)
         cases = [case for case in cases if self.options.only in (None, case.number)]
         outcome = self.play(scenario, cases)
         for case, failure in outcome.failures.items():

@@ -166,7 +166,7 @@ class Play:
 
     def redeploy(self, seed: int) -> None:
         """Runs some cases' definitions again, which must change nothing, and changes others."""
-        if self.server.release() == "0.1":
+        if self.server.current_release() == "0.1":
             return
         for case, relation in list(self.running.items()):
             random = Random(seed + case.seed)

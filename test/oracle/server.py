@@ -46,7 +46,7 @@ class Server:
         self.user = os.environ["WEIR_SERVER_USER"] if os.geteuid() == 0 else None
         self.logged = 0
         self.reset()
-        self.first_release = self.release()
+        self.release = self.current_release()
 
     def control(self, *arguments: str) -> None:
         command = [self.pg_ctl, "-s", "-w", "-D", str(self.data), "-l", str(self.log), *arguments]
@@ -93,7 +93,7 @@ class Server:
         cursor = self.connection.execute(sql.encode())
         return cursor.fetchall() if cursor.description else []
 
-    def release(self) -> str:
+    def current_release(self) -> str:
         return str(self.run("SELECT extversion FROM pg_extension WHERE extname = 'weir'")[0][0])
 
     def trouble(self) -> list[str]:

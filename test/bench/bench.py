@@ -11,6 +11,7 @@ import clients
 import history
 import loads
 import shards
+import tpch
 from measure import Bench
 
 import kafka
@@ -23,6 +24,7 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
     "growth": loads.growth,
     "operators": history.run,
     "nexmark": auctions.run,
+    "tpch": tpch.run,
     "kafka": kafka.run,
     "shards": shards.run,
 }

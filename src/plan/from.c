@@ -2,16 +2,15 @@
  * from.c
  *		Plans FROM and WHERE: the order of joins, and where each condition applies.
  *
- * Inner joins are taken as a bag of items and conditions.  Planning starts from
- * a changing item and adds the others one by one, those that a condition
- * connects first, and lookups before joins, since they need no state.  A
- * condition applies as soon as all its columns are there.
+ * Inner joins are taken as a bag of items and conditions.  The changing items are
+ * joined in the order that optimize/order.c gives.  If it gives none, planning starts
+ * from the first and adds the others one by one, those that a condition connects
+ * first.  Lookups come before joins, since they need no state, and a condition
+ * applies as soon as all its columns are there.
  *
  * An outer join is one item, whose kept side is planned first.  If it refers to
  * earlier items, that side is added to their rows, and the other is then joined to
  * all of them: a, (b LEFT JOIN c) is (a, b) LEFT JOIN c.
- *
- * The order never depends on statistics: stored state must fit the plan.
  */
 #include "postgres.h"
 
@@ -22,7 +21,8 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 
-#include "plan/rewrite/query.h"
+#include "plan/optimize/optimize.h"
+#include "plan/shared.h"
 
 /* A relation or an outer join. */
 typedef struct Item
@@ -180,7 +180,8 @@ take_rank_limit(Bag *bag, int rti, const Query *subquery)
 {
 	ListCell *cell;
 
-	if (subquery->distinctClause || subquery->limitCount || subquery->limitOffset)
+	if (subquery->distinctClause || weir_query_limits(subquery) ||
+		weir_plan_is_shared_volatile(subquery))
 		return NULL;
 	foreach(cell, bag->conditions)
 	{
@@ -227,8 +228,9 @@ plan_for_domain(Level *level, const Domain *domain, Node *tree, List *conditions
 	return rows;
 }
 
+/* known are conditions that all the rows have passed. */
 static Rows
-plan_left_join(Level *level, Rows rows, Item *right, List *conditions)
+plan_left_join(Level *level, Rows rows, Item *right, List *conditions, List *known)
 {
 	JoinClause clause = {JOIN_LEFT, conditions, right->relids};
 	int rti = IsA(right->tree, RangeTblRef) ? ((RangeTblRef *) right->tree)->rtindex : 0;
@@ -245,8 +247,10 @@ plan_left_join(Level *level, Rows rows, Item *right, List *conditions)
 	}
 	if (right->changing && right->outside == NIL)
 	{
+		List *implied = weir_optimize_implied(level, list_concat_copy(conditions, known));
 		List *own = take_conditions(&clause.conditions, right->relids);
 
+		own = list_concat(own, take_conditions(&implied, right->relids));
 		return weir_plan_join(level, rows, plan_tree(level, right->tree, own, true), &clause);
 	}
 	if (right->changing && rti > 0 && (is_subquery || can_look_up))
@@ -266,15 +270,18 @@ side_of_join(const Level *level, const JoinExpr *join, bool kept)
 }
 
 static Rows
-plan_outer_join(Level *level, const JoinExpr *join, bool nullable)
+plan_outer_join(Bag *bag, const JoinExpr *join)
 {
+	Level *level = bag->level;
 	bool full = join->jointype == JOIN_FULL;
+	const Item *kept = side_of_join(level, join, true);
 	Item *right = side_of_join(level, join, false);
 	List *conditions = weir_plan_conjuncts(join->quals);
-	Rows rows = plan_tree(level, side_of_join(level, join, true)->tree, NIL, nullable || full);
+	List *pushed = full ? NIL : weir_optimize_for_kept_side(level, kept->relids, &bag->conditions);
+	Rows rows = plan_tree(level, kept->tree, pushed, bag->nullable || full);
 
 	if (!full)
-		return plan_left_join(level, rows, right, conditions);
+		return plan_left_join(level, rows, right, conditions, pushed);
 	return weir_plan_join(level, rows, plan_tree(level, right->tree, NIL, true),
 						  &(JoinClause){JOIN_FULL, conditions, right->relids});
 }
@@ -318,7 +325,16 @@ add_outer_join(Bag *bag, Rows *rows, Relids relids, const Item *item)
 	add_tree(bag->level, rows, relids, kept->tree,
 			 take_conditions(&bag->conditions, bms_union(relids, kept->relids)), bag->nullable);
 	*rows = plan_left_join(bag->level, *rows, side_of_join(bag->level, join, false),
-						   weir_plan_conjuncts(join->quals));
+						   weir_plan_conjuncts(join->quals), NIL);
+}
+
+static Rows
+plan_subquery(Bag *bag, int rti, const Query *subquery)
+{
+	const RankLimit *rank_limit = take_rank_limit(bag, rti, subquery);
+
+	return weir_plan_subquery(
+		bag->level, rti, weir_optimize_subquery(bag->level, rti, &bag->conditions), rank_limit);
 }
 
 /* Plans a changing item that refers to no other. */
@@ -331,7 +347,7 @@ plan_item(Bag *bag, const Item *item)
 	int rti;
 
 	if (IsA(item->tree, JoinExpr))
-		return plan_outer_join(level, (const JoinExpr *) item->tree, bag->nullable);
+		return plan_outer_join(bag, (const JoinExpr *) item->tree);
 	rti = castNode(RangeTblRef, item->tree)->rtindex;
 	entry = rt_fetch(rti, level->query->rtable);
 	switch (entry->rtekind)
@@ -339,8 +355,7 @@ plan_item(Bag *bag, const Item *item)
 		case RTE_RELATION:
 			return weir_plan_relation(level, rti);
 		case RTE_SUBQUERY:
-			return weir_plan_subquery(level, rti, entry->subquery,
-									  take_rank_limit(bag, rti, entry->subquery));
+			return plan_subquery(bag, rti, entry->subquery);
 		case RTE_NAMEDTUPLESTORE:
 			rows.node = weir_plan_given_node(level->planner, entry);
 			weir_plan_name_columns(level, &rows, rti, weir_query_entry_columns(entry, rti));
@@ -370,6 +385,17 @@ add_lookup(Bag *bag, Rows *rows, const Item *item, Relids joined)
 
 static void grow(Bag *bag, Rows *rows, Relids *relids, bool to_the_end);
 
+/* Joins two sets of rows by the conditions that they complete.  relids becomes that of both. */
+static void
+add_rows(Bag *bag, Rows *rows, Relids *relids, Rows right, Relids added)
+{
+	JoinClause clause = {JOIN_INNER, .right = added};
+
+	*relids = bms_union(*relids, added);
+	clause.conditions = take_conditions(&bag->conditions, *relids);
+	*rows = weir_plan_join(bag->level, *rows, right, &clause);
+}
+
 static void
 add_item(Bag *bag, Rows *rows, Relids *relids, Item *item)
 {
@@ -389,12 +415,9 @@ add_item(Bag *bag, Rows *rows, Relids *relids, Item *item)
 	else if (bms_is_empty(item->lateral))
 	{
 		Rows right = plan_item(bag, item);
-		JoinClause clause = {JOIN_INNER};
 
 		grow(bag, &right, &added, false);
-		clause.right = added;
-		clause.conditions = take_conditions(&bag->conditions, bms_union(*relids, added));
-		*rows = weir_plan_join(level, *rows, right, &clause);
+		add_rows(bag, rows, relids, right, added);
 	}
 	else if (rti > 0)
 		*rows = weir_plan_lateral(level, *rows, rti, JOIN_INNER, NIL);
@@ -443,6 +466,32 @@ urgency(const Bag *bag, const Item *item, Relids relids)
 	return item->changing ? UNCONNECTED_JOIN : UNCONNECTED_LOOKUP;
 }
 
+static bool
+is_independent(const Item *item)
+{
+	return item->changing && item->outside == NIL;
+}
+
+/* Of the items that could be joined next, one that keeps the state bounded comes first. */
+static Item *
+prefer_bounded(const Bag *bag, const Rows *rows, Relids relids, Item *next)
+{
+	ListCell *cell;
+
+	foreach(cell, bag->items)
+	{
+		Item *item = lfirst(cell);
+
+		if (is_independent(item) &&
+			weir_optimize_joins_in_time(bag->level, rows, relids, item->relids, bag->conditions))
+			return item == next ||
+						   weir_plan_rule_applies(bag->level->planner, "bounded joins first")
+					   ? item
+					   : next;
+	}
+	return next;
+}
+
 /* Applies conditions and adds items: all of them, or those that belong to these rows alone. */
 static void
 grow(Bag *bag, Rows *rows, Relids *relids, bool to_the_end)
@@ -466,6 +515,8 @@ grow(Bag *bag, Rows *rows, Relids *relids, bool to_the_end)
 		}
 		if (next == NULL)
 			return;
+		if (least == CONNECTED_JOIN)
+			next = prefer_bounded(bag, rows, *relids, next);
 		add_item(bag, rows, relids, next);
 	}
 }
@@ -475,8 +526,10 @@ make_bag(Level *level, Node *tree, List *conditions, bool nullable)
 {
 	Bag bag = {level, NIL, NIL, nullable};
 
+	weir_optimize_outer_joins(level, tree, conditions);
 	fill_bag(&bag, tree);
 	bag.conditions = list_concat(bag.conditions, conditions);
+	bag.conditions = list_concat(bag.conditions, weir_optimize_implied(level, bag.conditions));
 	return bag;
 }
 
@@ -498,28 +551,59 @@ add_tree(Level *level, Rows *rows, Relids relids, Node *tree, List *conditions, 
 	empty_bag(&bag, rows, relids);
 }
 
-/* Plans a tree that refers to nothing else.  Without a changing item to begin at, it needs no
- * event. */
+static Rows
+take_item(Bag *bag, const Node *tree, Relids *relids)
+{
+	Item *item = NULL;
+	ListCell *cell;
+
+	foreach(cell, bag->items)
+		if (((Item *) lfirst(cell))->tree == tree)
+			item = lfirst(cell);
+	bag->items = list_delete_ptr(bag->items, item);
+	*relids = bms_copy(item->relids);
+	return plan_item(bag, item);
+}
+
+static Rows
+plan_in_order(Bag *bag, const JoinOrder *order, Relids *relids)
+{
+	Rows rows =
+		order->tree ? take_item(bag, order->tree, relids) : plan_in_order(bag, order->left, relids);
+
+	if (order->test)
+		weir_plan_filter(bag->level, &rows, list_make1(order->test));
+	if (order->right)
+	{
+		Relids added;
+		Rows right = plan_in_order(bag, order->right, &added);
+
+		add_rows(bag, &rows, relids, right, added);
+	}
+	grow(bag, &rows, relids, false);
+	return rows;
+}
+
+/* Plans a tree that refers to nothing else.  Without a changing item, it needs no event. */
 static Rows
 plan_tree(Level *level, Node *tree, List *conditions, bool nullable)
 {
 	Bag bag = make_bag(level, tree, conditions, nullable);
-	Rows rows = weir_plan_one_row();
+	List *trees = NIL;
 	Relids relids = NULL;
+	const JoinOrder *order;
+	Rows rows;
 	ListCell *cell;
 
 	foreach(cell, bag.items)
-	{
-		Item *item = lfirst(cell);
-
-		if (item->changing && item->outside == NIL)
-		{
-			bag.items = list_delete_ptr(bag.items, item);
-			rows = plan_item(&bag, item);
-			relids = item->relids;
-			break;
-		}
-	}
+		if (is_independent(lfirst(cell)))
+			trees = lappend(trees, ((Item *) lfirst(cell))->tree);
+	order = weir_optimize_order(level, trees, list_length(bag.items) > list_length(trees),
+								&bag.conditions);
+	if (order != NULL)
+		rows = plan_in_order(&bag, order, &relids);
+	else
+		rows = trees ? take_item(&bag, linitial(trees), &relids) : weir_plan_one_row();
 	empty_bag(&bag, &rows, relids);
 	return rows;
 }

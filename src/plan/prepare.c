@@ -19,6 +19,7 @@
 #include "catalog/stream.h"
 #include "compat.h"
 #include "plan/planner.h"
+#include "plan/shared.h"
 
 typedef struct Inlining
 {
@@ -87,7 +88,8 @@ reads_changing_input(Node *node, void *planner)
 										QTW_IGNORE_JOINALIASES);
 	}
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, reads_changing_input, planner,
+		return weir_plan_is_shared((Query *) node) ||
+			   query_tree_walker((Query *) node, reads_changing_input, planner,
 								 QTW_IGNORE_RANGE_TABLE) ||
 			   reads_changing_input((Node *) ((Query *) node)->rtable, planner);
 	return expression_tree_walker(node, reads_changing_input, planner);
@@ -195,7 +197,7 @@ weir_plan_check_size(Query *query)
 }
 
 static void
-inline_ctes(const Planner *planner, Query *query)
+inline_ctes(Planner *planner, Query *query)
 {
 	while (query->cteList != NIL)
 	{
@@ -206,9 +208,7 @@ inline_ctes(const Planner *planner, Query *query)
 			weir_plan_refuse("WITH RECURSIVE over a changing input",
 							 "Join the input to a recursive query over ordinary tables, or write "
 							 "out a fixed number of joins.");
-		if (inlining.cte->cterefcount > 1 && contain_volatile_functions(definition))
-			weir_plan_refuse("a WITH query that is volatile and read more than once",
-							 "Make it a continuous view of its own, and read that.");
+		weir_plan_share(planner, inlining.cte);
 		query->cteList = list_delete_first(query->cteList);
 		inline_cte((Node *) query, &inlining);
 		weir_plan_check_size(query);
@@ -280,6 +280,7 @@ weir_plan_prepare(Planner *planner, ViewPlan *plan)
 {
 	Query *query = linitial_node(Query, QueryRewrite(weir_view_query(planner->view)));
 
+	query->queryId = 0; /* see shared.h */
 	weir_plan_check_size(query);
 	collect_relations((Node *) query, plan);
 	planner->follows_all = !names_stream_or_view(plan);

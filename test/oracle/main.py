@@ -12,6 +12,7 @@ from collections import Counter
 from random import Random
 
 import compose
+import optimized  # noqa: F401  (it registers its operators)
 import subqueries  # noqa: F401  (it registers its operators)
 from compose import OPERATORS, RELEASES, World, grow
 from consistency import ConcurrentPlay, diamond

@@ -19,6 +19,8 @@ typedef struct Pass
 
 static const Rule rules[] = {
 	weir_rewrite_arrays,
+	weir_rewrite_sorted,
+	weir_rewrite_or,
 
 	/* This one copies subqueries, so those before it have less to do. */
 	weir_rewrite_quantifiers,

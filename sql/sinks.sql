@@ -71,3 +71,28 @@ GRANT INSERT ON private TO regress_writer;
 SELECT weir.resume('mine');
 SELECT weir.flush();
 SELECT * FROM private;
+
+-- Rows that keep has removed are still in the sink, so computing the view again does not repeat them.
+CREATE STREAM ticks (t bigint, v int) WITH (time = 't');
+CREATE TABLE sums_log (t bigint, sum bigint, weight int);
+CREATE TABLE ticks_log (v int);
+CREATE CONTINUOUS VIEW sums WITH (keep = 40, sink = 'sums_log') AS
+  SELECT t / 10 * 10 AS t, sum(v) FROM ticks GROUP BY 1;
+CREATE CONTINUOUS VIEW recent WITH (keep = 40, sink = 'ticks_log') AS SELECT v FROM ticks;
+INSERT INTO ticks VALUES (1, 1), (51, 2), (101, 3);
+SELECT weir.flush();
+SELECT weir.pause('sums'), weir.pause('recent');
+INSERT INTO ticks VALUES (111, 4), (201, 5);
+SELECT weir.rebuild('sums'), weir.rebuild('recent');
+SELECT weir.resume('sums'), weir.resume('recent');
+SELECT weir.flush();
+SELECT * FROM sums_log ORDER BY t;
+SELECT * FROM ticks_log ORDER BY v;
+
+-- Nor if they come back to the table.
+CREATE OR REPLACE CONTINUOUS VIEW sums WITH (sink = 'sums_log') AS
+  SELECT t / 10 * 10 AS t, sum(v) FROM ticks GROUP BY 1;
+CREATE OR REPLACE CONTINUOUS VIEW recent WITH (keep = 160, sink = 'ticks_log') AS SELECT v FROM ticks;
+SELECT weir.flush();
+SELECT (SELECT count(*) FROM sums) AS sums, (SELECT count(*) FROM sums_log) AS sums_log,
+       (SELECT count(*) FROM recent) AS recent, (SELECT count(*) FROM ticks_log) AS ticks_log;

@@ -89,9 +89,12 @@ typedef struct Manifest
 	uint64 wiring;
 
 	int serials; /* no space has ever had a serial from this on */
-	int64
-		expired_at; /* under earlier definitions, keep has removed the rows over at this reading */
 
+	/* Under earlier definitions, keep has removed the rows over at this reading. */
+	int64 expired_at;
+
+	/* The same as it was when the view was last computed again, even if that brings rows back. */
+	int64 expired_before;
 } Manifest;
 
 /* Reads the latest committed row, into the current context.  NULL if there is none. */

@@ -477,6 +477,22 @@ is_faithful(const Start *start)
 	return weir_history_is_repeatable(start->plan);
 }
 
+/* The reading at which the rows were over that "keep" has taken from the table so far. */
+static int64
+expired_before(const Start *start, RestartOptions options)
+{
+	const Manifest *stored = weir_manifest_read(start->old->id);
+	const Deadline *expired = &start->plan->expired;
+
+	if (start->old->adopt)
+		return stored != NULL ? stored->expired_before : WEIR_TIME_MIN;
+	if (options.former != NULL)
+		return options.former->expired_at;
+	if (!weir_deadline_comes(expired))
+		return expired_at(stored);
+	return Max(expired_at(stored), weir_time_add(start->old->watermark, -expired->grace));
+}
+
 /* starts are as for assess_history(), so there are none yet for the view that was asked for. */
 static Start *
 prepare_restart(Oid relid, RestartOptions options, List *starts)
@@ -495,6 +511,7 @@ prepare_restart(Oid relid, RestartOptions options, List *starts)
 		/* Until its first step the rows are the old ones, and as far on. */
 		progress->watermark = start->old->watermark;
 		progress->position = start->old->position;
+		start->manifest->expired_before = expired_before(start, options);
 	}
 	enter_streams(start, options.from_now);
 	assess_history(start, starts);

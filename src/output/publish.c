@@ -11,9 +11,11 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "catalog/manifest.h"
 #include "output/notify.h"
 #include "output/publish.h"
 #include "output/sink.h"
@@ -43,6 +45,41 @@ takes_batches(const Publisher *publisher)
 	return publisher->feeds != NIL || OidIsValid(publisher->view->options.sink);
 }
 
+/*
+ * A view that is computed again makes the rows that keep had removed once more.
+ * The table lacks them, so they look new, but they never left the sink.
+ */
+static int64
+find_sunk_below(const Publisher *publisher, const ViewProgress *progress)
+{
+	int column = publisher->plan->expired.column;
+	const Floor *floor = column < 0 ? NULL : weir_plan_root(publisher->plan)->traits[column].floor;
+	const Manifest *manifest;
+
+	if (!progress->adopt || !OidIsValid(publisher->view->options.sink) || floor == NULL ||
+		floor->clock == CLOCK_POSITION || (manifest = weir_manifest_read(progress->id)) == NULL)
+		return WEIR_TIME_MIN;
+	return weir_floor_at(weir_floor_prepare(floor), manifest->expired_before);
+}
+
+/* values has that many of the root's columns.  If its time is not among them, it is hidden_time. */
+static bool
+is_in_sink(const Publisher *publisher, const Datum *values, const bool *isnull, int count,
+		   int64 hidden_time)
+{
+	TupleDesc desc = weir_plan_root(publisher->plan)->desc;
+	int column = publisher->plan->expired.column;
+
+	if (publisher->sunk_below == WEIR_TIME_MIN)
+		return false;
+	if (column >= count)
+		return hidden_time < publisher->sunk_below;
+	return !isnull[column] &&
+		   weir_time_from_datum(values[column],
+								getBaseType(TupleDescAttr(desc, column)->atttypid)) <
+			   publisher->sunk_below;
+}
+
 void
 weir_publisher_begin(Publisher *publisher, ViewProgress *progress, List *feeds, CutRange cuts)
 {
@@ -52,6 +89,8 @@ weir_publisher_begin(Publisher *publisher, ViewProgress *progress, List *feeds, 
 	publisher->feeds = feeds;
 	publisher->revised = progress->revised;
 	publisher->cuts = cuts;
+	publisher->sunk_below = find_sunk_below(publisher, progress);
+	Assert(publisher->sunk_below == WEIR_TIME_MIN || feeds == NIL);
 	publisher->writers = NIL;
 	foreach(cell, feeds)
 		publisher->writers =
@@ -166,16 +205,25 @@ write_batch(Publisher *publisher, const Batch *batch)
 void
 weir_publish_insertions(Publisher *publisher, const Batch *batch)
 {
-	if (publisher->view->options.notify != NULL)
+	if (publisher->view->options.notify != NULL || publisher->sunk_below != WEIR_TIME_MIN)
 	{
-		Datum *values = palloc(batch->desc->natts * sizeof(Datum));
-		bool *isnull = palloc(batch->desc->natts * sizeof(bool));
+		int ncolumns = batch->desc->natts;
+		Datum *values = palloc(ncolumns * sizeof(Datum));
+		bool *isnull = palloc(ncolumns * sizeof(bool));
+		int32 *rows = palloc(batch->nrows * sizeof(int32));
+		int count = 0;
 
 		for (int row = 0; row < batch->nrows; row++)
 		{
 			weir_batch_get_row(batch, row, values, isnull);
 			notify(publisher, CMD_INSERT, values, isnull);
+			if (!is_in_sink(publisher, values, isnull, ncolumns, WEIR_TIME_MAX))
+				rows[count++] = row;
 		}
+		if (count == 0)
+			return;
+		if (count < batch->nrows)
+			batch = weir_batch_gather(batch, rows, count);
 	}
 	write_batch(publisher, batch);
 }
@@ -215,6 +263,10 @@ weir_publish_changes(Publisher *publisher, const Change *changes, int64 count)
 			if (rows[i] == NULL)
 				continue;
 			weir_row_decode(publisher->image, rows[i]->image, values, isnull);
+			if (is_in_sink(publisher, values, isnull, desc->natts,
+						   weir_plan_expiry_column(publisher->plan) < 0 ? WEIR_TIME_MAX
+																		: rows[i]->key.time))
+				continue;
 			if (takes_batches(publisher) && weir_builder_add(builder, values, isnull, i ? 1 : -1))
 				flush_builder(publisher, builder);
 		}

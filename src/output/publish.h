@@ -25,6 +25,7 @@ typedef struct Publisher
 	bool revised;  /* the view has a new definition */
 	List *writers; /* a FeedWriter for each */
 	CutRange cuts;
+	int64 sunk_below;	  /* while adopting: the sink still has the rows of earlier times */
 	TupleDesc table_desc; /* NULL if nobody is to be told */
 	bool external;		  /* something was sent that a crash would not take back */
 } Publisher;

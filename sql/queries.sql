@@ -145,8 +145,7 @@ CREATE CONTINUOUS VIEW pairs AS SELECT x.k, y.v FROM s x JOIN s y ON x.v = y.k;
 \set bad 'CREATE TABLE bad WITH (continuous'
 \set SHOW_CONTEXT never
 :bad) AS SELECT 1;
-:bad) AS SELECT k AS a, k AS b FROM s GROUP BY GROUPING SETS (1, 2);
-:bad) AS SELECT 'all' AS a, 'all' AS b FROM s GROUP BY ROLLUP (1);
+:bad) AS SELECT percentile_cont((SELECT k / 9.0)) WITHIN GROUP (ORDER BY v) FROM s GROUP BY k;
 :bad) AS SELECT (SELECT max(window_end)) FROM s, weir.session(ts, '1 minute') GROUP BY window_start;
 :bad) AS SELECT v FROM s, kinds TABLESAMPLE BERNOULLI ((SELECT count(*) FROM s));
 :bad) AS WITH unread AS (TABLE s) SELECT 1;

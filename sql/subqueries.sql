@@ -58,7 +58,12 @@ CALL oracle.view('in_on', 'SELECT a.id, b.id AS other FROM a LEFT JOIN b ON b.k 
 CALL oracle.view('in_full_on', 'SELECT a.id, b.id AS other FROM a FULL JOIN b ON b.k = a.k AND NOT EXISTS (SELECT FROM c WHERE c.v = coalesce(a.v, 1) + b.v)');
 CALL oracle.view('in_key', 'SELECT a.id, b.id AS other FROM a JOIN b ON b.v = (SELECT max(v) FROM c WHERE c.k = a.k)');
 CALL oracle.view('in_function', 'SELECT u, id, w FROM unnest(ARRAY(SELECT k FROM c)) u, a LEFT JOIN LATERAL (VALUES ((SELECT max(v) FROM b WHERE b.k = a.k)), (1)) x (w) ON w > 1 WHERE a.k = u');
+CALL oracle.view('in_direct', 'SELECT percentile_disc((SELECT count(*) / 100.0 FROM b)) WITHIN GROUP (ORDER BY v) AS x, (SELECT rank((SELECT max(v) FROM b WHERE b.k = min(a.k))) WITHIN GROUP (ORDER BY k) FROM c GROUP BY k IS NULL ORDER BY 1 LIMIT 1) FROM a');
 CALL oracle.view('of_grouping', 'SELECT k, (SELECT count(*) FROM b WHERE b.k > GROUPING(a.k)), (SELECT GROUPING(a.k)) AS g FROM a GROUP BY ROLLUP (k)');
+
+-- Keys of grouping sets that look alike are still two keys.
+CALL oracle.view('alike', 'SELECT k AS x, k AS y, k + 1 AS z, count(*) FROM a GROUP BY GROUPING SETS (1, 2)');
+CALL oracle.view('alike_constant', $$SELECT 'all' AS x, 'all' AS y, count(*) FROM a GROUP BY ROLLUP (1)$$);
 
 -- To any depth.
 CALL oracle.view('deep_exists', 'SELECT id FROM a WHERE NOT EXISTS (SELECT FROM b WHERE b.k = a.k AND NOT EXISTS (SELECT FROM c WHERE c.k = b.k AND c.v < a.v))');

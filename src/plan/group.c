@@ -146,8 +146,8 @@ set_calls(AggregateNode *aggregate, List *aggrefs, const int *columns, const Row
 		if (aggref->aggfilter)
 			aggref->aggfilter = (Expr *) weir_plan_column_var(input, *columns++, 1);
 		if (checkExprHasSubLink(direct))
-			weir_plan_refuse("a subquery in the direct argument of an ordered-set aggregate",
-							 "Write its value out.");
+			weir_plan_refuse("a correlated subquery as the direct argument of an aggregate",
+							 "Make the subquery a key of GROUP BY.");
 		aggref->aggdirectargs = (List *) expression_planner((Expr *) direct);
 		weir_plan_set_column(&aggregate->node, list_length(groups->exprs) + aggregate->ncalls,
 							 (Expr *) aggref);
@@ -395,31 +395,45 @@ is_in_all(List *sets, Index ref)
 	return true;
 }
 
+/* Gives a key the same value in a form that nothing else has. */
+static void
+set_apart(TargetEntry *key)
+{
+	CoalesceExpr *apart = makeNode(CoalesceExpr);
+
+	apart->coalescetype = exprType((Node *) key->expr);
+	apart->coalescecollid = exprCollation((Node *) key->expr);
+	apart->args = list_make1(key->expr);
+	apart->location = -1;
+	key->expr = (Expr *) apart;
+}
+
 /*
- * Columns are known by their expressions.  A key that some set makes NULL cannot
- * be told from a second key like it, nor a constant one from that same constant.
+ * Columns are known by their expressions.  So a key that some set makes NULL must
+ * differ from a second key like it, and a constant one from that same constant.
  */
 static void
-check_lookalikes(const Query *query, List *sets)
+set_lookalikes_apart(const Query *query, List *sets)
 {
 	ListCell *cell;
 	ListCell *other;
 
 	foreach(cell, query->groupClause)
 	{
-		const TargetEntry *key = get_sortgroupclause_tle(lfirst(cell), query->targetList);
+		TargetEntry *key = get_sortgroupclause_tle(lfirst(cell), query->targetList);
 
 		if (is_in_all(sets, key->ressortgroupref))
 			continue;
 		foreach(other, query->targetList)
 		{
-			const TargetEntry *target = lfirst(other);
+			TargetEntry *target = lfirst(other);
 
-			if (target != key && equal(target->expr, key->expr) &&
-				(IsA(key->expr, Const) ||
-				 get_sortgroupref_clause_noerr(target->ressortgroupref, query->groupClause)))
-				weir_plan_refuse("a key of grouping sets that is in the select list twice",
-								 "Compute both columns in a subquery, and group that.");
+			if (target == key || !equal(target->expr, key->expr))
+				continue;
+			if (IsA(key->expr, Const))
+				set_apart(key);
+			else if (get_sortgroupref_clause_noerr(target->ressortgroupref, query->groupClause))
+				set_apart(target->resno > key->resno ? target : key);
 		}
 	}
 }
@@ -442,19 +456,13 @@ set_fixed_keys_apart(const Level *level, List *sets)
 	{
 		TargetEntry *key = get_sortgroupclause_tle(lfirst(cell), query->targetList);
 		Node *expr = (Node *) key->expr;
-		CoalesceExpr *apart;
 
 		if (is_in_all(sets, key->ressortgroupref) || IsA(expr, Const) ||
 			weir_plan_vars(expr, NULL, NULL) != NIL ||
 			!(checkExprHasSubLink(expr) || IsA(eval_const_expressions(NULL, expr), Const)) ||
 			!weir_plan_rule_applies(level->planner, "fixed keys apart"))
 			continue;
-		apart = makeNode(CoalesceExpr);
-		apart->coalescetype = exprType(expr);
-		apart->coalescecollid = exprCollation(expr);
-		apart->args = list_make1(expr);
-		apart->location = -1;
-		key->expr = (Expr *) apart;
+		set_apart(key);
 	}
 }
 
@@ -469,7 +477,7 @@ weir_plan_group(Level *level, Rows rows)
 	List *exprs;
 	ListCell *cell;
 
-	check_lookalikes(query, sets);
+	set_lookalikes_apart(query, sets);
 	set_fixed_keys_apart(level, sets);
 	needs.keys = get_sortgrouplist_exprs(query->groupClause, query->targetList);
 	find_needs((Node *) list_make2(query->targetList, query->havingQual), &needs);

@@ -51,16 +51,15 @@ static Expr *
 over_no_rows(const Aggref *original)
 {
 	Aggref *call = castNode(Aggref, copyObjectImpl(original));
-	Query *query = makeNode(Query);
+	Query *query = weir_query_without_from();
 	ListCell *cell;
 
 	foreach(cell, call->args)
 		lfirst_node(TargetEntry, cell)->expr =
 			weir_plan_null_like((Node *) lfirst_node(TargetEntry, cell)->expr);
 	call->aggfilter = NULL;
-	query->commandType = CMD_SELECT;
 	query->hasAggs = true;
-	query->jointree = makeFromExpr(NIL, makeBoolConst(false, false));
+	query->jointree->quals = makeBoolConst(false, false);
 	weir_query_append(query, (Expr *) call);
 	return weir_expr_subquery(query);
 }

@@ -152,13 +152,22 @@ add_entry(Query *query, RangeTblEntry *entry)
 }
 
 Query *
-weir_query_from(RangeTblEntry *entry)
+weir_query_without_from(void)
 {
 	Query *query = makeNode(Query);
-	ListCell *cell;
 
 	query->commandType = CMD_SELECT;
-	query->jointree = makeFromExpr(list_make1(add_entry(query, entry)), NULL);
+	query->jointree = makeFromExpr(NIL, NULL);
+	return query;
+}
+
+Query *
+weir_query_from(RangeTblEntry *entry)
+{
+	Query *query = weir_query_without_from();
+	ListCell *cell;
+
+	query->jointree->fromlist = list_make1(add_entry(query, entry));
 	foreach(cell, weir_query_entry_columns(entry, 1))
 	{
 		int column = foreach_current_index(cell);
@@ -194,6 +203,13 @@ subquery_entry(Query *query)
 	entry->subquery = copyObject(query);
 	IncrementVarSublevelsUp((Node *) entry->subquery, 1, 1);
 	return entry;
+}
+
+void
+weir_query_join(Query *query, Query *subquery)
+{
+	query->jointree->fromlist =
+		lappend(query->jointree->fromlist, add_entry(query, subquery_entry(subquery)));
 }
 
 Query *

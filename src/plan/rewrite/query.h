@@ -63,6 +63,12 @@ extern TargetEntry *weir_query_column(Query *query, Expr *expr);
 /* A key of GROUP BY or its like, for an entry of a select list. */
 extern SortGroupClause *weir_query_key(TargetEntry *target, List *targets);
 
+/* SELECT, with neither columns nor FROM as yet. */
+extern Query *weir_query_without_from(void);
+
+/* Adds a query, which is used up, to the FROM of another.  It is the last entry. */
+extern void weir_query_join(Query *query, Query *subquery);
+
 /* SELECT * FROM entry.  The entry is number 1. */
 extern Query *weir_query_from(RangeTblEntry *entry);
 

@@ -25,8 +25,9 @@ static const Rule rules[] = {
 	/* This one copies subqueries, so those before it have less to do. */
 	weir_rewrite_quantifiers,
 
-	/* The subquery loses its ORDER BY, so this follows all that read it. */
+	/* The query loses its ORDER BY, so these follow all that read it. */
 	weir_rewrite_varying_limit,
+	weir_rewrite_direct_arguments,
 };
 
 static bool

@@ -32,6 +32,7 @@ extern void weir_rewrite_query(Planner *planner, Query *query);
 
 /* The rules. */
 extern void weir_rewrite_arrays(Planner *planner, Query *query);
+extern void weir_rewrite_direct_arguments(Planner *planner, Query *query);
 extern void weir_rewrite_sorted(Planner *planner, Query *query);
 extern void weir_rewrite_or(Planner *planner, Query *query);
 extern void weir_rewrite_quantifiers(Planner *planner, Query *query);

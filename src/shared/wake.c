@@ -10,12 +10,14 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "utils/resowner.h"
 #include "utils/timestamp.h"
 
 #include "shared/cluster.h"
 
 static bool wake_pending;
 static bool reload_pending;
+static bool reload_committed;
 
 void
 weir_wake_launcher(void)
@@ -63,14 +65,12 @@ weir_database_reload(SharedDatabase *db)
 }
 
 static void
-announce(SharedDatabase *db)
+announce_writes(SharedDatabase *db)
 {
-	if (pg_atomic_exchange_u32(&db->written, 1) != 0 && !reload_pending)
+	if (pg_atomic_exchange_u32(&db->written, 1) != 0)
 		return;
 	weir_cluster_lock();
-	if (reload_pending)
-		weir_database_reload(db);
-	else if (db->sequencer == NULL)
+	if (db->sequencer == NULL)
 		weir_database_rouse(db);
 	weir_cluster_unlock();
 }
@@ -81,10 +81,28 @@ at_transaction_end(XactEvent event, void *arg)
 {
 	if (!wake_pending)
 		return;
-	if (event == XACT_EVENT_COMMIT)
-		announce(arg);
+	if (event == XACT_EVENT_COMMIT && reload_pending)
+		reload_committed = true;
+	else if (event == XACT_EVENT_COMMIT)
+		announce_writes(arg);
 	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
 		wake_pending = reload_pending = false;
+}
+
+/*
+ * The callback above runs before the commit's invalidations are sent.  A worker
+ * that reloaded then could find a view's old owner or options in its caches.
+ */
+static void
+after_invalidations(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *arg)
+{
+	if (!reload_committed || phase != RESOURCE_RELEASE_AFTER_LOCKS ||
+		CurrentResourceOwner != TopTransactionResourceOwner)
+		return;
+	reload_committed = false;
+	weir_cluster_lock();
+	weir_database_reload(arg);
+	weir_cluster_unlock();
 }
 
 void
@@ -95,6 +113,7 @@ weir_wake_at_commit(void)
 	if (!registered)
 	{
 		RegisterXactCallback(at_transaction_end, weir_my_database());
+		RegisterResourceReleaseCallback(after_invalidations, weir_my_database());
 		registered = true;
 	}
 	wake_pending = true;

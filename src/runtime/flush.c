@@ -216,8 +216,7 @@ has_reached_goals(Flush *flush, const ViewProgress *progress)
 static void
 hasten_member(Flush *flush, SharedView *view)
 {
-	bool held_back = view->rest_until > view->last_turn || view->failure.streak > 0 ||
-					 OidIsValid(view->hold.input);
+	bool held_back = view->rest_until > view->last_turn || view->failure.streak > 0;
 
 	view->awaited = view->woken || view->claimant != NULL;
 	view->rest_until = view->failure.retry_at = 0;
@@ -277,19 +276,34 @@ typedef struct Watch
 	uint64 blocker_attempts;
 } Watch;
 
+/* A copy, or all zeros.  A hold that was found before the wait began is looked into again. */
+static SharedView
+find_blocker(const Flush *flush, const Watch *watch)
+{
+	SharedView blocker = {0};
+	SharedView *view;
+
+	weir_cluster_lock();
+	view = weir_board_find(flush->db, flush->view);
+	if (view != NULL && OidIsValid(view->hold.input) && view->hold.found <= watch->attempts &&
+		view->claimant == NULL)
+	{
+		view->woken = true;
+		weir_database_rouse(flush->db);
+	}
+	if (view != NULL && (view = weir_holds_blocker(flush->db, view, watch->attempts)) != NULL)
+		blocker = *view;
+	weir_cluster_unlock();
+	return blocker;
+}
+
 /* Whether a paused view holds it up.  Raises the error of one that has stopped or fails. */
 static bool
 is_held_by_pause(Flush *flush, Watch *watch)
 {
-	SharedView blocker = {0};
+	SharedView blocker = find_blocker(flush, watch);
 	const ViewProgress *progress;
-	SharedView *view;
 
-	weir_cluster_lock();
-	if ((view = weir_board_find(flush->db, flush->view)) != NULL &&
-		(view = weir_holds_blocker(flush->db, view, watch->attempts)) != NULL)
-		blocker = *view;
-	weir_cluster_unlock();
 	if (!OidIsValid(blocker.relid))
 		return false;
 

@@ -95,16 +95,18 @@ is_blocked_by(const LockData *locks, const LockInstanceData *waiter, int pid)
 	return false;
 }
 
-/* The view whose step that worker is taking, or NULL. */
+/* Of the views whose step that worker is taking, the wanted one or else the first; or NULL. */
 static SharedView *
-view_of(const WorkerSlot *slot)
+view_of(const WorkerSlot *slot, Oid wanted)
 {
+	SharedView *found = NULL;
+
 	foreach_view(view, weir_database_find(slot->database))
 	{
-		if (view->claimant == slot)
-			return view;
+		if (view->claimant == slot && (view->relid == wanted || (view->leads && found == NULL)))
+			found = view;
 	}
-	return NULL;
+	return found;
 }
 
 /* A function can catch a cancellation and go on, but not the end of its process. */
@@ -123,7 +125,7 @@ static void
 preempt(const WorkerSlot *slot, Oid wanted, bool dropping, TimestampTz now)
 {
 	int64 busy_us = now - slot->busy_since;
-	SharedView *view = view_of(slot);
+	SharedView *view = view_of(slot, wanted);
 
 	if (slot->role == ROLE_POLLER && dropping)
 		interrupt(slot, now);

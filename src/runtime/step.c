@@ -142,6 +142,16 @@ sink_is_full(const StepPart *part)
 	return log != NULL && !weir_holds_is_awaited_by_reader(weir_my_database(), part->view, log->id);
 }
 
+static bool
+follows_clock(const ViewPlan *plan)
+{
+	for (int id = 0; id < plan->nnodes; id++)
+		if (plan->nodes[id]->kind == NODE_EXPIRE &&
+			((const ExpireNode *) plan->nodes[id])->clock_input == WEIR_WALL_CLOCK)
+			return true;
+	return false;
+}
+
 /* With an active snapshot.  Returns whether the current part may run. */
 static bool
 check_part(Step *step)
@@ -155,6 +165,15 @@ check_part(Step *step)
 		step->obstacle = OBSTACLE_SINK;
 		return false;
 	}
+
+	/* Until a step has told, the clock counts as due, and that would cost a tick. */
+	if (part->view->clock_at == DT_NOBEGIN && !follows_clock(part->runner->plan))
+		part->view->clock_at = DT_NOEND;
+
+	/* It may have been narrowing down a bad row when it joined a group, which never does. */
+	if (step->nparts > 1)
+		part->view->suspects = 0;
+
 	verdict = weir_review(part->runner, part->view, part->progress, &message);
 	if (verdict == VERDICT_STOP)
 		stop(step, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message);

@@ -176,17 +176,30 @@ weir_log_await(const ViewProgress *view, int64 time)
 	return next;
 }
 
-/* Each view on the way passes the entry on, if only as one without rows. */
+/*
+ * Its own stream or table is best.  Else each view on the way passes the entry on,
+ * if only as one without rows.
+ */
 void
 weir_log_tick(const ViewProgress *view)
 {
-	const LogInfo *log = weir_log_read(view->inputs[0].log);
-	const ViewProgress *writer = log && log->reader != 0 ? weir_progress_of(log->relid) : NULL;
-	StoredBatch tick = weir_stored_empty(view->inputs[0].log);
+	const ViewProgress *upstream = NULL;
 
 	check_stack_depth();
-	if (writer != NULL)
-		weir_log_tick(writer);
-	else if (log != NULL)
-		weir_stored_write(&tick, GetCurrentCommandId(true));
+	for (int i = 0; i < view->ninputs; i++)
+	{
+		const LogInfo *log = weir_log_read(view->inputs[i].log);
+		const ViewProgress *writer = log && log->reader != 0 ? weir_progress_of(log->relid) : NULL;
+		StoredBatch tick = weir_stored_empty(view->inputs[i].log);
+
+		if (log != NULL && writer == NULL)
+		{
+			weir_stored_write(&tick, GetCurrentCommandId(true));
+			return;
+		}
+		if (writer != NULL && (upstream == NULL || upstream->paused))
+			upstream = writer;
+	}
+	if (upstream != NULL)
+		weir_log_tick(upstream);
 }

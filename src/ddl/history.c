@@ -161,6 +161,10 @@ pass_through(Reach *reach, const PlanNode *node, const Progress *reached)
 		case NODE_NEIGHBOUR:
 			reach->endless = true;
 			break;
+		case NODE_DEDUP:
+			/* Without a gone event, its duplicate would count and hide a later one, and so on. */
+			reach->endless = true;
+			break;
 		case NODE_RANK:
 			extend(reach, &((const RankNode *) node)->deadline, 0);
 			break;

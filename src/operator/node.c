@@ -58,6 +58,8 @@ weir_node_deadline(const PlanNode *node)
 			return &((AggregateNode *) node)->deadline;
 		case NODE_RANK:
 			return &((RankNode *) node)->deadline;
+		case NODE_DEDUP:
+			return &((DedupNode *) node)->deadline;
 		case NODE_OVER:
 			return &((OverNode *) node)->deadline;
 		default:

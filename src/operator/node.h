@@ -24,6 +24,12 @@
 /* A grace period that never ends. */
 #define WEIR_FOREVER PG_INT64_MAX
 
+/*
+ * As good as for ever.  A view that has had "keep" or "correct_for" has operators
+ * that are built for them, and must keep those when the option is taken away.
+ */
+#define WEIR_AGES (WEIR_FOREVER - 1)
+
 /* Here and in RankKind the values are part of stored hashes, so new ones go at the end. */
 typedef enum NodeKind
 {
@@ -42,7 +48,8 @@ typedef enum NodeKind
 	NODE_UNION,
 	NODE_ONCE, /* one row without columns, when the view begins */
 	NODE_SETOP,
-	NODE_NEIGHBOUR
+	NODE_NEIGHBOUR,
+	NODE_DEDUP
 } NodeKind;
 
 /* What is known about one output column. */
@@ -288,6 +295,23 @@ typedef struct RankNode
 	Deadline deadline; /* its column is one of the partition's */
 	bool final;		   /* emit each partition once, when it is over */
 } RankNode;
+
+/*
+ * Of append-only rows, the first of each key, unless that is more than memory
+ * away in the deadline's column.  Without sort columns the first is the one that
+ * comes first, and the output does not change.  With them, a row that sorts
+ * before another must not be after it in time.
+ */
+typedef struct DedupNode
+{
+	PlanNode node;
+	int nkeys;
+	int *keys;
+	int nsort;
+	SortColumn *sort;
+	Deadline deadline;
+	int64 memory;
+} DedupNode;
 
 /*
  * Window functions over one window.  The output is the input's columns, then

@@ -146,6 +146,7 @@ extern const OperatorMethods weir_order_methods;
 extern const OperatorMethods weir_join_methods;
 extern const OperatorMethods weir_asof_methods;
 extern const OperatorMethods weir_rank_methods;
+extern const OperatorMethods weir_dedup_methods;
 extern const OperatorMethods weir_over_methods;
 extern const OperatorMethods weir_union_methods;
 extern const OperatorMethods weir_once_methods;

@@ -117,6 +117,8 @@ weir_operator_methods(NodeKind kind)
 			return &weir_join_methods;
 		case NODE_ASOF:
 			return &weir_asof_methods;
+		case NODE_DEDUP:
+			return &weir_dedup_methods;
 		case NODE_RANK:
 			return &weir_rank_methods;
 		case NODE_OVER:

@@ -170,7 +170,7 @@ weir_adoption_finish(Adoption *adoption)
 
 	/* An append-only view's rows are not held, and must not overtake the deletions. */
 	if (!applier->changing)
-		weir_apply_flush(applier);
+		weir_apply_flush(applier, WEIR_TIME_MIN);
 	while (apply_spooled_rows(adoption, slot))
 	{
 		CHECK_FOR_INTERRUPTS();

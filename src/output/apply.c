@@ -38,6 +38,9 @@ weir_applier_init(Applier *applier, const ViewDefinition *view, const ViewPlan *
 	applier->held = weir_changes_create(plan, &applier->map);
 	applier->expired_upto = weir_store_space(store, plan->nnodes, "expired", NULL);
 	applier->changing = weir_plan_root(plan)->changing;
+	applier->keys_recur = false;
+	for (int id = 0; id < plan->nnodes; id++)
+		applier->keys_recur |= applier->map.expires && plan->nodes[id]->kind == NODE_DEDUP;
 }
 
 static void
@@ -223,32 +226,86 @@ insert_rows(Applier *applier, Change *changes, int64 count, RowBuffer *buffer)
 }
 
 static void
-write_held(Applier *applier)
+write_changes(Applier *applier, Change *changes, int64 count)
+{
+	MemoryContext context;
+	MemoryContext caller;
+	RowBuffer buffer;
+
+	if (count == 0)
+		return;
+	context = AllocSetContextCreate(CurrentMemoryContext, "weir flush", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(context);
+	init_buffer(&buffer, &applier->map);
+	delete_rows(applier, changes, count, &buffer);
+	update_rows(applier, changes, count, &buffer);
+	insert_rows(applier, changes, count, &buffer);
+	for (int64 i = 0; i < count; i++)
+	{
+		warm_map(&applier->map, changes, i, count, false);
+		if (changes[i].new != NULL)
+			weir_rowmap_add(&applier->map, changes[i].new->key, &changes[i].tid);
+	}
+	weir_publish_changes(&applier->publisher, changes, count);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+}
+
+/* Whether a unique index could meet a key's new row before its old one has expired. */
+static bool
+must_expire_first(const Applier *applier)
+{
+	return applier->keys_recur && !bms_is_empty(weir_result_unique_columns(applier->map.relid));
+}
+
+/*
+ * Empties the table of all that expires in this step, before the rows that stay
+ * go in.  A step that spans a week with a "keep" of a day may have seven rows of
+ * one key, so such rows pass through the table one at a time.
+ */
+static void
+write_expiring_first(Applier *applier, Change *changes, int64 count, int64 expiring_below)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "weir expiry", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Change *deletions = MemoryContextAllocHuge(context, count * sizeof(Change));
+	int64 ndeletions = 0;
+	int64 staying = 0;
+
+	for (int64 i = 0; i < count; i++)
+		if (changes[i].new == NULL)
+			deletions[ndeletions++] = changes[i];
+	write_changes(applier, deletions, ndeletions);
+	weir_apply_expiry(applier, expiring_below);
+	for (int64 i = 0; i < count; i++)
+	{
+		if (changes[i].new == NULL)
+			continue;
+		if (changes[i].new->key.time >= expiring_below)
+		{
+			changes[staying++] = changes[i];
+			continue;
+		}
+		write_changes(applier, &changes[i], 1);
+		weir_apply_expiry(applier, expiring_below);
+		MemoryContextReset(context);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+	write_changes(applier, changes, staying);
+}
+
+static void
+write_held(Applier *applier, int64 expiring_below)
 {
 	int64 count;
 	Change *changes = weir_changes_pair(applier->held, &count);
 
-	if (count > 0)
-	{
-		MemoryContext context =
-			AllocSetContextCreate(CurrentMemoryContext, "weir flush", ALLOCSET_DEFAULT_SIZES);
-		MemoryContext caller = MemoryContextSwitchTo(context);
-		RowBuffer buffer;
-
-		init_buffer(&buffer, &applier->map);
-		delete_rows(applier, changes, count, &buffer);
-		update_rows(applier, changes, count, &buffer);
-		insert_rows(applier, changes, count, &buffer);
-		for (int64 i = 0; i < count; i++)
-		{
-			warm_map(&applier->map, changes, i, count, false);
-			if (changes[i].new != NULL)
-				weir_rowmap_add(&applier->map, changes[i].new->key, &changes[i].tid);
-		}
-		weir_publish_changes(&applier->publisher, changes, count);
-		MemoryContextSwitchTo(caller);
-		MemoryContextDelete(context);
-	}
+	if (count > 0 && must_expire_first(applier))
+		write_expiring_first(applier, changes, count, expiring_below);
+	else
+		write_changes(applier, changes, count);
 	weir_changes_clear(applier->held);
 }
 
@@ -263,7 +320,7 @@ spill_held(Applier *applier)
 }
 
 static void
-write_spilled(Applier *applier)
+write_spilled(Applier *applier, int64 expiring_below)
 {
 	NetRow row;
 
@@ -275,7 +332,7 @@ write_spilled(Applier *applier)
 		for (int64 i = 0; i < Max(row.count, -row.count); i++)
 		{
 			if (weir_changes_memory(applier->held) > limit)
-				write_held(applier);
+				write_held(applier, expiring_below);
 			weir_changes_add_again(applier->held, &row);
 		}
 	}
@@ -284,14 +341,14 @@ write_spilled(Applier *applier)
 }
 
 void
-weir_apply_flush(Applier *applier)
+weir_apply_flush(Applier *applier, int64 expiring_below)
 {
 	if (applier->spill != NULL)
 	{
 		spill_held(applier);
-		write_spilled(applier);
+		write_spilled(applier, expiring_below);
 	}
-	write_held(applier);
+	write_held(applier, expiring_below);
 }
 
 void
@@ -316,12 +373,18 @@ append_batch(Applier *applier, const Batch *batch, StringInfo image)
 	weir_publish_insertions(&applier->publisher, batch);
 }
 
+bool
+weir_apply_holds(const Applier *applier)
+{
+	return applier->changing || must_expire_first(applier);
+}
+
 void
 weir_apply_batch(Applier *applier, const Batch *batch)
 {
 	StringInfo image = makeStringInfo();
 
-	if (!applier->changing)
+	if (!weir_apply_holds(applier))
 	{
 		append_batch(applier, batch, image);
 		return;

@@ -18,20 +18,24 @@ typedef struct Applier
 	Spill *spill;		 /* what was held before that, or NULL */
 	Space *expired_upto; /* one entry: the newest time among the rows that have expired */
 	bool changing;
+	bool keys_recur; /* a key may get a new row once its old one has expired */
 } Applier;
 
 extern void weir_applier_init(Applier *applier, const ViewDefinition *view, const ViewPlan *plan,
 							  Store *store);
 
-/* Takes rows of the root.  Those of a root whose rows change are held until the next flush. */
+/* Whether the root's rows are held until the next flush, as they are if they can change. */
+extern bool weir_apply_holds(const Applier *applier);
+
+/* Takes rows of the root. */
 extern void weir_apply_batch(Applier *applier, const Batch *batch);
 
 /* Holds one row, whose key and image are given. */
 extern void weir_apply_hold(Applier *applier, const Batch *batch, int row, int weight, RowKey key,
 							Slice image);
 
-/* Writes the net of all that is held. */
-extern void weir_apply_flush(Applier *applier);
+/* Writes the net of all that is held.  Rows below that time are about to expire. */
+extern void weir_apply_flush(Applier *applier, int64 expiring_below);
 
 /* Deletes the rows whose time is below the limit. */
 extern void weir_apply_expiry(Applier *applier, int64 limit);

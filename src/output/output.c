@@ -109,7 +109,7 @@ weir_output_push(void *arg, const Batch *batch)
 void
 weir_output_lap(Output *output, const Progress *reached)
 {
-	if (!output->applier.changing)
+	if (!weir_apply_holds(&output->applier))
 		weir_publish_progress(&output->applier.publisher, reached);
 }
 
@@ -135,7 +135,7 @@ weir_output_finish(Output *output, const StepResult *result)
 
 	if (output->adoption != NULL)
 		weir_adoption_finish(output->adoption);
-	weir_apply_flush(applier);
+	weir_apply_flush(applier, result->expired_below);
 
 	/* A settled row is remembered only if it has yet to expire. */
 	if (applier->map.expires)

@@ -10,12 +10,6 @@
 
 #include "plan/planner.h"
 
-/*
- * As good as for ever.  A view that has had "keep" or "correct_for" has operators
- * that are built for them, and must keep those when the option is taken away.
- */
-#define AGES (WEIR_FOREVER - 1)
-
 static int64
 parse_option(const char *option, const char *value, FloorClock clock)
 {
@@ -29,7 +23,8 @@ weir_plan_keep(const Planner *planner, FloorClock clock)
 {
 	int64 keep = parse_option("keep", planner->view->options.keep, clock);
 
-	return keep == WEIR_FOREVER && weir_plan_recall(planner, WEIR_CHOICE_EXPIRES) ? AGES : keep;
+	return keep == WEIR_FOREVER && weir_plan_recall(planner, WEIR_CHOICE_EXPIRES) ? WEIR_AGES
+																				  : keep;
 }
 
 /* Whether rows of the result settle or expire. */
@@ -52,7 +47,7 @@ grace_on(const Planner *planner, FloorClock clock)
 		return 0;
 	if (options->correct_for == NULL)
 		return Min(weir_plan_keep(planner, clock),
-				   weir_plan_is_limited(planner) ? AGES : WEIR_FOREVER);
+				   weir_plan_is_limited(planner) ? WEIR_AGES : WEIR_FOREVER);
 	grace = parse_option("correct_for", options->correct_for, clock);
 	if (grace > weir_plan_keep(planner, clock))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

@@ -162,6 +162,7 @@ read_for_wrapper(PlanNode *node, Bitmapset *wanted, Bitmapset **read)
 {
 	const OrderNode *order = (const OrderNode *) node;
 	const OverNode *over = (const OverNode *) node;
+	const DedupNode *dedup = (const DedupNode *) node;
 	RankNode *rank = (RankNode *) node;
 
 	*read = bms_add_members(*read, wanted);
@@ -176,6 +177,11 @@ read_for_wrapper(PlanNode *node, Bitmapset *wanted, Bitmapset **read)
 		case NODE_ORDER:
 			read_deadline(read, &order->deadline);
 			read_sort(read, order->ties, order->nties);
+			break;
+		case NODE_DEDUP:
+			read_columns(read, dedup->keys, dedup->nkeys);
+			read_sort(read, dedup->sort, dedup->nsort);
+			read_deadline(read, &dedup->deadline);
 			break;
 		case NODE_RANK:
 			read_columns(read, rank->partition, rank->npartition);

@@ -478,6 +478,7 @@ describe_node(Describer *d)
 	const ExpireNode *expire = (const ExpireNode *) node;
 	const OrderNode *order = (const OrderNode *) node;
 	const RankNode *rank = (const RankNode *) node;
+	const DedupNode *dedup = (const DedupNode *) node;
 
 	switch (node->kind)
 	{
@@ -510,6 +511,12 @@ describe_node(Describer *d)
 		case NODE_ASOF:
 		case NODE_NEIGHBOUR:
 			describe_join(d, (const JoinNode *) node);
+			break;
+		case NODE_DEDUP:
+			add_columns(d, 0, dedup->keys, dedup->nkeys);
+			add_sort(d, 0, dedup->sort, dedup->nsort);
+			add_column(d, 0, dedup->deadline.column);
+			add_deadline(d, 0, &dedup->deadline, true);
 			break;
 		case NODE_RANK:
 			add(d, rank->complement * 16 + rank->rank * 4 + rank->numbered * 2 + rank->final);

@@ -98,6 +98,8 @@ weir_plan_rank(Level *level, Rows *rows, List *partition, List *order, RankKind 
 	draft.sort = weir_plan_sort_columns(level, rows, order);
 	draft.deadline = weir_plan_deadline(planner, rows->node, draft.partition, draft.npartition);
 	draft.final = planner->view->options.final && draft.deadline.floor;
+	if (weir_plan_dedup(level, rows, &draft))
+		return;
 	if (draft.deadline.floor == NULL)
 		weir_plan_limit_history(planner, rows);
 

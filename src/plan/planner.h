@@ -29,12 +29,13 @@ typedef struct Planner
 	struct Planner *reader; /* the plan that reads this view, if that is why it is planned */
 	List *upstream;			/* plans of other views; kept by the outermost planner */
 	bool follows_all;
-	List *to_follow;  /* OIDs of tables that this attempt has found it must follow */
-	List *given;	  /* the PlanNodes of weir_plan_given() */
-	List *inputs;	  /* Sources */
-	int bases;		  /* ColumnTraits.base values given out */
-	List *filled;	  /* the AggregateNodes that fill would apply to */
-	Oid lagging_view; /* an input whose rows have no event time, as they can lag its watermark */
+	List *to_follow;	 /* OIDs of tables that this attempt has found it must follow */
+	List *given;		 /* the PlanNodes of weir_plan_given() */
+	List *inputs;		 /* Sources */
+	int bases;			 /* ColumnTraits.base values given out */
+	List *filled;		 /* the AggregateNodes that fill would apply to */
+	Oid lagging_view;	 /* an input whose rows have no event time, as they can lag its watermark */
+	int groupings_above; /* of the part of the query that is being planned */
 	bool keep_applied;
 	bool correct_for_applied;
 } Planner;
@@ -271,6 +272,10 @@ extern bool weir_plan_ranking(const Expr *expr, RankKind *kind);
 extern void weir_plan_rank(Level *level, Rows *rows, List *partition, List *order, RankKind kind,
 						   int64 skip, int64 limit);
 extern void weir_plan_offset(Level *level, Rows *rows, List *order, int64 skip);
+
+/* dedup.c.  A window of this name stands for a LIMIT, which is no de-duplication. */
+#define WEIR_LIMIT_WINDOW "weir limit"
+extern bool weir_plan_dedup(Level *level, Rows *rows, const RankNode *rank);
 
 /* finish.c */
 extern void weir_plan_finish(Planner *planner, ViewPlan *plan, PlanNode *root);

@@ -134,12 +134,15 @@ weir_plan_select(Planner *planner, Query *query, const RankLimit *rank_limit)
 {
 	Level level = {planner, query, NULL};
 	bool expands_last = expands_after_sort(query);
+	bool groups = query->hasAggs || query->groupClause || query->groupingSets || query->havingQual;
 	Rows rows;
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
+	planner->groupings_above += groups;
 	rows = query->setOperations ? weir_plan_set_operation(&level) : weir_plan_from(&level);
-	if (query->hasAggs || query->groupClause || query->groupingSets || query->havingQual)
+	planner->groupings_above -= groups;
+	if (groups)
 	{
 		rows = weir_plan_group(&level, rows);
 		weir_plan_filter(&level, &rows, weir_plan_conjuncts(query->havingQual));

@@ -102,6 +102,7 @@ weir_rewrite_limit(Query *query)
 	numbered = weir_query_nest(query);
 	unlimited = weir_query_nest(numbered);
 
+	window->name = pstrdup(WEIR_LIMIT_WINDOW);
 	window->winref = WINDOW_NUMBER;
 	window->frameOptions = FRAMEOPTION_DEFAULTS;
 	window->orderClause = weir_query_pass_order(unlimited, 1, &numbered->targetList);

@@ -96,6 +96,30 @@ TABLE followed;
 TABLE left_over;
 DROP STREAM meters CASCADE;
 
+-- A sliding window lets a retried event go once.  An aggregate that is added in between counts it once.
+SELECT weir_internal.set_clock('2020-01-01 12:00');
+UPDATE rates SET rate = 0 WHERE currency = 'y';
+CREATE STREAM sales (ts timestamptz, currency currency, amount int) WITH (time = 'ts', retention = '10 minutes');
+CREATE CONTINUOUS VIEW recent AS
+  SELECT count(*), sum(amount / rate) FROM sales JOIN rates USING (currency) WHERE ts > now() - interval '1 hour';
+CREATE CONTINUOUS VIEW by_hour AS
+  SELECT date_trunc('hour', ts) AS hour, sum(amount / rate) FROM sales JOIN rates USING (currency) GROUP BY 1;
+INSERT INTO sales VALUES ('2020-01-01 11:30', 'z', 7);
+SELECT weir.flush(), weir_internal.set_clock('2020-01-01 12:15');
+CALL oracle.await('NOT EXISTS (TABLE sales)');
+INSERT INTO sales VALUES ('2020-01-01 12:05', 'y', 30), ('2020-01-01 12:10', 'z', 700);
+SELECT weir.flush();
+UPDATE rates SET rate = 3 WHERE currency = 'y';
+CREATE OR REPLACE CONTINUOUS VIEW by_hour AS
+  SELECT date_trunc('hour', ts) AS hour, sum(amount / rate), count(*) FROM sales JOIN rates USING (currency) GROUP BY 1;
+SELECT weir.flush();
+SELECT weir.retry('recent'), weir.retry('by_hour');
+SELECT weir.flush();
+TABLE by_hour ORDER BY 1;
+TABLE recent;
+SELECT weir_internal.set_clock('2020-01-01 13:07'), weir.flush();
+TABLE recent;
+
 -- A stream gets what its sources rejected, as their role and under their settings.
 CREATE ROLE regress_feeder;
 CREATE ROLE regress_reader;

@@ -63,6 +63,8 @@ insert(Oid relid, RejectReason reason, const char *message, Jsonb *event, const 
 							  [COLUMN_EVENT] = PointerGetDatum(event)};
 	bool isnull[NCOLUMNS] = {[COLUMN_MESSAGE] = message == NULL, [COLUMN_EVENT] = event == NULL};
 
+	if (kit != NULL && kit->taker == 0)
+		kit = NULL;
 	isnull[COLUMN_TAKER] = isnull[COLUMN_ROUTE] = isnull[COLUMN_PAYLOAD] = kit == NULL;
 	if (kit != NULL)
 	{

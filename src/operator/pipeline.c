@@ -471,6 +471,7 @@ reject_failures(Pipeline *pipeline)
 							  failure->kit);
 		}
 	}
+	weir_retrace_let_go(pipeline->retrace);
 	weir_failures_reset(&pipeline->failures);
 }
 

@@ -11,6 +11,9 @@
  * branches there are and which was taken.  Unlike the numbers of nodes, that is
  * still true after a replaced function or query has added a map.
  *
+ * The one trace that does no harm is in a sliding window that only maps follow.
+ * It then holds the event twice, and of the two withdrawals the maps drop one.
+ *
  * A row of an input that changes may be withdrawn after it was rejected, and
  * must not come back then.  So the input's state counts the rows that have
  * failed and are still there, by route and value.
@@ -18,6 +21,7 @@
 #include "postgres.h"
 
 #include "libpq/pqformat.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "catalog/progress.h"
@@ -63,6 +67,7 @@ struct Retrace
 	const Batch *delivered; /* NULL between batches */
 	MemoryContext context;
 	List *deferred;
+	List *unsure; /* Deferred with only an event, and a kit that the caller holds */
 	bool any_multiplied;
 	bool multiplied[WEIR_BATCH_ROWS]; /* by event */
 };
@@ -72,6 +77,7 @@ typedef struct Way
 {
 	const PlanNode *input;
 	bool has_lookup;
+	bool slides;
 	StringInfoData route;
 } Way;
 
@@ -151,12 +157,26 @@ weir_retrace_end(Retrace *retrace)
 		weir_reject_error(retrace->relid, reject->message, reject->description,
 						  retrace->multiplied[reject->event] ? NULL : reject->kit);
 	}
+	foreach(cell, retrace->unsure)
+	{
+		const Deferred *held = lfirst(cell);
+
+		if (!retrace->multiplied[held->event])
+			held->kit->taker = weir_progress_in_step;
+	}
+	retrace->unsure = NIL;
 	if (retrace->any_multiplied)
 		memset(retrace->multiplied, false, sizeof(retrace->multiplied));
 	retrace->any_multiplied = false;
 	retrace->deferred = NIL;
 	retrace->delivered = NULL;
 	MemoryContextReset(retrace->context);
+}
+
+void
+weir_retrace_let_go(Retrace *retrace)
+{
+	retrace->unsure = NIL;
 }
 
 static bool
@@ -194,7 +214,18 @@ weir_retrace_enter(Retrace *retrace, const PlanNode *consumer, int input)
 	return true;
 }
 
-/* False if an operator on the way has state. */
+/* Whether an event that has got so far may pass a node a second time. */
+static bool
+may_pass_twice(const PlanNode *node, const Way *way)
+{
+	if (node->kind == NODE_MAP)
+		return way->slides || !((const MapNode *) node)->remember;
+	if (node->kind == NODE_EXPIRE)
+		return !way->input->changing;
+	return node->kind == NODE_GATE || node->kind == NODE_UNION;
+}
+
+/* False if the event cannot go that way again. */
 static bool
 trace_back(const Retrace *retrace, const PlanNode *node, Way *way)
 {
@@ -203,13 +234,18 @@ trace_back(const Retrace *retrace, const PlanNode *node, Way *way)
 	List *edges = retrace->waypoints[producer->id].edges;
 	ListCell *cell;
 
+	check_stack_depth();
 	if (producer->kind == NODE_INPUT)
 	{
 		way->input = producer;
 		initStringInfo(&way->route);
 		pq_sendint64(&way->route, retrace->read->origin->log);
 	}
-	else if (weir_node_has_state(producer) || !trace_back(retrace, producer, way))
+	else if (producer->ninputs == 0 || !trace_back(retrace, producer, way) ||
+			 !may_pass_twice(producer, way))
+		return false;
+	way->slides |= producer->kind == NODE_EXPIRE;
+	if (way->slides && list_length(edges) > 1)
 		return false;
 	way->has_lookup |= is_lookup(producer);
 	foreach(cell, edges)
@@ -312,7 +348,7 @@ static bool
 trace_change(Retrace *retrace, const PlanNode *node, const Batch *batch, int row, Way *way)
 {
 	if (node->kind != NODE_MAP || !is_traced(retrace, batch) || !trace_back(retrace, node, way) ||
-		way->has_lookup)
+		(way->has_lookup && way->input->changing))
 		return false;
 	if (way->input->changing)
 		(void) count_failed(&retrace->waypoints[way->input->id], WEIR_SLICE_OF(&way->route),
@@ -324,10 +360,25 @@ trace_change(Retrace *retrace, const PlanNode *node, const Batch *batch, int row
 RetryKit *
 weir_retrace_hold(Retrace *retrace, const PlanNode *node, const Batch *batch, int row)
 {
+	MemoryContext caller;
+	Deferred *held;
+	RetryKit *kit;
 	Way way = {0};
 
-	return trace_change(retrace, node, batch, row, &way) ? make_kit(retrace, &way, batch, row)
-														 : NULL;
+	if (!trace_change(retrace, node, batch, row, &way))
+		return NULL;
+	kit = make_kit(retrace, &way, batch, row);
+	if (!way.has_lookup)
+		return kit;
+
+	/* It is of no use until the batch has ended with no other row of its event. */
+	kit->taker = 0;
+	caller = MemoryContextSwitchTo(retrace->context);
+	held = palloc(sizeof(Deferred));
+	*held = (Deferred){.event = weir_batch_event(batch, row), .kit = kit};
+	retrace->unsure = lappend(retrace->unsure, held);
+	MemoryContextSwitchTo(caller);
+	return kit;
 }
 
 void
@@ -343,6 +394,12 @@ int64
 weir_route_log(Slice route)
 {
 	return pq_getmsgint64(&(StringInfoData){unconstify(char *, route.data), route.len});
+}
+
+bool
+weir_route_is_trunk(Slice route)
+{
+	return route.len == sizeof(int64);
 }
 
 static const PlanNode *

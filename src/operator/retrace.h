@@ -39,8 +39,14 @@ extern RetryKit *weir_retrace_hold(Retrace *retrace, const PlanNode *node, const
 extern void weir_retrace_withdraw(Retrace *retrace, const PlanNode *node, const Batch *batch,
 								  int row);
 
+/* Call before freeing kits that were held, if a batch may be under way. */
+extern void weir_retrace_let_go(Retrace *retrace);
+
 /* The log that a route begins at. */
 extern int64 weir_route_log(Slice route);
+
+/* Whether the event failed before any fork. */
+extern bool weir_route_is_trunk(Slice route);
 
 /*
  * Until the second call, sends an input's rows only along a route.  Returns

@@ -9,7 +9,9 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "common/hashfn.h"
 #include "fmgr.h"
+#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/stream.h"
@@ -71,6 +73,79 @@ weir_retry_in_step(const ViewPlan *plan, Pipeline *pipeline, ViewProgress *progr
 
 	(void) weir_rejects_offer(progress->relid, can_offer, offer, &retry);
 	progress->retrying = false;
+}
+
+typedef struct PendingEvent
+{
+	uint64 hash; /* of the saved event */
+	int64 count;
+} PendingEvent;
+
+typedef struct PendingSearch
+{
+	int64 view;
+	int64 log;
+	HTAB *events;
+} PendingSearch;
+
+static uint64
+hash_event(Slice saved)
+{
+	return hash_bytes_extended((const unsigned char *) saved.data, saved.len, 0);
+}
+
+/* Accepts none. */
+static bool
+note_pending(void *arg, const StoredReject *reject)
+{
+	const PendingSearch *search = arg;
+	const RetryKit *kit = &reject->kit;
+
+	if (kit->taker == search->view && weir_route_log(kit->route) == search->log &&
+		weir_route_is_trunk(kit->route))
+	{
+		uint64 hash = hash_event(kit->payload);
+		bool found;
+		PendingEvent *event = hash_search(search->events, &hash, HASH_ENTER, &found);
+
+		event->count = found ? event->count + 1 : 1;
+	}
+	return false;
+}
+
+PendingRetries *
+weir_retry_pending(const ViewProgress *progress, int input)
+{
+	HASHCTL control = {
+		.keysize = sizeof(uint64), .entrysize = sizeof(PendingEvent), .hcxt = CurrentMemoryContext};
+	PendingSearch search = {
+		progress->id, progress->inputs[input].log,
+		hash_create("weir pending retries", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT)};
+
+	(void) weir_rejects_offer(progress->relid, note_pending, NULL, &search);
+	return search.events;
+}
+
+const Batch *
+weir_retry_leave_out(PendingRetries *pending, const Batch *batch)
+{
+	int32 *rows;
+	int count = 0;
+
+	if (hash_get_num_entries(pending) == 0)
+		return batch;
+	rows = palloc(batch->nrows * sizeof(int32));
+	for (int row = 0; row < batch->nrows; row++)
+	{
+		uint64 hash = hash_event(batch->origin->save(batch->origin, weir_batch_event(batch, row)));
+		PendingEvent *event = hash_search(pending, &hash, HASH_FIND, NULL);
+
+		if (event == NULL)
+			rows[count++] = row;
+		else if (--event->count == 0)
+			hash_search(pending, &hash, HASH_REMOVE, NULL);
+	}
+	return weir_batch_gather(batch, rows, count);
 }
 
 static RetryCounts

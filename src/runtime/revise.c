@@ -20,6 +20,7 @@
 #include "utils/inval.h"
 #include "utils/memutils.h"
 
+#include "runtime/retry.h"
 #include "runtime/revise.h"
 #include "state/walk.h"
 #include "stream/log.h"
@@ -84,6 +85,7 @@ replay_input(const Runner *runner, const ViewProgress *progress, int input)
 	LogCursor at = oldest_read(progress, input);
 	LogCursor end = progress->inputs[input];
 	LogReader *reader = weir_reader_open(&at, PG_INT64_MAX, source->desc, source->columns);
+	PendingRetries *rejected = weir_retry_pending(progress, input);
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "Weir entry", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
@@ -94,7 +96,8 @@ replay_input(const Runner *runner, const ViewProgress *progress, int input)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (entry.batch != NULL)
-			weir_pipeline_push(runner->pipeline, input, entry.batch);
+			weir_pipeline_push(runner->pipeline, input,
+							   weir_retry_leave_out(rejected, entry.batch));
 		at = weir_reader_cursor(reader);
 		MemoryContextReset(scratch);
 	}

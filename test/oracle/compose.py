@@ -19,6 +19,9 @@ BALLAST = "ballast"  # many rows with a negative event_id, which make some trans
 TOGETHER = "together"
 FEATURES = (*RELEASES[1:], STOPPED_CLOCK, RELAY, WAITING, BALLAST, TOGETHER)
 
+# The twins lack the ballast, so an operator may not name an input without leaving that out.
+UNFILTERED = re.compile(r"((FROM|JOIN) (a|b|followed)|, followed)\b(?! WHERE event_id [<>] 0)")
+
 Builder = Callable[..., Relation | None]
 
 
@@ -45,6 +48,8 @@ class World:
         # Such an aggregate crashes release 0.1.
         if "_in_place(" in relation.twin:
             needs.add("0.2")
+        if BALLAST in self.offers and UNFILTERED.search(relation.query):
+            return False
         return needs <= self.offers and relation.rows <= MOST_ROWS * self.density
 
 

@@ -24,6 +24,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "catalog/locks.h"
 #include "catalog/table.h"
 #include "catalog/version.h"
 #include "shared/shared.h"
@@ -274,47 +275,23 @@ weir_version_check_table(const char *name, LOCKMODE mode)
 	elog(ERROR, "the columns of table \"%s\" are not listed in version.c", name);
 }
 
-/* Returns InvalidOid with all the locks, or else one that was not to be had, with none. */
-static Oid
-try_to_lock(const Oid *tables, int count)
-{
-	for (int i = 0; i < count; i++)
-	{
-		if (ConditionalLockRelationOid(tables[i], AccessExclusiveLock))
-			continue;
-		for (int j = 0; j < i; j++)
-			UnlockRelationOid(tables[j], AccessExclusiveLock);
-		return tables[i];
-	}
-	return InvalidOid;
-}
-
 /*
  * Writers lock the tables in any order.  Were the script to lock "logs" and then
  * wait for "batches", a transaction that had written an event and now needed
  * "logs" for its next would deadlock with it.  So all tables are locked first,
- * without ever waiting for one while holding another.
+ * in an order that the writers allow.
  */
 void
 weir_version_before_update(void)
 {
-	Oid tables[lengthof(shapes)];
-	int count = 0;
-	Oid busy;
+	List *wanted = NIL;
 
 	if (weir_version_state() != VERSION_OUTDATED)
 		return;
 	for (int i = 0; i < lengthof(shapes); i++)
 		if (OidIsValid(found.tables[i]))
-			tables[count++] = found.tables[i];
-	for (busy = try_to_lock(tables, count); OidIsValid(busy);)
-	{
-		Oid awaited = busy;
-
-		LockRelationOid(awaited, AccessExclusiveLock);
-		busy = try_to_lock(tables, count);
-		UnlockRelationOid(awaited, AccessExclusiveLock);
-	}
+			wanted = weir_locks_add(wanted, found.tables[i], AccessExclusiveLock);
+	weir_locks_take(wanted);
 }
 
 void

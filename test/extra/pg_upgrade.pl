@@ -7,7 +7,7 @@ use IPC::Cmd qw(can_run);
 use IPC::Run ();
 use Test::More;
 use Weir::Server;
-use Weir::Upgrade qw(install leave_work_open carries_on);
+use Weir::Upgrade qw(install write_lines leave_work_open carries_on);
 
 sub pg_config_from_conda
 {
@@ -62,6 +62,7 @@ $new->stop;
 $new->run(qw(pg_checksums -N --disable)) if $has_checksums;
 
 $new->run(qw(pg_upgrade -N -b), $old_bindir, '-d', $old->data, '-D', $new->data);
+write_lines($new, 270);
 $new->start;
 cmp_ok($new->sql('SHOW server_version_num') / 10_000, '>=', $major + 1, 'the later major runs');
 carries_on($new);

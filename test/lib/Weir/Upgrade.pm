@@ -82,6 +82,7 @@ sub leave_work_open
 	return;
 }
 
+# Finishes that work.  Halfway, each view is deployed again as weir.definition() prints it.
 sub carries_on
 {
 	my ($server) = @_;
@@ -90,6 +91,10 @@ sub carries_on
 	is($server->sql('SELECT DISTINCT status FROM weir.views'), 'paused', 'views are still paused');
 	$listener->sql('LISTEN large');
 	$server->sql('SELECT weir.resume(v.view) FROM weir.views v; SELECT weir.flush()');
+	feed($server, 350);
+	$server->sql(
+		q{SELECT weir.flush(); SET client_min_messages = warning;
+		  SELECT weir.definition(view) FROM weir.views \gexec});
 	feed($server, 400);
 	$server->sql(
 		q{SELECT weir.advance('sales', '2020-01-01 00:10'), weir.advance('prices', '2020-01-01 00:10'),

@@ -13,8 +13,10 @@
  *
  * A key has one timer, for its first row, rather than one for every row.
  *
- * An inner join stores a batch of append-only rows key by key, and reads each
- * short list of the other side once.  Pairs still come in the order of the rows.
+ * A batch without retractions is stored key by key, and each short list of the
+ * other side is read once.  Pairs still come in the order of the rows.  Only the
+ * other side's rows need to find these, so unless they retire they wait in a buffer
+ * until one of those comes.  That is what makes the load of a large table quick.
  */
 #include "postgres.h"
 
@@ -27,6 +29,7 @@
 #include "operator/kernel/evaluate.h"
 #include "operator/stored_rows.h"
 #include "operator/timers.h"
+#include "state/list_buffer.h"
 
 /* The most of one key's rows that are kept decoded while a batch is matched. */
 #define MAX_PARTNERS 8
@@ -40,6 +43,7 @@ typedef struct Side
 	RowFormat *key_format;
 	RowFormat *row_format;
 	SortedLists *rows;
+	ListBuffer *new_rows;
 	SortedLists *former_rows; /* for CHORE_REFILL */
 	Timers *admit;
 	Timers *retire;
@@ -152,6 +156,7 @@ init_side(JoinOp *join, int index)
 	side->row_format = weir_row_format(desc, desc->natts, NULL);
 	side->rows = weir_lists_create(op->store, op->node->id, psprintf("%s rows", name),
 								   side->key_format, compare_items, side);
+	side->new_rows = weir_list_buffer_create(side->rows, compare_items, side, WEIR_HELD_BYTES);
 	side->admit =
 		weir_timers_create(op, psprintf("%s admit", name), desc, &side->plan->admit, NULL, NULL);
 	side->retire =
@@ -478,14 +483,18 @@ store_rows(JoinOp *join, Probe *probe, const Batch *batch, const int32 *rows, in
 		append_item(side, probe->times, batch, rows[i], item);
 		items[nitems++] = weir_slice_copy(WEIR_SLICE_OF(item));
 	}
-	weir_list_add_each(side->rows, probe->key, items, nitems);
+	if (retires)
+		weir_list_add_each(side->rows, probe->key, items, nitems);
+	else
+		weir_list_buffer_add(side->new_rows, probe->key, items, nitems);
 }
 
+/* They are decoded if they are few, and if that is wanted. */
 static Partners
-read_partners(const Side *other, Slice key)
+read_partners(const Side *other, Slice key, bool decode)
 {
 	int64 total = weir_list_total(other->rows, key);
-	Partners partners = {.complete = total <= MAX_PARTNERS};
+	Partners partners = {.complete = total <= (decode ? MAX_PARTNERS : 0)};
 	ListCursor *cursor;
 	ListItem item;
 	int64 bytes = 0;
@@ -534,12 +543,25 @@ match_partners(JoinOp *join, const Probe *probe, const Partners *partners)
 	}
 }
 
+static inline bool
+has_none(const Partners *partners)
+{
+	return partners->complete && partners->count == 0;
+}
+
+/*
+ * Joins a batch without retractions.  In any join but an inner one, a match changes notes or
+ * depends on the row's own list.  There a row whose key has partners goes by join_row().
+ */
 static void
 join_by_key(JoinOp *join, int index, const Batch *batch)
 {
 	Side *side = &join->sides[index];
+	const Side *other = &join->sides[1 - index];
 	Probe probe = {.join = join, .side = index, .weight = 1};
 	MemoryContext outer = CurrentMemoryContext;
+	bool inner = join->node->type == JOIN_INNER;
+	StringInfo key = makeStringInfo();
 	StringInfo item = makeStringInfo();
 	RowGroups groups;
 	GroupedRows grouped;
@@ -554,11 +576,13 @@ join_by_key(JoinOp *join, int index, const Batch *batch)
 		int count = grouped.starts[group + 1] - grouped.starts[group];
 		int nwarm = weir_keys_to_warm(group, groups.ngroups);
 
-		weir_lists_warm(join->sides[0].rows, groups.keys + group, nwarm);
-		weir_lists_warm(join->sides[1].rows, groups.keys + group, nwarm);
+		weir_lists_warm(other->rows, groups.keys + group, nwarm);
+		if (weir_timers_active(side->retire))
+			weir_lists_warm(side->rows, groups.keys + group, nwarm);
 		probe.key = groups.keys[group];
-		if (count > 1)
-			partners[group] = read_partners(&join->sides[1 - index], probe.key);
+		partners[group] = read_partners(other, probe.key, inner && count > 1);
+		if (!inner && !has_none(&partners[group]))
+			continue;
 		MemoryContextSwitchTo(join->row_context);
 		store_rows(join, &probe, batch, grouped.rows + grouped.starts[group], count, item);
 		MemoryContextSwitchTo(outer);
@@ -571,18 +595,33 @@ join_by_key(JoinOp *join, int index, const Batch *batch)
 		const Partners *known = &partners[groups.group_of[row]];
 
 		CHECK_FOR_INTERRUPTS();
-		if ((known->complete && known->count == 0) ||
-			!read_times(join, side, batch, row, probe.times))
+		if (has_none(known) && !side->shows_unmatched)
 			continue;
 		weir_batch_get_row(batch, row, join->values + side->offset, join->isnull + side->offset);
 		probe.key = groups.keys[groups.group_of[row]];
-		if (known->complete)
+		if (has_none(known))
+			emit_lone(join, side, false, 1);
+		else if (!inner)
+			join_row(join, index, batch, row, key, item);
+		else if (!read_times(join, side, batch, row, probe.times))
+			continue;
+		else if (known->complete)
 			match_partners(join, &probe, known);
 		else
 			match(join, &probe);
 		MemoryContextReset(join->row_context);
 	}
 	MemoryContextSwitchTo(outer);
+}
+
+static bool
+can_join_by_key(const JoinOp *join, const Batch *batch)
+{
+	const JoinSide *sides = join->node->sides;
+
+	return batch->nrows > 1 &&
+		   (batch->weights == NULL || !memchr(batch->weights, -1, batch->nrows)) &&
+		   (join->node->type == JOIN_INNER || (!sides[0].retire.floor && !sides[1].retire.floor));
 }
 
 static void
@@ -594,11 +633,13 @@ join_push(WeirOp *op, int input, const Batch *batch)
 	MemoryContext outer;
 
 	batch = weir_timers_admit(join->sides[input].admit, batch);
-	if (join->node->type == JOIN_INNER && !op->node->inputs[input]->changing && batch->nrows > 1)
+	weir_list_buffer_flush(join->sides[1 - input].new_rows);
+	if (can_join_by_key(join, batch))
 	{
 		join_by_key(join, input, batch);
 		return;
 	}
+	weir_list_buffer_flush(join->sides[input].new_rows);
 	initStringInfo(&key);
 	initStringInfo(&item);
 	outer = MemoryContextSwitchTo(join->row_context);
@@ -705,6 +746,8 @@ join_settle(WeirOp *op)
 {
 	JoinOp *join = (JoinOp *) op;
 
+	for (int i = 0; i < 2; i++)
+		weir_list_buffer_flush(join->sides[i].new_rows);
 	weir_timers_fire(join->sides[0].retire, retire_left);
 	weir_timers_fire(join->sides[1].retire, retire_right);
 	if (join->condition)

@@ -168,7 +168,7 @@ push_down(const Pushing *pushing, Query *query)
 	else
 	{
 		keys = add_domain(pushing, query);
-		query_tree_mutator(query, redirect, &(Redirection){pushing->references, keys},
+		query_tree_mutator(query, redirect, (&(Redirection){pushing->references, keys}),
 						   QTW_DONT_COPY_QUERY);
 		foreach(cell, query->rtable)
 			lfirst_node(RangeTblEntry, cell)->lateral |=

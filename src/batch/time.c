@@ -4,6 +4,9 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
+#include "common/shortest_dec.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/timestamp.h"
@@ -15,6 +18,60 @@ weir_time_is_type(Oid type)
 {
 	return type == TIMESTAMPTZOID || type == TIMESTAMPOID || type == DATEOID ||
 		   weir_time_is_integer(type);
+}
+
+bool
+weir_time_has_scale(Oid type)
+{
+	return weir_time_is_type(type) || type == NUMERICOID || type == FLOAT8OID ||
+		   type == FLOAT4OID || type == TEXTOID;
+}
+
+/* The bits of a double that is not negative rise with it. */
+static int64
+time_of_number(double number)
+{
+	double size = fabs(number);
+	int64 bits;
+
+	if (!isfinite(number))
+		return number < 0 ? WEIR_TIME_MIN : WEIR_TIME_MAX;
+	memcpy(&bits, &size, sizeof(bits));
+	return number < 0 ? -bits : bits;
+}
+
+static double
+number_of_time(int64 time)
+{
+	int64 bits = time == WEIR_TIME_MIN ? WEIR_TIME_MAX : Max(time, -time);
+	double size;
+
+	memcpy(&size, &bits, sizeof(size));
+	return (time < 0 ? -1 : 1) * (isfinite(size) ? size : INFINITY);
+}
+
+/* Its digits, as one number.  Those of a longer text than any format gives are cut off. */
+static int64
+time_of_text(Datum value)
+{
+	const text *key = DatumGetTextPP(value);
+	const char *bytes = VARDATA_ANY(key);
+	int64 time = 0;
+
+	for (Size i = 0; i < VARSIZE_ANY_EXHDR(key) && time < WEIR_TIME_MAX / 100; i++)
+		if (bytes[i] >= '0' && bytes[i] <= '9')
+			time = time * 10 + (bytes[i] - '0');
+	return time;
+}
+
+static Datum
+numeric_of_time(int64 time)
+{
+	char digits[DOUBLE_SHORTEST_DECIMAL_LEN];
+
+	double_to_shortest_decimal_buf(number_of_time(time), digits);
+	return DirectFunctionCall3(numeric_in, CStringGetDatum(digits), ObjectIdGetDatum(InvalidOid),
+							   Int32GetDatum(-1));
 }
 
 /* Dates reach further than timestamps; all those beyond are the last finite time. */
@@ -39,6 +96,15 @@ weir_time_from_datum(Datum value, Oid type)
 			return DatumGetInt32(value);
 		case DATEOID:
 			return time_of_date(DatumGetDateADT(value));
+		case FLOAT4OID:
+			return time_of_number(DatumGetFloat4(value));
+		case FLOAT8OID:
+			return time_of_number(DatumGetFloat8(value));
+		case NUMERICOID:
+			return time_of_number(
+				DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, value)));
+		case TEXTOID:
+			return time_of_text(value);
 		default:
 			Assert(weir_time_is_type(type));
 			return DatumGetInt64(value);
@@ -64,6 +130,12 @@ weir_time_to_datum(int64 time, Oid type)
 			return Int32GetDatum(clamp(time, PG_INT32_MIN, PG_INT32_MAX));
 		case INT8OID:
 			return Int64GetDatum(time);
+		case FLOAT4OID:
+			return Float4GetDatum((float4) number_of_time(time));
+		case FLOAT8OID:
+			return Float8GetDatum(number_of_time(time));
+		case NUMERICOID:
+			return numeric_of_time(time);
 		case DATEOID:
 			if (infinite)
 				return DateADTGetDatum(time < 0 ? DATEVAL_NOBEGIN : DATEVAL_NOEND);

@@ -4,6 +4,10 @@
  *
  * timestamptz and timestamp are their own microseconds, a date is its midnight
  * as a timestamp, and an integer is itself.  Infinities are the ends of int64.
+ *
+ * A window that is spelt by hand can also be a number with a fraction, or a text such as
+ * '2024-05-01 10:05'.  Those get int64s in the same order, which are good only for
+ * comparing: close numbers may share one.
  */
 #ifndef WEIR_BATCH_TIME_H
 #define WEIR_BATCH_TIME_H
@@ -38,9 +42,13 @@ typedef struct Progress
 
 /* Types are base types here, not domains. */
 extern bool weir_time_is_type(Oid type);
+extern bool weir_time_has_scale(Oid type); /* it is one of those, or a window can have it */
 extern int64 weir_time_from_datum(Datum value, Oid type);
 
-/* Rounds down to a day for a date, and clamps to the type's finite range unless infinite. */
+/*
+ * Rounds down to a day for a date, and clamps to the type's finite range unless infinite.
+ * There is no way back to a text.
+ */
 extern Datum weir_time_to_datum(int64 time, Oid type);
 
 /*

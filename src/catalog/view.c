@@ -88,6 +88,8 @@ read_option(ContinuousOptions *options, const char *name, Datum value)
 		options->fill = DatumGetBool(value);
 	else if (strcmp(name, "stop_on_error") == 0)
 		options->stop_on_error = DatumGetBool(value);
+	else if (strcmp(name, "clock") == 0)
+		options->live_clock = true;
 	else if (strcmp(name, "keep") == 0)
 		options->keep = TextDatumGetCString(value);
 	else if (strcmp(name, "correct_for") == 0)

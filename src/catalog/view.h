@@ -32,6 +32,7 @@ typedef struct ContinuousOptions
 	bool final;
 	bool fill;
 	bool stop_on_error;
+	bool live_clock;
 	char *keep; /* durations as typed, or NULL: the plan knows their unit */
 	char *correct_for;
 	char *notify;	/* or NULL */

@@ -81,6 +81,7 @@ options_as_query(const ContinuousOptions *options)
 	add_constant(query, "final", BOOLOID, BoolGetDatum(options->final));
 	add_constant(query, "fill", BOOLOID, BoolGetDatum(options->fill));
 	add_constant(query, "stop_on_error", BOOLOID, BoolGetDatum(options->stop_on_error));
+	add_text(query, "clock", options->live_clock ? "live" : NULL);
 	add_text(query, "keep", options->keep);
 	add_text(query, "correct_for", options->correct_for);
 	add_text(query, "notify", options->notify);

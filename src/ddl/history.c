@@ -95,8 +95,9 @@ has_slid_past(const Reach *reach, const ExpireNode *expire, const Progress *reac
 
 	if (expire->clock_input == WEIR_WALL_CLOCK)
 		clock.time = weir_clock_now();
-	return !expire->begins && greatest_touched(reach, expire->node.inputs[0], expire->column) <
-								  floor_at(expire->limit, &clock);
+	return !expire->begins && !expire->admits &&
+		   greatest_touched(reach, expire->node.inputs[0], expire->column) <
+			   floor_at(expire->limit, &clock);
 }
 
 /* How far back in time aggregates over a frame look, or -1 if that has no limit. */
@@ -135,6 +136,7 @@ pass_through(Reach *reach, const PlanNode *node, const Progress *reached)
 		case NODE_GATE:
 		case NODE_ORDER:
 		case NODE_UNION:
+		case NODE_CLOCK:
 		case NODE_ONCE:
 		case NODE_SETOP:
 			break;
@@ -461,6 +463,8 @@ weir_history_is_repeatable(const ViewPlan *plan)
 	{
 		const MapNode *map = (const MapNode *) plan->nodes[id];
 
+		if (map->node.kind == NODE_EXPIRE && ((const ExpireNode *) map)->admits)
+			return false;
 		if (map->node.kind == NODE_MAP &&
 			may_differ((Node *) list_make3(map->filters, map->outputs, map->query), NULL))
 			return false;

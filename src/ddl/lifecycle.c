@@ -93,6 +93,7 @@ prepare_start(Oid relid, bool is_new, bool afresh)
 	if (is_new)
 	{
 		weir_plan_report_constants(start->plan, view->relid);
+		weir_plan_report(start->plan);
 		report_unbounded_state(view, start->plan, pipeline);
 	}
 	weir_view_leave(&identity);

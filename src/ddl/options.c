@@ -21,7 +21,7 @@
 
 static const char *const option_names[] = {
 	"continuous", "replace", "force",  "emit", "keep",	   "correct_for", "fill",
-	"on_error",	  "follow",	 "notify", "sink", "together", "partial",
+	"on_error",	  "follow",	 "notify", "sink", "together", "partial",	  "clock",
 };
 
 /* Settings that change what expressions return. */
@@ -242,6 +242,8 @@ read_option(ParseState *pstate, DefElem *option, CreateOptions *result)
 		result->view.fill = read_flag(pstate, option);
 	else if (strcmp(name, "on_error") == 0)
 		result->view.stop_on_error = read_choice(pstate, option, "reject", "stop");
+	else if (strcmp(name, "clock") == 0)
+		result->view.live_clock = read_choice(pstate, option, "once", "live");
 	else if (strcmp(name, "follow") == 0)
 		result->view.follow = read_followed(option);
 	else if (strcmp(name, "notify") == 0)

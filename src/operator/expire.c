@@ -8,6 +8,8 @@
  *
  * Until a stream has a watermark, a comparison with it is NULL.  Rows that would
  * pass are listed meanwhile, and emitted together once there is one.
+ *
+ * Ahead of a final window no row is retracted, so those that pass are not listed.
  */
 #include "postgres.h"
 
@@ -15,7 +17,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "operator/operator.h"
+#include "operator/clock.h"
 
 typedef struct ExpireOp
 {
@@ -30,17 +32,6 @@ typedef struct ExpireOp
 } ExpireOp;
 
 static const Slice no_key = {"", 0};
-
-static int
-compare_items(const void *arg, Slice a, Slice b)
-{
-	int64 a_value = weir_slice_int64(a, 0);
-	int64 b_value = weir_slice_int64(b, 0);
-
-	if (a_value != b_value)
-		return a_value < b_value ? -1 : 1;
-	return weir_slice_compare(a, b);
-}
 
 static bool
 is_overtaken(const void *limit, Slice item)
@@ -59,7 +50,7 @@ expire_init(WeirOp *op)
 	expire->limit = weir_floor_prepare(node->limit);
 	expire->format = weir_row_format(desc, desc->natts, NULL);
 	expire->waiting =
-		weir_lists_create(op->store, op->node->id, "waiting", NULL, compare_items, NULL);
+		weir_lists_create(op->store, op->node->id, "waiting", NULL, weir_clock_order, NULL);
 	expire->started = weir_store_space(op->store, op->node->id, "started", NULL);
 	expire->values = palloc(desc->natts * sizeof(Datum));
 	expire->isnull = palloc(desc->natts * sizeof(bool));
@@ -69,13 +60,8 @@ static int64
 current_limit(ExpireOp *expire)
 {
 	int input = ((const ExpireNode *) expire->op.node)->clock_input;
-	int64 reading = expire->op.progress.time;
 
-	if (input == WEIR_WALL_CLOCK)
-		reading = weir_step_clock(&expire->op);
-	else if (input != WEIR_OWN_WATERMARK)
-		reading = weir_input_watermark(&expire->op, input);
-	return weir_floor_at(expire->limit, reading);
+	return weir_floor_at(expire->limit, weir_clock_reading(&expire->op, input));
 }
 
 static bool
@@ -83,7 +69,7 @@ awaits_first_reading(ExpireOp *expire)
 {
 	const ExpireNode *node = (const ExpireNode *) expire->op.node;
 
-	return node->clock_input >= 0 && !node->begins &&
+	return node->clock_input >= 0 && !node->begins && !node->admits &&
 		   weir_store_get(expire->started, no_key).data == NULL;
 }
 
@@ -108,7 +94,9 @@ expire_push(WeirOp *op, int input, const Batch *batch)
 		if (weir_column_isnull(column, row))
 			continue;
 		value = weir_time_from_datum(column->values[row], expire->type);
-		if (weight < 0 || value >= limit)
+		if (node->admits)
+			waits = value >= limit;
+		else if (weight < 0 || value >= limit)
 		{
 			resetStringInfo(&item);
 			appendBinaryStringInfo(&item, (const char *) &value, sizeof(value));
@@ -127,12 +115,8 @@ expire_push(WeirOp *op, int input, const Batch *batch)
 static void
 await_turn(ExpireOp *expire, int64 value)
 {
-	int64 reading = weir_floor_passes(expire->limit, value);
-
-	if (((const ExpireNode *) expire->op.node)->clock_input == WEIR_WALL_CLOCK)
-		weir_wake_at(&expire->op, reading);
-	else
-		weir_await_watermark(&expire->op, reading);
+	weir_clock_await(&expire->op, ((const ExpireNode *) expire->op.node)->clock_input,
+					 weir_floor_passes(expire->limit, value));
 }
 
 /* Emits the rows below limit, or all, with that sign.  Returns whether there were any. */
@@ -190,6 +174,12 @@ expire_explain(const WeirOp *op, OperatorInfo *info)
 	info->label = psprintf("%s by the %s", node->begins ? "delay" : "expire",
 						   node->clock_input == WEIR_WALL_CLOCK ? "clock" : "watermark");
 	info->bound = node->begins ? "the rows that have not begun" : "the rows in the sliding window";
+	if (node->admits)
+	{
+		info->label = psprintf("admit by the %s",
+							   node->clock_input == WEIR_WALL_CLOCK ? "clock" : "watermark");
+		info->bound = NULL;
+	}
 }
 
 const OperatorMethods weir_expire_methods = {

@@ -56,7 +56,7 @@ weir_floor_prepare(const Floor *floor)
 		state->input = weir_floor_prepare(floor->input);
 	if (floor->other)
 		state->other = weir_floor_prepare(floor->other);
-	if (floor->kind == FLOOR_APPLY)
+	if (floor->expr != NULL)
 	{
 		state->expr = ExecInitExpr(floor->expr, NULL);
 		state->context = CreateStandaloneExprContext();
@@ -71,6 +71,7 @@ apply(void *arg)
 	Application *application = arg;
 	FloorState *state = application->state;
 	bool isnull;
+	MemoryContext outer;
 	Datum result;
 
 	ResetExprContext(state->context);
@@ -78,7 +79,9 @@ apply(void *arg)
 		weir_time_to_datum(application->argument, state->floor->input_type);
 	state->context->caseValue_isNull = false;
 	result = ExecEvalExprSwitchContext(state->expr, state->context, &isnull);
+	outer = MemoryContextSwitchTo(state->context->ecxt_per_tuple_memory);
 	application->result = isnull ? WEIR_TIME_MIN : weir_time_from_datum(result, state->result_type);
+	MemoryContextSwitchTo(outer);
 }
 
 /*
@@ -132,6 +135,31 @@ apply_in_zone(FloorState *state, int64 argument)
 	return application.result;
 }
 
+/*
+ * At 02:40 on the night when clocks go back from 03:00 to 02:00, the key '02:00' is still
+ * to come.  So the floor is no more than the value just after the zone's next change.
+ */
+static int64
+apply_bucket(FloorState *state, int64 argument)
+{
+	int64 value = apply_in_zone(state, argument);
+	pg_time_t second;
+	pg_time_t change;
+	long offsets[2];
+	int is_dst[2];
+	int64 after;
+
+	if (state->floor->input_type != TIMESTAMPTZOID || !IS_VALID_TIMESTAMP(argument))
+		return value;
+	second = timestamptz_to_time_t(argument) - (argument % USECS_PER_SEC < 0);
+	if (pg_next_dst_boundary(&second, &offsets[0], &is_dst[0], &change, &offsets[1], &is_dst[1],
+							 state->floor->zone) != 1 ||
+		change - second > offsets[0] - offsets[1])
+		return value;
+	after = apply_in_zone(state, time_t_to_timestamptz(change));
+	return Min(value, after);
+}
+
 static int64
 bin(int64 time, int64 size, int64 origin)
 {
@@ -157,6 +185,8 @@ weir_floor_at(FloorState *state, int64 reading)
 			value = bin(value, floor->amount, floor->origin);
 		else if (floor->kind == FLOOR_APPLY)
 			value = apply_in_zone(state, value);
+		else if (floor->kind == FLOOR_BUCKET)
+			value = apply_bucket(state, value);
 	}
 	if (floor->kind == FLOOR_LEAST)
 	{
@@ -169,13 +199,29 @@ weir_floor_at(FloorState *state, int64 reading)
 	return value;
 }
 
+static bool
+has_bucket(const Floor *floor)
+{
+	return floor != NULL &&
+		   (floor->kind == FLOOR_BUCKET || has_bucket(floor->input) || has_bucket(floor->other));
+}
+
+/* A value is near its reading, unless it has another scale.  Then the last reading may be. */
+static int64
+first_guess(const FloorState *state, int64 value)
+{
+	if (!has_bucket(state->floor))
+		return value;
+	return state->reading == WEIR_TIME_MIN || state->reading == WEIR_TIME_MAX ? 0 : state->reading;
+}
+
 /* Gallops away from a guess until the answer is bracketed, then bisects. */
 static int64
 search(FloorState *state, int64 value)
 {
-	bool above = weir_floor_at(state, value) > value;
-	int64 near = value;
-	int64 far = value;
+	int64 near = first_guess(state, value);
+	int64 far = near;
+	bool above = weir_floor_at(state, near) > value;
 	int64 low;
 	int64 high;
 

@@ -30,7 +30,8 @@ typedef enum FloorKind
 	FLOOR_SHIFT, /* input + amount */
 	FLOOR_BIN,	 /* input, rounded down to origin plus a multiple of amount */
 	FLOOR_APPLY, /* expr, in which a CaseTestExpr stands for input */
-	FLOOR_LEAST	 /* the lesser of input and other */
+	FLOOR_LEAST, /* the lesser of input and other */
+	FLOOR_BUCKET /* like FLOOR_APPLY, but expr may step back where local time does */
 } FloorKind;
 
 typedef enum FloorClock

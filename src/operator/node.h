@@ -49,7 +49,8 @@ typedef enum NodeKind
 	NODE_ONCE, /* one row without columns, when the view begins */
 	NODE_SETOP,
 	NODE_NEIGHBOUR,
-	NODE_DEDUP
+	NODE_DEDUP,
+	NODE_CLOCK
 } NodeKind;
 
 /* What is known about one output column. */
@@ -186,10 +187,24 @@ typedef struct ExpireNode
 	const Floor *limit; /* the least value that the clock has not yet overtaken */
 	int clock_input;	/* the plan's input whose watermark the clock is, or one of these: */
 	bool begins;		/* rows are in the result once overtaken, rather than until */
+	bool admits;		/* rows that are not yet overtaken when they come stay for ever */
 } ExpireNode;
 
 #define WEIR_WALL_CLOCK (-1)
 #define WEIR_OWN_WATERMARK (-2)
+
+/*
+ * Adds columns whose values change with a clock.  Its expressions read the clock as
+ * one more column of the input.  No output changes unless one of the turns does.
+ */
+typedef struct ClockNode
+{
+	PlanNode node;
+	int clock_input; /* as in ExpireNode */
+	Oid clock_type;
+	List *outputs;
+	List *turns; /* see turns.h */
+} ClockNode;
 
 /*
  * Holds rows until they are over, then releases them in the order of the
@@ -379,6 +394,7 @@ typedef struct ViewPlan
 	List *followed;	 /* OIDs of tables that it follows unasked; see plan/constant.c */
 	bool reads_once; /* rows that come when the view begins call a function whose result may change
 					  */
+	List *remarks;	 /* for the author of a new query; see plan/remarks.c */
 	List *choices;	 /* DefElems: what the planner has decided; see plan/choices.c */
 } ViewPlan;
 

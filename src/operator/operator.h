@@ -142,6 +142,7 @@ extern const OperatorMethods weir_aggregate_methods;
 extern const OperatorMethods weir_hop_methods;
 extern const OperatorMethods weir_session_methods;
 extern const OperatorMethods weir_expire_methods;
+extern const OperatorMethods weir_clock_methods;
 extern const OperatorMethods weir_order_methods;
 extern const OperatorMethods weir_join_methods;
 extern const OperatorMethods weir_asof_methods;

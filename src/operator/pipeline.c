@@ -111,6 +111,8 @@ weir_operator_methods(NodeKind kind)
 			return &weir_session_methods;
 		case NODE_EXPIRE:
 			return &weir_expire_methods;
+		case NODE_CLOCK:
+			return &weir_clock_methods;
 		case NODE_ORDER:
 			return &weir_order_methods;
 		case NODE_JOIN:

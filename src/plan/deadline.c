@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "plan/planner.h"
@@ -247,6 +248,14 @@ weir_plan_order(Rows *rows, Deadline deadline, int nties, SortColumn *ties)
 	order->deadline.grace = 0;
 	order->nties = nties;
 	order->ties = ties;
+
+	/* Numbers that differ only in their last digits are equal as times. */
+	if (ties && getBaseType(TupleDescAttr(node->desc, deadline.column)->atttypid) == NUMERICOID)
+	{
+		order->ties = palloc(++order->nties * sizeof(SortColumn));
+		order->ties[0] = (SortColumn){.column = deadline.column};
+		memcpy(order->ties + 1, ties, nties * sizeof(SortColumn));
+	}
 	weir_plan_hold_floors(node->traits, node->desc->natts, deadline.column, deadline.floor);
 	for (int i = 0; i < node->desc->natts; i++)
 		node->traits[i].timeline = i == deadline.timeline;

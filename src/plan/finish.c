@@ -174,6 +174,9 @@ read_for_wrapper(PlanNode *node, Bitmapset *wanted, Bitmapset **read)
 		case NODE_EXPIRE:
 			read_column(read, ((const ExpireNode *) node)->column);
 			break;
+		case NODE_CLOCK:
+			read_vars(read, ((const ClockNode *) node)->outputs, 1);
+			break;
 		case NODE_ORDER:
 			read_deadline(read, &order->deadline);
 			read_sort(read, order->ties, order->nties);

@@ -22,11 +22,18 @@
 
 #define GREATEST_CLOCK_CHANGE (2 * USECS_PER_HOUR)
 
-typedef struct Derivation
+struct Derivation
 {
 	Planner *planner; /* NULL for a limit, which is the expression's exact value */
 	const ColumnTraits *input;
-} Derivation;
+	List *derived; /* Deriveds, as buckets.c asks about a part again for each that is around it */
+};
+
+typedef struct Derived
+{
+	const Expr *expr;
+	ColumnTraits traits;
+} Derived;
 
 /* A call with one argument that has a floor, and others that never vary. */
 typedef struct Call
@@ -408,6 +415,24 @@ apply_looking_ahead(const Call *call, const Floor *input, int64 step)
 	return lesser(apply(call, input), shift(apply(call, shift(input, step)), -step));
 }
 
+static const Floor *
+bucket(const Floor *input, Expr *expr, Oid input_type)
+{
+	Floor *floor = make_floor(FLOOR_BUCKET, input);
+
+	floor->expr = expr;
+	floor->input_type = input_type;
+	floor->zone = session_timezone;
+	return floor;
+}
+
+const Floor *
+weir_floor_bucket(const Floor *floor, Expr *expr, Oid input_type)
+{
+	return with_values(bucket(floor, expr, input_type),
+					   bucket(weir_floor_values(floor), expr, input_type));
+}
+
 /* For a function whose result can step back, by at most that much. */
 static ColumnTraits
 apply_wavering(const Derivation *derivation, const Call *call, int64 step)
@@ -550,7 +575,7 @@ derive_call(const Derivation *derivation, const Call *call)
 }
 
 static ColumnTraits
-derive(const Derivation *derivation, Expr *expr)
+derive(Derivation *derivation, Expr *expr)
 {
 	Call call = {.varying = -1};
 	ListCell *cell;
@@ -558,7 +583,7 @@ derive(const Derivation *derivation, Expr *expr)
 	if (IsA(expr, Var))
 		return derivation->input[((Var *) expr)->varattno - 1];
 	if (IsA(expr, RelabelType) && weir_time_is_type(((RelabelType *) expr)->resulttype))
-		return derive(derivation, ((RelabelType *) expr)->arg);
+		return weir_plan_derive(derivation, ((RelabelType *) expr)->arg);
 	if (IsA(expr, FuncExpr))
 	{
 		call.function = ((FuncExpr *) expr)->funcid;
@@ -589,10 +614,28 @@ derive(const Derivation *derivation, Expr *expr)
 		if (lfirst_node(Const, cell)->constisnull)
 			return no_traits;
 	}
-	if (call.varying < 0)
+	if (call.varying < 0 ||
+		!weir_time_is_type(getBaseType(exprType(list_nth(call.args, call.varying)))))
 		return no_traits;
-	call.traits = derive(derivation, list_nth(call.args, call.varying));
+	call.traits = weir_plan_derive(derivation, list_nth(call.args, call.varying));
 	return call.traits.floor ? derive_call(derivation, &call) : no_traits;
+}
+
+ColumnTraits
+weir_plan_derive(Derivation *derivation, Expr *expr)
+{
+	Derived *derived;
+	ListCell *cell;
+
+	foreach(cell, derivation->derived)
+		if (((Derived *) lfirst(cell))->expr == expr)
+			return ((Derived *) lfirst(cell))->traits;
+	derived = palloc(sizeof(Derived));
+	*derived = (Derived){expr, derive(derivation, expr)};
+	if (derived->traits.floor == NULL && derivation->planner != NULL && !IsA(expr, Var))
+		derived->traits = weir_plan_bucket_traits(derivation->planner, derivation, expr);
+	derivation->derived = lappend(derivation->derived, derived);
+	return derived->traits;
 }
 
 /* What is known about a planned expression over columns with the given traits. */
@@ -604,7 +647,7 @@ weir_plan_traits(Planner *planner, Expr *expr, const ColumnTraits *input)
 		((RelabelType *) expr)->resulttype == TEXTOID &&
 		exprCollation((Node *) expr) == exprCollation((Node *) ((RelabelType *) expr)->arg))
 		expr = ((RelabelType *) expr)->arg;
-	return derive(&(Derivation){planner, input}, expr);
+	return weir_plan_derive(&(Derivation){planner, input}, expr);
 }
 
 /* The value of a planned expression whose one Var is a clock, if it rises with it; else NULL. */

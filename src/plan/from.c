@@ -21,6 +21,7 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 
+#include "plan/clock.h"
 #include "plan/optimize/optimize.h"
 #include "plan/shared.h"
 
@@ -32,6 +33,7 @@ typedef struct Item
 	List *outside;	/* the Vars of other relations that it refers to */
 	Relids lateral; /* those relations */
 	bool changing;	/* it reads a changing input, or is for some other reason no lookup */
+	bool moves;		/* its arguments do, with the clock */
 } Item;
 
 typedef struct Bag
@@ -74,6 +76,9 @@ make_item(const Level *level, Node *tree)
 
 		item->relids = bms_make_singleton(rti);
 		item->changing = weir_plan_entry_is_changing(level->planner, entry);
+		item->moves =
+			weir_clock_moves(level->planner, (Node *) list_make3(entry->functions, entry->tablefunc,
+																 entry->values_lists));
 		if (entry->lateral)
 			add_outside(item, weir_plan_lateral_vars(entry));
 	}
@@ -88,7 +93,9 @@ make_item(const Level *level, Node *tree)
 		item->relids = bms_union(left->relids, right->relids);
 		add_outside(item, weir_plan_vars(join->quals, NULL, NULL));
 		item->changing = item->outside != NIL || left->changing || right->changing ||
-						 weir_plan_is_changing(level->planner, join->quals);
+						 weir_plan_is_changing(level->planner, join->quals) ||
+						 weir_clock_moves(level->planner, join->quals) || left->moves ||
+						 right->moves;
 		add_outside(item, list_concat_copy(left->outside, right->outside));
 	}
 	return item;
@@ -236,6 +243,7 @@ plan_left_join(Level *level, Rows rows, Item *right, List *conditions, List *kno
 	int rti = IsA(right->tree, RangeTblRef) ? ((RangeTblRef *) right->tree)->rtindex : 0;
 	bool is_subquery = rti > 0 && rt_fetch(rti, level->query->rtable)->rtekind == RTE_SUBQUERY;
 	bool can_look_up =
+		!weir_clock_moves(level->planner, (Node *) conditions) &&
 		!has_subquery_on((Node *) conditions, &(SubquerySearch){level->planner, right->relids});
 	Domain domain;
 
@@ -375,7 +383,7 @@ add_lookup(Bag *bag, Rows *rows, const Item *item, Relids joined)
 	foreach(cell, take_conditions(&bag->conditions, joined))
 	{
 		if (weir_plan_is_changing(bag->level->planner, lfirst(cell)) ||
-			weir_plan_slides(lfirst(cell)))
+			weir_plan_slides(lfirst(cell)) || weir_clock_moves(bag->level->planner, lfirst(cell)))
 			bag->conditions = lappend(bag->conditions, lfirst(cell));
 		else
 			conditions = lappend(conditions, lfirst(cell));

@@ -15,6 +15,7 @@
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 
+#include "plan/clock.h"
 #include "plan/join.h"
 #include "plan/rewrite/query.h"
 
@@ -91,6 +92,9 @@ may_be_halved(const Split *split, Node *condition)
 {
 	Planner *planner = split->level->planner;
 
+	/* Where a comparison moves with the clock, neither half of it may be able to. */
+	if (weir_clock_is_live(planner) && weir_clock_is_in(condition))
+		return false;
 	return split->clause->type != JOIN_INNER || !weir_plan_is_changing(planner, condition) ||
 		   has_correlated_input(condition, planner) ||
 		   weir_plan_rule_applies(planner, "keys with subqueries");

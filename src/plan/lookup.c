@@ -16,7 +16,7 @@
 
 #include "compat.h"
 #include "operator/subquery.h"
-#include "plan/planner.h"
+#include "plan/clock.h"
 
 static RangeTblEntry *
 make_entry(RTEKind kind)
@@ -223,6 +223,19 @@ postpone(Rows *rows, const Bitmapset *columns)
 	return later;
 }
 
+/* generate_series(current_date - 6, current_date) is looked up again when its arguments move. */
+static void
+plan_moving_arguments(Level *level, Rows *rows, const RangeTblRef *item)
+{
+	RangeTblEntry *entry = rt_fetch(item->rtindex, level->query->rtable);
+	Node *arguments = (Node *) list_make3(entry->functions, entry->tablefunc, entry->values_lists);
+
+	if (!weir_clock_moves(level->planner, arguments))
+		return;
+	weir_plan_clocks(level, rows, arguments);
+	entry->lateral = true;
+}
+
 /*
  * Joins the rows to a looked-up item of FROM, whose columns are added.  Without
  * an item, filters them and adds the given expressions.
@@ -233,11 +246,14 @@ postpone(Rows *rows, const Bitmapset *columns)
 void
 weir_plan_lookup(Level *level, Rows *rows, Node *item, JoinType type, List *conditions, List *exprs)
 {
-	const Rows before = *rows;
+	Rows before;
 	Bitmapset *postponed = NULL;
 	List *outputs;
 	int column = -1;
 
+	if (item && IsA(item, RangeTblRef))
+		plan_moving_arguments(level, rows, (RangeTblRef *) item);
+	before = *rows;
 	if (item)
 		exprs = weir_plan_vars((Node *) level->query, weir_relids_in_join_tree(item), item);
 	if (conditions != NIL)

@@ -447,6 +447,18 @@ describe_map(Describer *d, const MapNode *map)
 }
 
 static void
+describe_clock(Describer *d, const ClockNode *clock)
+{
+	ListCell *cell;
+
+	add(d, clock->clock_input);
+	foreach(cell, clock->outputs)
+		add_type(d, exprType(lfirst(cell)));
+	if (d->degree != DEGREE_SHAPE)
+		add(d, (int64) hash_expr(clock->outputs, over_input(d)));
+}
+
+static void
 describe_input(Describer *d, const InputNode *node)
 {
 	const PlanInput *input = &d->plan->inputs[node->input];
@@ -501,6 +513,11 @@ describe_node(Describer *d)
 			add(d, expire->clock_input * 2 + expire->begins);
 			if (expire->clock_input != WEIR_OWN_WATERMARK)
 				add_floor(d, expire->limit);
+			if (expire->admits)
+				add(d, expire->admits);
+			break;
+		case NODE_CLOCK:
+			describe_clock(d, (const ClockNode *) node);
 			break;
 		case NODE_ORDER:
 			add_column(d, 0, order->deadline.column);

@@ -12,6 +12,7 @@
 
 #include "catalog/stream.h"
 #include "compat.h"
+#include "plan/clock.h"
 #include "plan/rewrite/rewrite.h"
 
 typedef struct UpstreamPlan
@@ -48,7 +49,23 @@ refuse_option(const Planner *planner, const char *option, const char *detail, co
 			errdetail("%s", detail), errhint_time(planner, hint));
 }
 
-/* Makes the rows leave once, in time order. */
+static void
+refuse_final(const Planner *planner)
+{
+	const char *hint =
+		planner->has_moving_parts
+			? "Leave out the option \"clock\", or use emit = 'updates'."
+			: "Group, rank or join by a window over the stream's time column, or use "
+			  "emit = 'updates'.";
+
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("rows of continuous view \"%s\" are never final",
+				   get_rel_name(planner->view->relid)),
+			errdetail("They can change however far the watermark has moved."),
+			errhint_time(planner, hint));
+}
+
+/* Makes the rows leave once, in time order, if they can. */
 static void
 make_final(Planner *planner, Rows *rows)
 {
@@ -56,15 +73,20 @@ make_final(Planner *planner, Rows *rows)
 
 	if (deadline.floor && !rows->node->sorted)
 		weir_plan_order(rows, deadline, 0, NULL);
-	if (rows->node->changing)
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("rows of continuous view \"%s\" are never final",
-				   get_rel_name(planner->view->relid)),
-			errdetail("They can change however far the watermark has moved."),
-			errhint_time(planner,
-						 "Group, rank or join by a window over the stream's time column, or use "
-						 "emit = 'updates'."));
+}
+
+/* Without something that closes, a bound on the clock is there to slide. */
+static bool
+has_window(const ViewPlan *plan)
+{
+	for (int id = 0; id < plan->nnodes; id++)
+	{
+		const PlanNode *node = plan->nodes[id];
+
+		if (weir_node_is_join(node) || (node->kind != NODE_MAP && weir_node_deadline(node) != NULL))
+			return true;
+	}
+	return false;
 }
 
 /* Says when rows settle and expire, and keeps changes from reaching those that have. */
@@ -110,7 +132,17 @@ apply_fill(const Planner *planner)
 		refuse_option(planner, "fill", "It has no GROUP BY over tumbling or hopping windows.",
 					  "Group by a window over the stream's time column.");
 	foreach(cell, planner->filled)
-		((AggregateNode *) lfirst(cell))->fill = true;
+	{
+		AggregateNode *grouping = lfirst(cell);
+		const PlanNode *input = grouping->node.inputs[0];
+
+		for (int key = 0; key < grouping->nkeys; key++)
+			if (input->traits[key].floor &&
+				getBaseType(TupleDescAttr(input->desc, key)->atttypid) == TEXTOID)
+				refuse_option(planner, "fill", "Its windows are texts.",
+							  "Group by date_trunc(), and apply to_char() to that.");
+		grouping->fill = true;
+	}
 }
 
 /* One attempt at the query, with some tables followed that the option does not name. */
@@ -124,35 +156,57 @@ plan_query(Planner *planner, List *followed)
 	plan->followed = followed;
 	query = weir_plan_prepare(planner, plan);
 	plan->nresult = count_nonjunk_tlist_entries(query->targetList);
+	if (planner->choosing)
+		weir_clock_check_frozen(planner, query);
 	weir_rewrite_query(planner, query);
 	return weir_plan_select(planner, query, NULL);
+}
+
+/* Begins with a copy of blank, and again for as long as it finds further tables to follow. */
+static Rows
+plan_rows(Planner *planner, Planner blank)
+{
+	List *followed = NIL;
+	Rows rows;
+
+	do
+	{
+		*planner = blank;
+		rows = plan_query(planner, followed);
+		followed = list_concat_unique_oid(list_copy(followed), planner->to_follow);
+	} while (list_length(followed) > list_length(planner->plan->followed));
+	if (planner->view->options.final)
+		make_final(planner, &rows);
+	return rows;
 }
 
 static ViewPlan *
 plan_view(const ViewDefinition *view, Planner *reader, bool choosing)
 {
-	List *followed = NIL;
+	Planner blank = {.view = view, .choosing = choosing, .reader = reader};
 	Planner planner;
+	Rows rows = plan_rows(&planner, blank);
 	ViewPlan *plan;
-	Rows rows;
 
-	do
-	{
-		planner = (Planner){.view = view, .choosing = choosing, .reader = reader};
-		rows = plan_query(&planner, followed);
-		followed = list_concat_unique_oid(list_copy(followed), planner.to_follow);
-		plan = planner.plan;
-	} while (list_length(followed) > list_length(plan->followed));
+	/* Only then, since "due <= now()" alone is final as it is, and delays rows for any time. */
+	blank.bounds_admit = view->options.final && rows.node->changing && planner.has_slides;
+	if (blank.bounds_admit)
+		rows = plan_rows(&planner, blank);
+	plan = planner.plan;
 
 	if (planner.inputs == NIL)
 		weir_plan_refuse("a query whose rows depend on no stream, continuous view or table",
 						 "Use CREATE TABLE AS for rows that never change.");
-	if (view->options.final)
-		make_final(&planner, &rows);
+	if (view->options.final && rows.node->changing)
+		refuse_final(&planner);
 	if (view->options.fill)
 		apply_fill(&planner);
 	limit_result(&planner, &rows, plan);
 	weir_plan_finish(&planner, plan, rows.node);
+	if (planner.bounds_admit && !has_window(plan))
+		refuse_final(&planner);
+	if (choosing)
+		weir_plan_add_remarks(&planner);
 	return plan;
 }
 
@@ -206,10 +260,13 @@ check_clocks(const ViewPlan *plan)
 {
 	for (int id = 0; id < plan->nnodes; id++)
 	{
-		const ExpireNode *expire = (const ExpireNode *) plan->nodes[id];
+		const PlanNode *node = plan->nodes[id];
+		int clock = node->kind == NODE_EXPIRE  ? ((const ExpireNode *) node)->clock_input
+					: node->kind == NODE_CLOCK ? ((const ClockNode *) node)->clock_input
+											   : WEIR_WALL_CLOCK;
 
-		if (expire->node.kind == NODE_EXPIRE && expire->clock_input >= 0)
-			weir_stream_check_time(plan->inputs[expire->clock_input].relid, ACL_SELECT);
+		if (clock >= 0)
+			weir_stream_check_time(plan->inputs[clock].relid, ACL_SELECT);
 	}
 }
 

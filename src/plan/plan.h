@@ -24,6 +24,9 @@ extern void weir_plan_check_keys(const ViewPlan *plan);
 /* For a new query: says what becomes of the rows in it that need no event. */
 extern void weir_plan_report_constants(const ViewPlan *plan, Oid view);
 
+/* For a new query, planned afresh: says where else the view will differ from its SELECT. */
+extern void weir_plan_report(const ViewPlan *plan);
+
 /* Raises an error unless the current user may read all that the query names. */
 extern void weir_plan_check_privileges(const ViewPlan *plan);
 

@@ -36,6 +36,9 @@ typedef struct Planner
 	List *filled;		 /* the AggregateNodes that fill would apply to */
 	Oid lagging_view;	 /* an input whose rows have no event time, as they can lag its watermark */
 	int groupings_above; /* of the part of the query that is being planned */
+	bool has_slides;
+	bool has_moving_parts;
+	bool bounds_admit; /* in this attempt no bound on the clock takes a row away again */
 	bool keep_applied;
 	bool correct_for_applied;
 } Planner;
@@ -120,6 +123,11 @@ extern bool weir_plan_rule_applies(const Planner *planner, const char *name);
 extern void weir_plan_record(const Planner *planner, const char *name, const char *value);
 extern const char *weir_plan_recall(const Planner *planner, const char *name);
 
+/* remarks.c.  The second is for a finished plan. */
+extern void weir_plan_remark(const Planner *planner, int level, const char *message,
+							 const char *detail, const char *hint);
+extern void weir_plan_add_remarks(const Planner *planner);
+
 /* prepare.c */
 extern Query *weir_plan_prepare(Planner *planner, ViewPlan *plan);
 extern void weir_plan_check_size(Query *query);
@@ -162,6 +170,10 @@ extern Rows weir_plan_project(Level *level, Rows rows, List *exprs);
 extern SortColumn *weir_plan_sort_columns(Level *level, Rows *rows, List *clauses);
 
 /* floors.c */
+typedef struct Derivation Derivation;
+
+extern ColumnTraits weir_plan_derive(Derivation *derivation, Expr *expr);
+extern const Floor *weir_floor_bucket(const Floor *floor, Expr *expr, Oid input_type);
 extern const Floor *weir_floor_clock(FloorClock clock);
 extern const Floor *weir_floor_shift(const Floor *floor, int64 amount);
 extern const Floor *weir_floor_bin(const Floor *floor, int64 size, int64 origin);
@@ -175,6 +187,9 @@ extern void weir_plan_bridge_bases(PlanNode *node, const PlanNode *input);
 extern void weir_plan_hold_floors(ColumnTraits *traits, int count, int column, const Floor *until);
 extern void weir_plan_renew_bases(Planner *planner, ColumnTraits *traits, int count);
 extern void weir_plan_drop_floors(ColumnTraits *traits, int count);
+
+/* buckets.c */
+extern ColumnTraits weir_plan_bucket_traits(Planner *planner, Derivation *derivation, Expr *expr);
 
 /* deadline.c */
 extern bool weir_plan_is_limited(const Planner *planner);

@@ -18,6 +18,7 @@
 
 #include "catalog/stream.h"
 #include "compat.h"
+#include "plan/clock.h"
 #include "plan/planner.h"
 #include "plan/shared.h"
 
@@ -87,8 +88,10 @@ reads_changing_input(Node *node, void *planner)
 			   range_table_entry_walker(entry, reads_changing_input, planner,
 										QTW_IGNORE_JOINALIASES);
 	}
+
+	/* PostgreSQL's executor could not keep a query moving with the clock. */
 	if (IsA(node, Query))
-		return weir_plan_is_shared((Query *) node) ||
+		return weir_plan_is_shared((Query *) node) || weir_clock_moves(planner, node) ||
 			   query_tree_walker((Query *) node, reads_changing_input, planner,
 								 QTW_IGNORE_RANGE_TABLE) ||
 			   reads_changing_input((Node *) ((Query *) node)->rtable, planner);
@@ -289,5 +292,12 @@ weir_plan_prepare(Planner *planner, ViewPlan *plan)
 						 "Use CREATE TABLE AS for rows that never change.");
 	query = copyObject(query);
 	simplify((Node *) query, planner);
+
+	/* A subquery that is handed a clock by this is changing from then on. */
+	if (weir_clock_is_live(planner))
+	{
+		weir_clock_lift_values(planner, query);
+		simplify((Node *) query, planner);
+	}
 	return query;
 }

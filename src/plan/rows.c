@@ -11,6 +11,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "plan/clock.h"
 #include "plan/rewrite/query.h"
 
 typedef struct Binding
@@ -248,6 +249,7 @@ look_up_expressions(Level *level, Rows *rows, List *exprs)
 	ListCell *cell;
 
 	weir_plan_scalar_subqueries(level, rows, (Node *) exprs);
+	weir_plan_clocks(level, rows, (Node *) exprs);
 	foreach(cell, exprs)
 	{
 		Node *bound = weir_plan_bind(rows, lfirst(cell), 1);

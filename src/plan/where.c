@@ -8,77 +8,17 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
-#include "storage/lmgr.h"
-#include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 
-#include "catalog/stream.h"
-#include "functions/symbol.h"
-#include "plan/planner.h"
+#include "plan/clock.h"
 
 /* A comparison of a row's value with something that rises with a clock. */
 typedef struct Slide
 {
 	Expr *value;
 	const Floor *limit;
-	Oid stream; /* whose watermark the clock is; InvalidOid for the wall clock */
+	ClockUse use;
 	bool begins;
-
-	int nclocks; /* found so far */
-	FloorClock clock;
 } Slide;
-
-static Expr *
-clock_var(Slide *slide, Oid type)
-{
-	slide->nclocks++;
-	slide->clock = type == INT8OID ? CLOCK_INTEGER : CLOCK_TIMESTAMP;
-	return (Expr *) makeVar(1, 1, type, -1, InvalidOid, 0);
-}
-
-/* weir.watermark() of a stream that is named by a constant, in terms of that stream's time. */
-static Expr *
-watermark_var(Slide *slide, const FuncExpr *call)
-{
-	const Const *name = (const Const *) eval_const_expressions(NULL, linitial(call->args));
-	const StreamOptions *stream = NULL;
-	bool integer = call->funcresulttype == INT8OID;
-
-	if (IsA(name, Const) && !name->constisnull)
-		stream = weir_stream_options(DatumGetObjectId(name->constvalue));
-	if (stream == NULL || stream->time == InvalidAttrNumber ||
-		weir_time_is_integer(stream->time_type) != integer)
-		weir_plan_refuse(
-			psprintf("a bound by weir.%s() that does not name a stream with %s time",
-					 get_func_name(call->funcid), integer ? "integer" : "calendar"),
-			"Give the stream's name as a quoted constant, and use weir.watermark_int() "
-			"for integer time.");
-	slide->stream = stream->relid;
-	if (integer || stream->time_type == TIMESTAMPTZOID)
-		return clock_var(slide, call->funcresulttype);
-	return weir_plan_cast(clock_var(slide, TIMESTAMPOID), TIMESTAMPTZOID);
-}
-
-static Node *
-replace_clocks(Node *node, Slide *slide)
-{
-	if (node == NULL)
-		return NULL;
-	if (IsA(node, FuncExpr))
-	{
-		Oid function = ((FuncExpr *) node)->funcid;
-
-		if (function == F_NOW || function == F_TRANSACTION_TIMESTAMP ||
-			function == F_STATEMENT_TIMESTAMP || function == F_CLOCK_TIMESTAMP)
-			return (Node *) clock_var(slide, TIMESTAMPTZOID);
-		if (weir_function_has_symbol(function, "weir_watermark") ||
-			weir_function_has_symbol(function, "weir_watermark_int"))
-			return (Node *) watermark_var(slide, (FuncExpr *) node);
-	}
-	if (IsA(node, SQLValueFunction) && weir_time_is_type(exprType(node)))
-		return (Node *) weir_plan_cast(clock_var(slide, TIMESTAMPTZOID), exprType(node));
-	return expression_tree_mutator(node, replace_clocks, slide);
-}
 
 static Node *
 zero_clock(Node *node, void *context)
@@ -95,13 +35,13 @@ read_limit(Slide *slide, Expr *limit)
 	if (contain_var_clause((Node *) limit) || checkExprHasSubLink((Node *) limit) ||
 		contain_aggs_of_level((Node *) limit, 0))
 		return false;
-	slide->nclocks = 0;
-	slide->stream = InvalidOid;
-	limit = (Expr *) replace_clocks((Node *) limit, slide);
-	if (slide->nclocks != 1)
+	slide->use = (ClockUse){0};
+	limit = (Expr *) weir_clock_replace((Node *) limit, &slide->use);
+	if (slide->use.count != 1)
 		return false;
 	limit = expression_planner(limit);
-	slide->limit = weir_plan_limit(limit, weir_floor_clock(slide->clock));
+	slide->limit = weir_plan_limit(
+		limit, weir_floor_clock(slide->use.type == INT8OID ? CLOCK_INTEGER : CLOCK_TIMESTAMP));
 	if (slide->limit == NULL)
 		return false;
 
@@ -146,11 +86,20 @@ static void
 plan_slide(Level *level, Rows *rows, const Slide *slide)
 {
 	int column = weir_plan_extend(level, rows, list_make1(slide->value))[0];
-	int clock = WEIR_WALL_CLOCK;
+	const PlanNode *input = rows->node;
 
-	if (OidIsValid(slide->stream))
-		clock = weir_plan_source(level->planner, slide->stream, false)->node->input;
-	weir_plan_expire(rows, column, slide->limit, clock, slide->begins);
+	weir_plan_expire(rows, column, slide->limit, weir_clock_input(level->planner, &slide->use),
+					 slide->begins);
+	level->planner->has_slides = true;
+
+	/* A row that begins after its window has closed is late for that window. */
+	if (level->planner->bounds_admit && !input->changing)
+	{
+		((ExpireNode *) rows->node)->admits = !slide->begins;
+		memcpy(rows->node->traits, input->traits, input->desc->natts * sizeof(ColumnTraits));
+		rows->node->changing = false;
+		rows->node->grows = input->grows;
+	}
 }
 
 static void
@@ -176,6 +125,7 @@ weir_plan_filter(Level *level, Rows *rows, List *conditions)
 	List *looked_up = NIL;
 	List *joined = NIL;
 	List *slides = NIL;
+	List *moving = NIL;
 	ListCell *cell;
 
 	foreach(cell, conditions)
@@ -183,10 +133,13 @@ weir_plan_filter(Level *level, Rows *rows, List *conditions)
 		Node *condition = lfirst(cell);
 		Slide *slide = palloc(sizeof(Slide));
 
-		if (read_slide(condition, slide))
+		if (read_slide(condition, slide) &&
+			!(weir_clock_is_live(level->planner) && weir_clock_is_in((Node *) slide->value)))
 			slides = slide->begins ? lcons(slide, slides) : lappend(slides, slide);
 		else if (weir_plan_is_changing(level->planner, weir_plan_bind(rows, condition, 1)))
 			joined = lappend(joined, condition);
+		else if (weir_clock_is_wanted(level, rows, condition))
+			moving = lappend(moving, condition);
 		else if (checkExprHasSubLink(weir_plan_bind(rows, condition, 1)))
 			looked_up = lappend(looked_up, condition);
 		else
@@ -198,6 +151,13 @@ weir_plan_filter(Level *level, Rows *rows, List *conditions)
 		weir_plan_lookup(level, rows, NULL, JOIN_INNER, looked_up, NIL);
 	foreach(cell, slides)
 		plan_slide(level, rows, lfirst(cell));
+
+	/* One at a time, as a condition may guard the next. */
+	foreach(cell, moving)
+	{
+		weir_plan_clocks(level, rows, lfirst(cell));
+		weir_plan_filter(level, rows, list_make1(lfirst(cell)));
+	}
 	foreach(cell, joined)
 	{
 		if (weir_plan_semi_join(level, rows, lfirst(cell)))

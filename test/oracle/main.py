@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from random import Random
 
+import clocks  # noqa: F401
 import compose
 import optimized  # noqa: F401  (it registers its operators)
 import subqueries  # noqa: F401  (it registers its operators)

@@ -71,6 +71,7 @@ class Relation:
     streams: tuple[str, ...] = ()  # once for each time that it is read
     views: tuple[View, ...] = ()  # that must be created first
     follows: bool = False  # the query itself names the followed table
+    live: bool = False  # the query itself needs the live clock
     timed: bool = False  # ts carries the watermark, so the rows become final
     appends: bool = False  # its rows never change
     waits: bool = False  # it may lack rows until the watermark passes them
@@ -98,6 +99,7 @@ def derive(template: str, *inputs: Relation, twin: str | None = None, **changes:
         streams=tuple(stream for source in inputs for stream in source.streams),
         views=tuple(dict.fromkeys(view for source in inputs for view in source.views)),
         follows=any(source.follows for source in inputs),
+        live=any(source.live for source in inputs),
         timed=all(source.timed for source in inputs),
         appends=all(source.appends for source in inputs),
         waits=any(source.waits for source in inputs),

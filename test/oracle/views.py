@@ -17,7 +17,11 @@ FILLED_S = 500
 
 def read(source: Relation, view: View, final: bool = False) -> Relation:
     """Names a view of the source, and returns a query that reads it."""
-    options = {"emit = 'final'": final, "follow = 'followed'": source.follows}
+    options = {
+        "emit = 'final'": final,
+        "follow = 'followed'": source.follows,
+        "clock = 'live'": source.live,
+    }
     view = replace(view, options=(*view.options, *(name for name in options if options[name])))
     view = replace(view, name=f"{CASE_NAME}_{zlib.crc32(repr(view).encode()):08x}")
     return replace(
@@ -25,6 +29,7 @@ def read(source: Relation, view: View, final: bool = False) -> Relation:
         query=view.select(view.name),
         views=(*source.views, view),
         follows=False,
+        live=False,
         timelines=False,
         lags=False,
         timed=source.timed and (final or not source.lags),

@@ -133,4 +133,6 @@ def sorted_subquery(random: Random, source: Relation) -> Relation:
             f"md5(string_agg(k::text, ',')) AS note FROM {ordered}",
         ]
     )
-    return derive(query, source, timed=False, appends=False, may_reject=True)
+    # A window that takes its order from the subquery waits for event time, as any other does.
+    waits = source.waits or ("OVER ()" in query and order.startswith("ts,"))
+    return derive(query, source, timed=False, appends=False, waits=waits, may_reject=True)

@@ -235,6 +235,17 @@ weir_complete_query(Query *query, const Query *lender)
 	return query;
 }
 
+/* Moves another query's entries to the end of this one's range table. */
+void
+weir_append_range_table(Query *query, Query *other)
+{
+#if PG_VERSION_NUM >= 160000
+	CombineRangeTables(&query->rtable, &query->rteperminfos, other->rtable, other->rteperminfos);
+#else
+	query->rtable = list_concat(query->rtable, other->rtable);
+#endif
+}
+
 /* Sets what follows from the clause's sort operator. */
 void
 weir_complete_sort_clause(SortGroupClause *clause)

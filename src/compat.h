@@ -77,6 +77,7 @@ struct TupleTableSlot;
 extern void weir_check_query_privileges(const struct Query *query);
 extern void weir_flatten_query(struct Query *query);
 extern struct Query *weir_complete_query(struct Query *query, const struct Query *lender);
+extern void weir_append_range_table(struct Query *query, struct Query *other);
 extern void weir_complete_sort_clause(struct SortGroupClause *clause);
 extern struct Node *weir_generation_expression(struct RelationData *relation, int attnum);
 

@@ -12,6 +12,7 @@
 #include "parser/parsetree.h"
 
 #include "plan/lateral.h"
+#include "plan/optimize/optimize.h"
 
 /* Applies the conditions on the outer rows alone first.  They may guard a key that can fail. */
 static void
@@ -61,6 +62,11 @@ weir_plan_apply(Level *level, Rows *rows, const Unnested *subquery, JoinClause c
 		return;
 
 	query = weir_unnest_pull_up(level->planner, subquery->query, subquery->rti, &pulled);
+
+	/* The subquery's items may be connected only through the outer rows, as its domain is. */
+	if (query && pulled != NIL && weir_optimize_has_product(level->planner, query) &&
+		weir_plan_rule_applies(level->planner, "domains for products"))
+		query = NULL;
 	clause.conditions = list_concat_copy(query ? pulled : NIL, clause.conditions);
 	clause.right = bms_make_singleton((int) subquery->rti);
 	if (clause.type == JOIN_SEMI)

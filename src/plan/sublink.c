@@ -36,16 +36,6 @@ typedef struct Tested
 	RangeTblEntry *rows;
 } Tested;
 
-static Node *
-replace_outputs(Node *node, List *columns)
-{
-	if (node != NULL && IsA(node, Param) && ((Param *) node)->paramkind == PARAM_SUBLINK)
-		return copyObject(list_nth(columns, ((Param *) node)->paramid - 1));
-	if (node == NULL || IsA(node, SubLink))
-		return node;
-	return expression_tree_mutator(node, replace_outputs, columns);
-}
-
 /* Drops what cannot change whether a subquery has rows. */
 static void
 simplify_exists(Query *subquery)
@@ -110,7 +100,7 @@ join_test(Level *level, Rows *rows, const SubLink *link, JoinClause clause)
 		subquery.columns = weir_query_columns(query, subquery.rti);
 	}
 
-	clause.conditions = weir_plan_conjuncts(replace_outputs(link->testexpr, subquery.columns));
+	clause.conditions = weir_plan_conjuncts(weir_query_test(link, subquery.columns));
 	weir_plan_apply(level, rows, &subquery, subquery.total ? (JoinClause){JOIN_LEFT} : clause);
 	if (!subquery.total)
 		return NULL;
@@ -198,9 +188,8 @@ join_scalar(Level *level, Rows *rows, SubLink *link)
 
 	subquery = weir_unnest_outputs(
 		has_at_most_one_row(query) ? query : weir_unnest_at_most_one_row(query), rti, true);
-	value = link->subLinkType == EXPR_SUBLINK
-				? linitial(subquery.columns)
-				: (Expr *) replace_outputs(link->testexpr, subquery.columns);
+	value = link->subLinkType == EXPR_SUBLINK ? linitial(subquery.columns)
+											  : (Expr *) weir_query_test(link, subquery.columns);
 	present = subquery.having;
 	if (!subquery.total && !(IsA(value, Var) && ((Var *) value)->varno == (int) rti))
 		present = list_make1(weir_unnest_found(&subquery));

@@ -53,6 +53,7 @@ class Costs:
     query: float
     build: float
     change: float
+    update: float  # the change's own UPDATE, with no view
     state: float
 
 
@@ -100,6 +101,7 @@ def measure(bench: Bench, query: str, tables: list[str]) -> Costs:
     bench.sql("CHECKPOINT")
 
     plain = min(timed(bench, query) for _ in range(2))
+    update = statistics.median(timed(bench, CHANGE.format(n * 320 + 160)) for n in range(CHANGES))
     build = timed(bench, f"CREATE TABLE v ({columns}) WITH (continuous) AS {query}", flush)
     change = statistics.median(timed(bench, CHANGE.format(n * 320), flush) for n in range(CHANGES))
     state = bench.value("SELECT state_bytes FROM weir.views")
@@ -110,7 +112,7 @@ def measure(bench: Bench, query: str, tables: list[str]) -> Costs:
     if bench.sql(digest.format("TABLE v")) != bench.sql(digest.format(query)):
         sys.exit(f"The view differs from plain SQL:\n{query}")
     bench.sql("DROP TABLE v")
-    return Costs(plain, build, change, state / size)
+    return Costs(plain, build, change, update, state / size)
 
 
 def at_scale(outer: Bench, scale: float) -> dict[str, Costs]:
@@ -137,6 +139,11 @@ def at_scale(outer: Bench, scale: float) -> dict[str, Costs]:
         f"TPC-H at scale {scale:g}",
         ["Query", "Plain, s", "Build, s", "Times as long", "Change, ms", "Times sooner", "State"],
         [*rows, ["Geometric mean; largest state", "", "", builds, "", changes, largest]],
+    )
+    update = statistics.geometric_mean(c.update for c in costs.values())
+    bound = statistics.geometric_mean(c.query / c.update for c in costs.values())
+    print(
+        f"\nWith no view the UPDATE takes {update * 1000:.2f} ms, which is {bound:.0f} times sooner."
     )
     return costs
 

@@ -46,6 +46,10 @@ extern Query *weir_optimize_subquery(const Level *level, Index rti, List **condi
 extern JoinOrder *weir_optimize_order(const Level *level, List *trees, bool has_others,
 									  List **conditions);
 
+/* islands.c */
+extern List *weir_optimize_islands(const Planner *planner, const Query *query);
+extern bool weir_optimize_has_product(const Planner *planner, const Query *query);
+
 /* timed.c */
 extern bool weir_optimize_is_timed(const Level *level, Relids relids);
 extern bool weir_optimize_joins_in_time(const Level *level, const Rows *rows, Relids relids,

@@ -62,17 +62,18 @@ add_key(JoinGraph *graph, Expr *a, Expr *b)
 	return true;
 }
 
-/* A test on an item with event time may be bounded, and stays with it. */
+/* A test on an item with event time may be bounded, and stays with it.  One on none fits any. */
 static bool
 add_test(const Level *level, Ordering *ordering, Node *condition, Parts timed)
 {
 	JoinGraph *graph = &ordering->graph;
 	Parts items = items_of(graph, condition);
+	bool on_none = bms_is_empty(weir_plan_relids(condition));
 
-	if (items == 0 || (items & (items - 1)) != 0 || items == timed ||
+	if ((!on_none && (pg_popcount64(items) != 1 || items == timed)) ||
 		graph->nparts == WEIR_MAX_PARTS || !weir_plan_is_changing(level->planner, condition))
 		return false;
-	graph->tested[graph->nparts++] = items;
+	graph->tested[graph->nparts++] = on_none ? PG_UINT64_MAX : items;
 	ordering->parts = lappend(ordering->parts, condition);
 	return true;
 }

@@ -316,6 +316,22 @@ weir_query_widen(Query *query, List *exprs)
 	return vars;
 }
 
+static Node *
+replace_outputs(Node *node, List *columns)
+{
+	if (node != NULL && IsA(node, Param) && ((Param *) node)->paramkind == PARAM_SUBLINK)
+		return copyObject(list_nth(columns, ((Param *) node)->paramid - 1));
+	if (node == NULL || IsA(node, SubLink))
+		return node;
+	return expression_tree_mutator(node, replace_outputs, columns);
+}
+
+Node *
+weir_query_test(const SubLink *link, List *columns)
+{
+	return replace_outputs(link->testexpr, columns);
+}
+
 Expr *
 weir_expr_int8(int64 value)
 {

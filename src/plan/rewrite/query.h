@@ -91,6 +91,9 @@ extern Query *weir_query_union_all(List *branches);
 /* Gives a set operation further columns, typed like exprs, once its branches have them. */
 extern List *weir_query_widen(Query *query, List *exprs);
 
+/* The test of ANY or of a row comparison, with these values for the subquery's columns. */
+extern Node *weir_query_test(const SubLink *link, List *columns);
+
 /* Expressions. */
 extern Expr *weir_expr_int8(int64 value);
 extern Expr *weir_expr_when(Expr *condition, Expr *result, Expr *otherwise);

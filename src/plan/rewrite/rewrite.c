@@ -21,6 +21,8 @@ static const Rule rules[] = {
 	weir_rewrite_arrays,
 	weir_rewrite_sorted,
 	weir_rewrite_or,
+	weir_rewrite_merge,
+	weir_rewrite_bridges,
 
 	/* This one copies subqueries, so those before it have less to do. */
 	weir_rewrite_quantifiers,

@@ -35,6 +35,8 @@ extern void weir_rewrite_arrays(Planner *planner, Query *query);
 extern void weir_rewrite_direct_arguments(Planner *planner, Query *query);
 extern void weir_rewrite_sorted(Planner *planner, Query *query);
 extern void weir_rewrite_or(Planner *planner, Query *query);
+extern void weir_rewrite_merge(Planner *planner, Query *query);
+extern void weir_rewrite_bridges(Planner *planner, Query *query);
 extern void weir_rewrite_quantifiers(Planner *planner, Query *query);
 extern void weir_rewrite_varying_limit(Planner *planner, Query *query);
 

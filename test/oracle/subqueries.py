@@ -88,6 +88,9 @@ def with_other(query: str, outer: Relation, inner: Relation, **changes: Any) -> 
         appends=False,
         **changes,
     )
+    # Such an OFFSET numbers the rows as a window function does, and so waits for event time.
+    if f"ORDER BY ts, {COLUMNS} OFFSET" in query:
+        result = held_by_time(result, outer, inner)
     return replace(result, splits=result.splits or query.count("FROM other") > 1)
 
 

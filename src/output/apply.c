@@ -34,9 +34,9 @@ void
 weir_applier_init(Applier *applier, const ViewDefinition *view, const ViewPlan *plan, Store *store)
 {
 	weir_rowmap_init(&applier->map, view->relid, plan, store);
-	weir_publisher_init(&applier->publisher, view, plan, applier->map.format);
 	applier->held = weir_changes_create(plan, &applier->map);
 	applier->expired_upto = weir_store_space(store, plan->nnodes, "expired", NULL);
+	weir_publisher_init(&applier->publisher, view, plan, applier->map.format, store);
 	applier->changing = weir_plan_root(plan)->changing;
 	applier->keys_recur = false;
 	for (int id = 0; id < plan->nnodes; id++)

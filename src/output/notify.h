@@ -7,10 +7,26 @@
 
 #include "access/tupdesc.h"
 
+#include "state/store.h"
+
+typedef struct Notifier Notifier;
+
 extern void weir_notify_check(const char *channel);
 
+/* The channel may be NULL.  The space is the notifier's alone. */
+extern Notifier *weir_notifier_create(const char *channel, Space *queue);
+
+/* Begins a step, and sends what earlier ones have left. */
+extern void weir_notifier_begin(Notifier *notifier);
+
 /* Leaves garbage in the current context. */
-extern void weir_notify_change(const char *channel, int64 seq, CmdType command, TupleDesc desc,
+extern void weir_notify_change(Notifier *notifier, int64 seq, CmdType command, TupleDesc desc,
 							   const Datum *values, const bool *isnull);
+
+/* Returns whether the step has sent anything. */
+extern bool weir_notifier_end(Notifier *notifier);
+
+/* Afterwards: whether it has left some for the next. */
+extern bool weir_notifier_is_behind(const Notifier *notifier);
 
 #endif

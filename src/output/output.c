@@ -149,6 +149,12 @@ weir_output_finish(Output *output, const StepResult *result)
 	return applier->publisher.external;
 }
 
+bool
+weir_output_is_behind(const Output *output)
+{
+	return weir_notifier_is_behind(output->applier.publisher.notifier);
+}
+
 int64
 weir_output_oldest(Output *output)
 {

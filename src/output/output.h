@@ -43,6 +43,9 @@ extern void weir_output_redraw(Output *output);
 /* Returns whether the step had effects outside the database, and so must commit durably. */
 extern bool weir_output_finish(Output *output, const StepResult *result);
 
+/* After finishing: whether it needs another step, to send the rest of its notifications. */
+extern bool weir_output_is_behind(const Output *output);
+
 /* After finishing: the time of the next row to expire, or WEIR_TIME_MAX.  Reads the store. */
 extern int64 weir_output_oldest(Output *output);
 

@@ -2,7 +2,7 @@
  * publish.c
  *		Passes a view's changes on to its sink, its channel and the views that read it.
  *
- * All of it happens in the step's transaction.  Sinks and feeds get an update
+ * All of it happens in the step's transaction, but see notify.c.  Sinks and feeds get an update
  * as a -1 directly followed by its +1.  Columns go by the result table's names.
  */
 #include "postgres.h"
@@ -16,7 +16,6 @@
 #include "utils/rel.h"
 
 #include "catalog/manifest.h"
-#include "output/notify.h"
 #include "output/publish.h"
 #include "output/sink.h"
 #include "output/table.h"
@@ -30,11 +29,13 @@ typedef struct Seed
 
 void
 weir_publisher_init(Publisher *publisher, const ViewDefinition *view, const ViewPlan *plan,
-					const RowFormat *image)
+					const RowFormat *image, Store *store)
 {
 	publisher->view = view;
 	publisher->plan = plan;
 	publisher->image = image;
+	publisher->notifier = weir_notifier_create(
+		view->options.notify, weir_store_space(store, plan->nnodes, "notifications", NULL));
 	publisher->row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir published row", ALLOCSET_SMALL_SIZES);
 }
@@ -96,6 +97,7 @@ weir_publisher_begin(Publisher *publisher, ViewProgress *progress, List *feeds, 
 		publisher->writers =
 			lappend(publisher->writers, weir_feed_begin(((LogInfo *) lfirst(cell))->id, cuts));
 	publisher->external = false;
+	weir_notifier_begin(publisher->notifier);
 	publisher->table_desc = NULL;
 	if (takes_batches(publisher) || publisher->view->options.notify != NULL)
 	{
@@ -114,11 +116,10 @@ notify(Publisher *publisher, CmdType command, const Datum *values, const bool *i
 	if (publisher->view->options.notify == NULL)
 		return;
 	caller = MemoryContextSwitchTo(publisher->row_context);
-	weir_notify_change(publisher->view->options.notify, ++publisher->progress->notified, command,
+	weir_notify_change(publisher->notifier, ++publisher->progress->notified, command,
 					   publisher->table_desc, values, isnull);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(publisher->row_context);
-	publisher->external = true;
 }
 
 static int
@@ -313,6 +314,7 @@ weir_publisher_end(Publisher *publisher, const Progress *progress)
 		weir_publish_progress(publisher, progress);
 	foreach(cell, publisher->writers)
 		weir_feed_end(lfirst(cell));
+	publisher->external |= weir_notifier_end(publisher->notifier);
 }
 
 static void

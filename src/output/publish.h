@@ -10,6 +10,7 @@
 #include "catalog/progress.h"
 #include "catalog/view.h"
 #include "output/changes.h"
+#include "output/notify.h"
 #include "stream/log.h"
 
 typedef struct Publisher
@@ -17,6 +18,7 @@ typedef struct Publisher
 	const ViewDefinition *view;
 	const ViewPlan *plan;
 	const RowFormat *image;
+	Notifier *notifier;
 	MemoryContext row_context;
 
 	/* Of the running step. */
@@ -31,7 +33,7 @@ typedef struct Publisher
 } Publisher;
 
 extern void weir_publisher_init(Publisher *publisher, const ViewDefinition *view,
-								const ViewPlan *plan, const RowFormat *image);
+								const ViewPlan *plan, const RowFormat *image, Store *store);
 
 /* Allocates in the current context, which must last through the step. */
 extern void weir_publisher_begin(Publisher *publisher, ViewProgress *progress, List *feeds,

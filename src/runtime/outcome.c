@@ -44,6 +44,9 @@ weir_step_budget(const Step *step)
 {
 	const SharedView *leader = step->parts[0].view;
 
+	for (int i = 0; i < step->nparts; i++)
+		if (step->parts[i].view->draining)
+			return 0;
 	return leader->suspects > 0 ? 1 : leader->budget > 0 ? leader->budget : FIRST_BUDGET;
 }
 
@@ -162,6 +165,7 @@ publish(const StepPart *part, bool more, TimestampTz now)
 	view->sink = part->sink;
 	view->wake_at = part->wake_at;
 	view->clock_at = part->clock_at;
+	view->draining = part->draining;
 	view->caught_up = more ? view->caught_up + part->events : 0;
 	view->suspects = more ? Max(view->suspects - part->events, 0) : 0;
 	if (view->woken && !more && !view->awaited && view->finish_us > CHEAP_FINISH_US)
@@ -190,7 +194,7 @@ learn_costs(Step *step, TimestampTz now)
 		read_us += part->read_us;
 	}
 	slice_us = weir_step_slice_us(fixed_us);
-	if (leader->suspects == 0 && (work >= weir_step_budget(step) || read_us > slice_us))
+	if (leader->suspects == 0 && work > 0 && (work >= weir_step_budget(step) || read_us > slice_us))
 		leader->budget =
 			1 + (int64) ((double) work * Min((double) slice_us / Max(read_us, 1), BUDGET_GROWTH));
 }

@@ -207,7 +207,8 @@ save(StepPart *part, int64 cut, const StepResult *result)
 	part->releases = result->releases;
 	tick_at = weir_log_await(progress, result->due_watermark);
 	part->clock_at = result->wake_at;
-	part->wake_at = Min(result->wake_at, tick_at);
+	part->draining = weir_output_is_behind(part->runner->output);
+	part->wake_at = part->draining ? DT_NOBEGIN : Min(result->wake_at, tick_at);
 }
 
 static void

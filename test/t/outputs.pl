@@ -75,7 +75,32 @@ send_events(q{(20, 'a', 0)});
 is( join(', ', map { "$_->{op} $_->{row}{t}" } @{ heard() }),
 	'insert 4, insert 4, insert 20, delete 4, delete 4',
 	'equal rows are told apart, and expiry is notified');
+
 $listener->quit;
+
+# One transaction makes more than a step may send, and the step that sends the rest fails at first.
+$server->sql(
+	q{
+	CREATE FOREIGN TABLE heard (seq int, n bigint) SERVER weir OPTIONS (position 'n');
+	SELECT weir.listen('heard', 'wide');
+	CREATE TABLE wide WITH (continuous, notify = 'wide') AS SELECT v, repeat(k, 7000) FROM s WITH NO DATA;
+	SELECT weir.flush();
+	SELECT weir.pause('recent');
+	SELECT weir_internal.arm('step-after-commit', 'wait');
+	INSERT INTO s SELECT 20, 'a', v FROM generate_series(1, 5000) v});
+$server->await('SELECT count(*) > 4000 FROM heard');
+is($server->sql('SELECT count(*), (SELECT count(*) < 5000 FROM heard) FROM wide'),
+	'5000|t', 'a large step commits whole, with only some of its notifications');
+$server->sql(
+	q{
+	SELECT weir_internal.arm('step-before-commit', 'error'), weir_internal.disarm('step-after-commit');
+	SELECT weir_internal.await('step-before-commit');
+	SELECT weir_internal.disarm('step-before-commit')});
+send_events(q{(20, 'b', 0)});
+is( $server->sql('SELECT weir.flush(); SELECT count(*), bool_and(seq = n) FROM heard') =~ s/^\n//r,
+	'5001|t',
+	'and the others follow in order, each once');
+$server->sql('DROP TABLE wide, recent; DROP FOREIGN TABLE heard');
 
 like($server->error(q{CREATE TABLE bad WITH (continuous, notify = '') AS SELECT t FROM s}),
 	qr/22023/, 'a channel needs a name');

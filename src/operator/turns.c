@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "datatype/timestamp.h"
 #include "executor/executor.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"

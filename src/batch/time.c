@@ -12,6 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "batch/time.h"
+#include "compat.h"
 
 bool
 weir_time_is_type(Oid type)

@@ -79,5 +79,6 @@ weir_plan_report_constants(const ViewPlan *plan, Oid view)
 				errmsg("some rows of continuous view \"%s\" are computed only once",
 					   get_rel_name(view)),
 				errdetail("They need no event, and call a function that is not immutable."),
-				errhint("Keep those rows in a table, and name that in option \"follow\"."));
+				errhint("Keep those rows in a table, and name that in option \"follow\". For "
+						"current_date and its like, use the option clock = 'live'."));
 }

@@ -30,6 +30,8 @@ extern PGDLLEXPORT void _PG_init(void);
 int weir_workers = 2;
 int weir_state_memory_kb = 256 * 1024;
 int weir_reject_retention_s = 7 * SECS_PER_DAY;
+int weir_max_recursion_depth = 100000;
+int weir_max_recursion_size_kb = 100 * 1024;
 bool weir_vectorize = true;
 bool weir_keywords = true;
 
@@ -71,6 +73,15 @@ define_settings(void)
 	DefineCustomIntVariable("weir.reject_retention", "Sets how long rejected events are kept.",
 							NULL, &weir_reject_retention_s, weir_reject_retention_s, 0, INT_MAX,
 							PGC_SIGHUP, GUC_UNIT_S, NULL, NULL, NULL);
+	DefineCustomIntVariable("weir.max_recursion_depth",
+							"Sets how many rounds a continuous view's recursive query can have.",
+							NULL, &weir_max_recursion_depth, weir_max_recursion_depth, 1,
+							INT_MAX / 2, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable(
+		"weir.max_recursion_size",
+		"Sets by how much a continuous view's recursive query can grow in one step.",
+		"Each waiting event adds a kilobyte.", &weir_max_recursion_size_kb,
+		weir_max_recursion_size_kb, 64, MAX_KILOBYTES, PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
 	DefineCustomBoolVariable("weir.vectorize", "Enables typed loops over columns.",
 							 "When off, everything runs on the general path.", &weir_vectorize,
 							 weir_vectorize, PGC_USERSET, 0, NULL, NULL, NULL);

@@ -18,6 +18,8 @@ typedef struct Slice
 extern PGDLLEXPORT int weir_workers;
 extern PGDLLEXPORT int weir_state_memory_kb;
 extern PGDLLEXPORT int weir_reject_retention_s;
+extern PGDLLEXPORT int weir_max_recursion_depth;
+extern PGDLLEXPORT int weir_max_recursion_size_kb;
 extern PGDLLEXPORT bool weir_vectorize;
 extern PGDLLEXPORT bool weir_keywords;
 

@@ -159,6 +159,8 @@ pass_through(Reach *reach, const PlanNode *node, const Progress *reached)
 			extend_over_join(reach, (const JoinNode *) node);
 			extend_over_join(reach, (const JoinNode *) node);
 			break;
+		case NODE_WORK:
+		case NODE_RECURSION:
 		case NODE_ASOF:
 		case NODE_NEIGHBOUR:
 			reach->endless = true;

@@ -50,7 +50,9 @@ typedef enum NodeKind
 	NODE_SETOP,
 	NODE_NEIGHBOUR,
 	NODE_DEDUP,
-	NODE_CLOCK
+	NODE_CLOCK,
+	NODE_WORK,
+	NODE_RECURSION
 } NodeKind;
 
 /* What is known about one output column. */
@@ -353,6 +355,28 @@ typedef struct OverNode
 	Deadline deadline;
 	bool final;
 } OverNode;
+
+/*
+ * The working table of a recursive query, whose input is the non-recursive term.  The
+ * output is the input's columns and then the round in which the row came, an int4.
+ */
+typedef struct WorkNode
+{
+	PlanNode node;
+	bool distinct;
+	const PlanNode *recursion; /* which gives it the rows of later rounds */
+} WorkNode;
+
+/*
+ * The inputs are a working table, and the recursive term that reads it.  Both have the
+ * output's columns and then a round, for the term that of the rows which it read.  No
+ * other node reads that table, or any node between the two.
+ */
+typedef struct RecursionNode
+{
+	PlanNode node;
+	const char *name;
+} RecursionNode;
 
 typedef enum InputKind
 {

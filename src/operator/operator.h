@@ -134,6 +134,17 @@ extern void weir_release_at(WeirOp *op, int64 watermark);
 /* The progress of one of the operator's own inputs. */
 extern const Progress *weir_progress_of_input(const WeirOp *op, int input);
 
+/* In settle: whether this is the step's last, when the inputs have given whole transactions. */
+extern bool weir_step_is_ending(const WeirOp *op);
+
+/*
+ * For a recursion, which runs operators beneath it again.  A method is called as push
+ * and settle are, and what it emits has been passed on when the call returns.
+ */
+extern WeirOp *weir_operator_of(const WeirOp *op, int node);
+extern void weir_call_operator(WeirOp *op, void (*method)(WeirOp *op));
+extern void weir_settle_operator(WeirOp *op);
+
 extern const OperatorMethods *weir_operator_methods(NodeKind kind);
 
 extern const OperatorMethods weir_map_methods;
@@ -150,6 +161,8 @@ extern const OperatorMethods weir_rank_methods;
 extern const OperatorMethods weir_dedup_methods;
 extern const OperatorMethods weir_over_methods;
 extern const OperatorMethods weir_union_methods;
+extern const OperatorMethods weir_work_methods;
+extern const OperatorMethods weir_recursion_methods;
 extern const OperatorMethods weir_once_methods;
 extern const OperatorMethods weir_setop_methods;
 extern const OperatorMethods weir_neighbour_methods;

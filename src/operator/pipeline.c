@@ -4,7 +4,8 @@
  *
  * Rows are pushed depth first: emitting a batch runs its consumers before it
  * returns, so a step holds at most one batch for each edge, however many rows
- * it makes.  The graph has no cycles, so no operator is entered twice.
+ * it makes.  The graph has no cycles, so no operator is entered twice, but for
+ * a recursion, which runs its own inputs.
  *
  * The only state of the pipeline's own is how far each input has got in time.
  */
@@ -69,6 +70,7 @@ struct Pipeline
 	/* The rest belongs to one step. */
 	MemoryContext step_context;
 	bool first_step;
+	bool ending;
 	bool replaying;
 	int64 backlog;
 	TimestampTz clock;
@@ -125,6 +127,10 @@ weir_operator_methods(NodeKind kind)
 			return &weir_rank_methods;
 		case NODE_OVER:
 			return &weir_over_methods;
+		case NODE_WORK:
+			return &weir_work_methods;
+		case NODE_RECURSION:
+			return &weir_recursion_methods;
 		case NODE_ONCE:
 			return &weir_once_methods;
 		case NODE_SETOP:
@@ -337,6 +343,7 @@ weir_pipeline_begin(Pipeline *pipeline, bool first_step, int64 backlog, Timestam
 	const ViewPlan *plan = pipeline->plan;
 
 	pipeline->first_step = first_step;
+	pipeline->ending = false;
 	pipeline->backlog = backlog;
 	pipeline->clock = clock;
 	pipeline->rejected = 0;
@@ -477,6 +484,27 @@ reject_failures(Pipeline *pipeline)
 	weir_failures_reset(&pipeline->failures);
 }
 
+WeirOp *
+weir_operator_of(const WeirOp *op, int node)
+{
+	Assert(node < op->node->id);
+	return op->pipeline->stages[node].op;
+}
+
+void
+weir_call_operator(WeirOp *op, void (*method)(WeirOp *op))
+{
+	call_operator(op->pipeline, op->node->id, method, 0, NULL);
+}
+
+void
+weir_settle_operator(WeirOp *op)
+{
+	if (op->methods->settle)
+		weir_call_operator(op, op->methods->settle);
+	MemoryContextReset(op->step_context);
+}
+
 static void
 settle_operators(Pipeline *pipeline)
 {
@@ -485,9 +513,7 @@ settle_operators(Pipeline *pipeline)
 		WeirOp *op = pipeline->stages[i].op;
 
 		take_progress(pipeline, op);
-		if (op->methods->settle)
-			call_operator(pipeline, i, op->methods->settle, 0, NULL);
-		MemoryContextReset(op->step_context);
+		weir_settle_operator(op);
 	}
 }
 
@@ -687,6 +713,7 @@ weir_pipeline_finish(Pipeline *pipeline, StepResult *result)
 {
 	const ViewPlan *plan = pipeline->plan;
 
+	pipeline->ending = true;
 	settle_operators(pipeline);
 	reject_failures(pipeline);
 
@@ -840,6 +867,12 @@ bool
 weir_is_first_step(const WeirOp *op)
 {
 	return op->pipeline->first_step || (op->entry->chores & CHORE_START);
+}
+
+bool
+weir_step_is_ending(const WeirOp *op)
+{
+	return op->pipeline->ending;
 }
 
 bool

@@ -222,6 +222,12 @@ trim_node(PlanNode *node, Bitmapset **read)
 		case NODE_SETOP:
 			*first = bms_add_range(*first, 0, node->inputs[0]->desc->natts - 1);
 			break;
+		case NODE_WORK:
+		case NODE_RECURSION:
+			for (int i = 0; i < node->ninputs; i++)
+				read[node->inputs[i]->id] =
+					bms_add_range(read[node->inputs[i]->id], 0, node->inputs[i]->desc->natts - 1);
+			break;
 		case NODE_JOIN:
 		case NODE_ASOF:
 		case NODE_NEIGHBOUR:

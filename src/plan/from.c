@@ -23,6 +23,7 @@
 
 #include "plan/clock.h"
 #include "plan/optimize/optimize.h"
+#include "plan/rewrite/recursion.h"
 #include "plan/shared.h"
 
 /* A relation or an outer join. */
@@ -365,7 +366,9 @@ plan_item(Bag *bag, const Item *item)
 		case RTE_SUBQUERY:
 			return plan_subquery(bag, rti, entry->subquery);
 		case RTE_NAMEDTUPLESTORE:
-			rows.node = weir_plan_given_node(level->planner, entry);
+			rows.node = weir_entry_is_recursion(entry)
+							? weir_plan_recursion(level)
+							: weir_plan_given_node(level->planner, entry);
 			weir_plan_name_columns(level, &rows, rti, weir_query_entry_columns(entry, rti));
 			return rows;
 		default:

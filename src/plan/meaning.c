@@ -38,6 +38,7 @@ typedef struct Describer
 	Meaning *meanings;
 	const PlanNode *node;
 	uint64 hash;
+	const Meaning *draft; /* from an earlier pass, or NULL */
 } Describer;
 
 /* What the Vars of one varno stand for. */
@@ -482,6 +483,28 @@ describe_union(Describer *d)
 		}
 }
 
+/* What a working table holds also depends on its recursive term, which comes later in the plan. */
+static void
+describe_work(Describer *d, const WorkNode *work)
+{
+	add(d, work->distinct);
+	add_columns(d, 0, NULL, work->node.inputs[0]->desc->natts);
+	if (d->draft != NULL)
+		add(d, (int64) d->draft[work->recursion->id].rows);
+
+	/* Two columns that start alike need not stay so. */
+	for (int i = 0; i < work->node.desc->natts; i++)
+		d->meanings[work->node.id].columns[i] = mix(d->hash, i);
+}
+
+static void
+describe_recursion(Describer *d)
+{
+	add_columns(d, 1, NULL, d->node->inputs[1]->desc->natts);
+	for (int i = 0; i < d->node->desc->natts; i++)
+		d->meanings[d->node->id].columns[i] = mix(d->hash, i);
+}
+
 /* Adds what decides a node's rows.  Its columns are its first input's, unless this says more. */
 static void
 describe_node(Describer *d)
@@ -549,6 +572,12 @@ describe_node(Describer *d)
 		case NODE_UNION:
 			describe_union(d);
 			break;
+		case NODE_WORK:
+			describe_work(d, (const WorkNode *) node);
+			break;
+		case NODE_RECURSION:
+			describe_recursion(d);
+			break;
 		case NODE_SETOP:
 			add(d, ((const SetOpNode *) node)->intersect * 2 + ((const SetOpNode *) node)->all);
 			add_columns(d, 0, NULL, node->inputs[0]->desc->natts);
@@ -600,9 +629,9 @@ only_limits_time(const Describer *d)
 }
 
 static Meaning *
-describe_plan(const ViewPlan *plan, Degree degree, Bitmapset *const *doubted)
+describe_plan(const ViewPlan *plan, Degree degree, Bitmapset *const *doubted, const Meaning *draft)
 {
-	Describer d = {degree, plan, palloc0(plan->nnodes * sizeof(Meaning))};
+	Describer d = {degree, plan, palloc0(plan->nnodes * sizeof(Meaning)), .draft = draft};
 
 	for (int id = 0; id < plan->nnodes; id++)
 	{
@@ -643,7 +672,7 @@ describe_plan(const ViewPlan *plan, Degree degree, Bitmapset *const *doubted)
 uint64 *
 weir_plan_shapes(const ViewPlan *plan)
 {
-	const Meaning *meanings = describe_plan(plan, DEGREE_SHAPE, NULL);
+	const Meaning *meanings = describe_plan(plan, DEGREE_SHAPE, NULL, NULL);
 	const PlanNode *root = weir_plan_root(plan);
 	uint64 *shapes = palloc((plan->nnodes + 1) * sizeof(uint64));
 	Describer output = {.degree = DEGREE_SHAPE, .hash = meanings[root->id].state};
@@ -660,7 +689,7 @@ weir_plan_shapes(const ViewPlan *plan)
 uint64
 weir_plan_wiring(const ViewPlan *plan)
 {
-	const Meaning *root = &describe_plan(plan, DEGREE_WIRING, NULL)[plan->nnodes - 1];
+	const Meaning *root = &describe_plan(plan, DEGREE_WIRING, NULL, NULL)[plan->nnodes - 1];
 	uint64 hash = root->rows;
 
 	for (int i = 0; weir_plan_root(plan)->changing && i < plan->nresult; i++)
@@ -671,5 +700,10 @@ weir_plan_wiring(const ViewPlan *plan)
 Meaning *
 weir_plan_meanings(const ViewPlan *plan, Bitmapset *const *doubted)
 {
-	return describe_plan(plan, DEGREE_EXACT, doubted);
+	Meaning *meanings = describe_plan(plan, DEGREE_EXACT, doubted, NULL);
+
+	for (int id = 0; id < plan->nnodes; id++)
+		if (plan->nodes[id]->kind == NODE_WORK)
+			return describe_plan(plan, DEGREE_EXACT, doubted, meanings);
+	return meanings;
 }

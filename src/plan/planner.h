@@ -31,6 +31,8 @@ typedef struct Planner
 	bool follows_all;
 	List *to_follow;	 /* OIDs of tables that this attempt has found it must follow */
 	List *given;		 /* the PlanNodes of weir_plan_given() */
+	int unfolded;		 /* recursive CTEs that have been given a number */
+	List *recursions;	 /* those that are planned; see recursive.c */
 	List *inputs;		 /* Sources */
 	int bases;			 /* ColumnTraits.base values given out */
 	List *filled;		 /* the AggregateNodes that fill would apply to */
@@ -39,6 +41,9 @@ typedef struct Planner
 	bool has_slides;
 	bool has_moving_parts;
 	bool bounds_admit; /* in this attempt no bound on the clock takes a row away again */
+	List *shared;	   /* the rows of WITH queries; see shared.c */
+	int nshared;	   /* numbers given to such queries */
+	int join_orders;   /* numbers given to orders; see optimize/order.c */
 	bool keep_applied;
 	bool correct_for_applied;
 } Planner;
@@ -225,6 +230,9 @@ extern RowRange weir_plan_row_range(const Query *query);
 /* union.c */
 extern Rows weir_plan_union(Level *level, List *branches, List *exprs);
 extern Rows weir_plan_set_operation(Level *level);
+
+/* recursive.c */
+extern PlanNode *weir_plan_recursion(Level *level);
 
 /* from.c */
 extern Rows weir_plan_from(Level *level);

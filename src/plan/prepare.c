@@ -19,7 +19,7 @@
 #include "catalog/stream.h"
 #include "compat.h"
 #include "plan/clock.h"
-#include "plan/planner.h"
+#include "plan/rewrite/recursion.h"
 #include "plan/shared.h"
 
 typedef struct Inlining
@@ -208,9 +208,7 @@ inline_ctes(Planner *planner, Query *query)
 		Node *definition = inlining.cte->ctequery;
 
 		if (inlining.cte->cterecursive && weir_plan_is_changing(planner, definition))
-			weir_plan_refuse("WITH RECURSIVE over a changing input",
-							 "Join the input to a recursive query over ordinary tables, or write "
-							 "out a fixed number of joins.");
+			weir_recursion_unfold(planner, linitial(query->cteList));
 		weir_plan_share(planner, inlining.cte);
 		query->cteList = list_delete_first(query->cteList);
 		inline_cte((Node *) query, &inlining);

@@ -19,6 +19,7 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 
+#include "plan/rewrite/recursion.h"
 #include "plan/rewrite/rewrite.h"
 #include "plan/rewrite/unnest.h"
 
@@ -119,6 +120,34 @@ find_carrier(const Planner *planner, const Query *query)
 
 static void push_down(const Pushing *pushing, Query *query);
 
+/* Has a query take its outer values from keys, which its own FROM gives. */
+static void
+read_keys(const Pushing *pushing, Query *query, List *keys)
+{
+	Redirection redirection = {pushing->references, keys};
+	ListCell *cell;
+
+	query_tree_mutator(query, redirect, &redirection, QTW_DONT_COPY_QUERY);
+	foreach(cell, query->rtable)
+		lfirst_node(RangeTblEntry, cell)->lateral |= weir_plan_lateral_vars(lfirst(cell)) != NIL;
+}
+
+/* The start reads the domain, and each row hands its values on to those that come of it. */
+static List *
+push_into_recursion(const Pushing *pushing, Query *query)
+{
+	const RangeTblEntry *result = rt_fetch(WEIR_RESULT_RTI, query->rtable);
+	Query *start = rt_fetch(WEIR_START_RTI, query->rtable)->subquery;
+	int ncolumns = list_length(result->coltypes);
+	List *keys;
+
+	weir_query_nest(start);
+	push_down(pushing, start);
+	keys = weir_recursion_partition(query, pushing->domain);
+	read_keys(pushing, rt_fetch(WEIR_TERM_RTI, query->rtable)->subquery, keys);
+	return list_copy_tail(weir_query_entry_columns(result, WEIR_RESULT_RTI), ncolumns);
+}
+
 /* Has FROM give the domain's columns, and returns them. */
 static List *
 add_domain(const Pushing *pushing, Query *query)
@@ -126,6 +155,8 @@ add_domain(const Pushing *pushing, Query *query)
 	int carrier = find_carrier(pushing->planner, query);
 	RangeTblRef *item;
 
+	if (weir_query_is_recursion(query))
+		return push_into_recursion(pushing, query);
 	if (carrier > 0)
 	{
 		Query *subquery = rt_fetch(carrier, query->rtable)->subquery;
@@ -168,11 +199,7 @@ push_down(const Pushing *pushing, Query *query)
 	else
 	{
 		keys = add_domain(pushing, query);
-		query_tree_mutator(query, redirect, (&(Redirection){pushing->references, keys}),
-						   QTW_DONT_COPY_QUERY);
-		foreach(cell, query->rtable)
-			lfirst_node(RangeTblEntry, cell)->lateral |=
-				weir_plan_lateral_vars(lfirst(cell)) != NIL;
+		read_keys(pushing, query, keys);
 	}
 	weir_unnest_partition(query, keys);
 }

@@ -1,0 +1,137 @@
+/*
+ * recursive.c
+ *		Plans WITH RECURSIVE, in the form that rewrite/recursion.h gives it.
+ *
+ * The recursive term is planned like any other query, with the working table as a
+ * changing input.  An event can bring rows to any round, so no column of that table
+ * or of the result has a floor.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+
+#include "plan/rewrite/recursion.h"
+
+/* A recursion that is planned already, for any other place that reads it. */
+typedef struct PlannedRecursion
+{
+	List *entries;
+	PlanNode *node;
+} PlannedRecursion;
+
+/* Exactly the first columns of a term, as those types. */
+static PlanNode *
+trim_term(Level *level, const Rows *rows, List *types)
+{
+	List *outputs = NIL;
+	ListCell *cell;
+
+	foreach(cell, types)
+		outputs = lappend(outputs, weir_plan_cast((Expr *) weir_plan_column_var(
+													  rows->node, foreach_current_index(cell), 1),
+												  lfirst_oid(cell)));
+	return weir_plan_map(level, rows, NIL, outputs).node;
+}
+
+static PlanNode *
+plan_start(Level *level, const RangeTblEntry *result)
+{
+	Query *query = copyObject(rt_fetch(WEIR_START_RTI, level->query->rtable)->subquery);
+	Rows rows;
+
+	/* As an item of FROM, it is looked up as a whole. */
+	if (!weir_plan_is_changing(level->planner, (Node *) query))
+		query = weir_query_wrap(query);
+	rows = weir_plan_select(level->planner, query, NULL);
+	weir_plan_limit_history(level->planner, &rows);
+	return trim_term(level, &rows, result->coltypes);
+}
+
+static PlanNode *
+make_work(const RangeTblEntry *result, PlanNode *start)
+{
+	List *columns = weir_query_entry_columns(result, 1);
+	int ncolumns = list_length(columns);
+	PlanNode *node = weir_plan_node(NODE_WORK, sizeof(WorkNode), list_make1(start), ncolumns + 1);
+
+	for (int i = 0; i < ncolumns; i++)
+	{
+		weir_plan_set_column(node, i, list_nth(columns, i));
+		weir_plan_name_column(node, i, strVal(list_nth(result->eref->colnames, i)));
+	}
+	weir_plan_set_column(node, ncolumns, (Expr *) makeNullConst(INT4OID, -1, InvalidOid));
+	((WorkNode *) node)->distinct = !result->inh;
+	return node;
+}
+
+static PlanNode *
+plan_term(Level *level, const RangeTblEntry *result, const PlanNode *work)
+{
+	Query *query = copyObject(rt_fetch(WEIR_TERM_RTI, level->query->rtable)->subquery);
+	const RangeTblEntry *given = weir_plan_given(level->planner, work, work->desc->natts);
+	Rows rows;
+
+	weir_recursion_bind(query, result, given);
+	rows = weir_plan_select(level->planner, query, NULL);
+	return trim_term(level, &rows, given->coltypes);
+}
+
+static PlanNode *
+make_recursion(Level *level)
+{
+	const RangeTblEntry *result = rt_fetch(WEIR_RESULT_RTI, level->query->rtable);
+	const Query *query = rt_fetch(WEIR_TERM_RTI, level->query->rtable)->subquery;
+	int ncolumns = list_length(result->coltypes);
+	PlanNode *work = make_work(result, plan_start(level, result));
+	PlanNode *term;
+	PlanNode *node;
+
+	/* One that was correlated has its round already. */
+	if (count_nonjunk_tlist_entries(query->targetList) == ncolumns)
+		weir_recursion_partition(level->query, NULL);
+	term = plan_term(level, result, work);
+
+	/* What holds for the term's rows holds for those that it reads, so plan it anew for such. */
+	if ((term->changing && !work->changing) || (term->grows && !work->grows))
+	{
+		work = make_work(result, work->inputs[0]);
+		work->changing |= term->changing;
+		work->grows |= term->grows;
+		term = plan_term(level, result, work);
+	}
+	Assert(work->changing || !term->changing);
+
+	node = weir_plan_node(NODE_RECURSION, sizeof(RecursionNode), list_make2(work, term), ncolumns);
+	for (int i = 0; i < ncolumns; i++)
+		weir_plan_copy_column(node, i, work, i);
+	((RecursionNode *) node)->name = result->enrname;
+	((WorkNode *) work)->recursion = node;
+	return node;
+}
+
+/* The rows of the level's first entry.  Several nodes may read them. */
+PlanNode *
+weir_plan_recursion(Level *level)
+{
+	Planner *planner = level->planner;
+	List *entries = copyObject(list_truncate(list_copy(level->query->rtable), WEIR_TERM_RTI));
+	PlannedRecursion *planned;
+	ListCell *cell;
+
+	Assert(weir_query_is_recursion(level->query));
+	foreach(cell, planner->recursions)
+		if (equal(((PlannedRecursion *) lfirst(cell))->entries, entries))
+			return ((PlannedRecursion *) lfirst(cell))->node;
+
+	/* Each may be planned twice, so that nested ones multiply. */
+	if (list_length(planner->recursions) >= WEIR_MAX_SUBQUERIES)
+		ereport(ERROR, errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
+				errmsg("query of a continuous view has too many nested recursive queries"),
+				errhint("Split it into views that read each other."));
+	planned = palloc(sizeof(PlannedRecursion));
+	*planned = (PlannedRecursion){entries, make_recursion(level)};
+	planner->recursions = lappend(planner->recursions, planned);
+	return planned->node;
+}

@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "utils/lsyscache.h"
+#include "miscadmin.h"
 #include "utils/timestamp.h"
 
 #include "plan/planner.h"
@@ -132,6 +133,24 @@ weir_plan_map_deadline(const Planner *planner, const PlanNode *input)
 	return weir_plan_deadline(&scratch, input, NULL, input->desc->natts);
 }
 
+/* Several paths may lead to a node: two for each correlated subquery above it, and so on. */
+static void
+forbid_late(PlanNode *node, List **visited)
+{
+	Deadline *deadline = weir_node_deadline(node);
+
+	check_stack_depth();
+	if (list_member_ptr(*visited, node) || weir_plan_time_column(node, NULL, node->desc->natts) < 0)
+		return;
+	*visited = lappend(*visited, node);
+	if (node->kind == NODE_GATE && ((GateNode *) node)->shared)
+		deadline = &((GateNode *) node)->deadline;
+	if (deadline && deadline->floor)
+		deadline->grace = 0;
+	for (int i = 0; i < node->ninputs; i++)
+		forbid_late(node->inputs[i], visited);
+}
+
 /*
  * The node's reader takes no late rows.  Have the first operator that would see
  * a late event reject it, while it is still that event and not a correction.
@@ -139,16 +158,10 @@ weir_plan_map_deadline(const Planner *planner, const PlanNode *input)
 void
 weir_plan_forbid_late(PlanNode *node)
 {
-	Deadline *deadline = weir_node_deadline(node);
+	List *visited = NIL;
 
-	if (weir_plan_time_column(node, NULL, node->desc->natts) < 0)
-		return;
-	if (node->kind == NODE_GATE && ((GateNode *) node)->shared)
-		deadline = &((GateNode *) node)->deadline;
-	if (deadline && deadline->floor)
-		deadline->grace = 0;
-	for (int i = 0; i < node->ninputs; i++)
-		weir_plan_forbid_late(node->inputs[i]);
+	forbid_late(node, &visited);
+	list_free(visited);
 }
 
 /* Whether a node frees state, or turns rows away, by the watermark of its inputs. */

@@ -17,7 +17,6 @@
 #include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/resowner.h"
 
 #include "catalog/locks.h"
 #include "catalog/table.h"
@@ -31,6 +30,7 @@
 #include "plan/plan.h"
 #include "runtime/access.h"
 #include "runtime/fit.h"
+#include "shared/attempt.h"
 #include "source/follow.h"
 
 PG_FUNCTION_INFO_V1(weir_rebuild);
@@ -602,37 +602,30 @@ weir_lifecycle_restart(Oid relid, RestartOptions options)
 	weir_lifecycle_finish(starts);
 }
 
+typedef struct Renewal
+{
+	Oid relid;
+	RestartOptions options;
+} Renewal;
+
+static void
+renew(void *arg)
+{
+	const Renewal *renewal = arg;
+
+	weir_locks_give_way();
+	LockRelationOid(renewal->relid, ExclusiveLock);
+	weir_lifecycle_restart(renewal->relid, renewal->options);
+}
+
 bool
 weir_lifecycle_renew(Oid relid, bool whole)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	volatile bool renewed = true;
+	ErrorData *error = weir_attempt(renew, &(Renewal){relid, {.faithful = true, .whole = whole}});
 
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		weir_locks_give_way();
-		LockRelationOid(relid, ExclusiveLock);
-		weir_lifecycle_restart(relid, (RestartOptions){.faithful = true, .whole = whole});
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
-
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-		if (error->sqlerrcode != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
-			ReThrowError(error);
-		renewed = false;
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
-	return renewed;
+	if (error != NULL && error->sqlerrcode != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
+		ReThrowError(error);
+	return error == NULL;
 }
 
 void

@@ -22,7 +22,7 @@ extern void weir_types_check_enum(AlterEnumStmt *stmt);
 /* A value that broke a valid constraint could reach a view, whose dump would not restore. */
 extern void weir_types_check_domain(AlterDomainStmt *stmt);
 
-/* Refuses ALTER COLUMN TYPE where PostgreSQL would, but would name an internal view as the cause. */
+/* Refuses ALTER COLUMN TYPE where PostgreSQL would too, but in the name of an internal view. */
 extern void weir_types_check_retype(Oid relid, const char *column);
 
 #endif

@@ -26,10 +26,11 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
+
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "shared/attempt.h"
 #include "shared/shared.h"
 #include "stream/place.h"
 #include "stream/registry.h"
@@ -183,36 +184,33 @@ place_log(Round *round, const LogWork *work)
 	return since;
 }
 
+typedef struct Placing
+{
+	Round *round;
+	LogWork *work;
+	int64 since;
+} Placing;
+
+static void
+place(void *arg)
+{
+	Placing *placing = arg;
+
+	placing->since = place_log(placing->round, placing->work);
+}
+
 static void
 try_log(Round *round, LogWork *work)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner resources = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
+	Placing placing = {round, work};
+	ErrorData *error = weir_attempt(place, &placing);
 	LogError *failed;
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		int64 since = place_log(round, work);
-
-		ReleaseCurrentSubTransaction();
-		work->since = since;
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = resources;
-
 	if (error == NULL)
+	{
+		work->since = placing.since;
 		return;
+	}
 	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
 	note_failure(work->log, error);

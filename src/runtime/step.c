@@ -146,9 +146,15 @@ static bool
 follows_clock(const ViewPlan *plan)
 {
 	for (int id = 0; id < plan->nnodes; id++)
-		if (plan->nodes[id]->kind == NODE_EXPIRE &&
-			((const ExpireNode *) plan->nodes[id])->clock_input == WEIR_WALL_CLOCK)
+	{
+		const PlanNode *node = plan->nodes[id];
+
+		if ((node->kind == NODE_EXPIRE &&
+			 ((const ExpireNode *) node)->clock_input == WEIR_WALL_CLOCK) ||
+			(node->kind == NODE_CLOCK &&
+			 ((const ClockNode *) node)->clock_input == WEIR_WALL_CLOCK))
 			return true;
+	}
 	return false;
 }
 

@@ -135,6 +135,7 @@ survey(Cold *cold, int64 more_hashes, void (*visit)(void *arg, const Record *rec
 	KeyScan scan;
 	HeapTuple tuple;
 
+	CommandCounterIncrement(); /* see is_taken() */
 	filter_create(state, state->count + more_hashes);
 	weir_table_scan(&scan, table, NULL, 1, &cold->id, cold->id);
 	for (; (tuple = weir_table_next(&scan)) != NULL; count++)
@@ -251,6 +252,18 @@ weir_cold_insert(Cold *cold, Entry **entries, int count)
 	CommandCounterIncrement();
 }
 
+/*
+ * Whether this command has deleted the row, which its snapshot still shows.  A new
+ * command for each deletion would hide it too.  But PostgreSQL keeps in memory each
+ * pair of commands that inserted and deleted a row, and a step can move millions.
+ */
+static bool
+is_taken(HeapTuple tuple)
+{
+	return !(tuple->t_data->t_infomask & (HEAP_XMAX_INVALID | HEAP_XMAX_IS_MULTI)) &&
+		   TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmax(tuple->t_data));
+}
+
 bool
 weir_cold_find(Cold *cold, const EntryKey *key, int64 after_serial, bool take, Record *found)
 {
@@ -261,7 +274,7 @@ weir_cold_find(Cold *cold, const EntryKey *key, int64 after_serial, bool take, R
 	weir_table_scan(&scan, table, NULL, 2, (int64[]){cold->id, key->hash}, key->hash);
 	while ((tuple = weir_table_next(&scan)) != NULL)
 	{
-		if (int64_column(table, tuple, COLD_SERIAL) <= after_serial)
+		if (int64_column(table, tuple, COLD_SERIAL) <= after_serial || is_taken(tuple))
 			continue;
 		read_row(table, tuple, found);
 		if (found->space == key->space && weir_key_matches(key, found->key))
@@ -271,9 +284,6 @@ weir_cold_find(Cold *cold, const EntryKey *key, int64 after_serial, bool take, R
 	{
 		CatalogTupleDelete(table, &tuple->t_self);
 		cold->state->count--;
-
-		/* If the step goes on to delete the entry, the row must not be found again. */
-		CommandCounterIncrement();
 	}
 	weir_table_end(&scan);
 	table_close(table, NoLock);
@@ -327,6 +337,7 @@ weir_cold_sift_toasted(Cold *cold, bool (*is_stale)(void *arg, const Record *rec
 	KeyScan scan;
 	HeapTuple tuple;
 
+	CommandCounterIncrement();
 	weir_table_scan(&scan, table, NULL, 1, &cold->id, cold->id);
 	while ((tuple = next_toasted(&scan, table)) != NULL)
 	{
@@ -351,5 +362,6 @@ weir_cold_sift_toasted(Cold *cold, bool (*is_stale)(void *arg, const Record *rec
 void
 weir_cold_drop(int64 id)
 {
+	CommandCounterIncrement();
 	weir_table_delete(COLD_TABLE, 1, &id, id);
 }

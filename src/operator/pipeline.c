@@ -12,77 +12,11 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "portability/instr_time.h"
 #include "utils/datum.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "operator/failures.h"
-#include "operator/pipeline.h"
-#include "operator/retrace.h"
-
-typedef struct Consumer
-{
-	int node;
-	int input;
-} Consumer;
-
-/* What the pipeline keeps beside each operator. */
-typedef struct Stage
-{
-	WeirOp *op;
-	List *consumers;
-	MemoryContext call_context;
-	BatchBuilder *emitted; /* rows of weir_emit_row() not yet passed on */
-	bool replays;		   /* it is, or leads to, a grouping with added aggregates */
-	int64 release;		   /* as in weir_release_at(), of this operator or one downstream */
-} Stage;
-
-/* The stored part of an input's Progress. */
-typedef struct StoredProgress
-{
-	int64 time;
-	int64 position;
-	int64 all_timelines;
-} StoredProgress;
-
-typedef struct InputState
-{
-	int node;
-	Space *space;
-	StoredProgress stored;
-	Progress progress;
-	int timeline; /* its column, if the view reads it */
-	int moves_capacity;
-} InputState;
-
-struct Pipeline
-{
-	const ViewPlan *plan;
-	PipelineOptions options;
-	Stage *stages;
-	InputState *inputs;
-	FloorState *settled;
-	FloorState *expired;
-	Retrace *retrace;
-
-	/* The rest belongs to one step. */
-	MemoryContext step_context;
-	bool first_step;
-	bool ending;
-	bool replaying;
-	int64 backlog;
-	TimestampTz clock;
-	TimestampTz wake_at;
-	int64 due_watermark;
-	int64 *releases;
-	int64 rejected;
-	Failures failures;
-	OperatorCounts *counts;
-	int running; /* the node that time is being charged to, or -1 */
-	instr_time running_since;
-};
+#include "operator/stage.h"
 
 /* The changes of another view, each marked with that view's watermark at the time. */
 typedef struct ViewOrigin
@@ -229,9 +163,6 @@ switch_node(Pipeline *pipeline, int node)
 	return previous;
 }
 
-static void call_operator(Pipeline *pipeline, int node, void (*method)(WeirOp *op), int input,
-						  const Batch *batch);
-
 static void
 deliver(Pipeline *pipeline, int node, const Batch *batch)
 {
@@ -251,7 +182,7 @@ deliver(Pipeline *pipeline, int node, const Batch *batch)
 								consumer->input))
 			continue;
 		pipeline->counts[consumer->node].rows_in += batch->nrows;
-		call_operator(pipeline, consumer->node, NULL, consumer->input, batch);
+		weir_stage_call(pipeline, consumer->node, NULL, consumer->input, batch);
 	}
 	if (node == pipeline->plan->nnodes - 1)
 	{
@@ -273,10 +204,9 @@ deliver_emitted(Pipeline *pipeline, int node)
 	weir_builder_reset(emitted);
 }
 
-/* Pushes a batch, or calls the method if there is none. */
-static void
-call_operator(Pipeline *pipeline, int node, void (*method)(WeirOp *op), int input,
-			  const Batch *batch)
+void
+weir_stage_call(Pipeline *pipeline, int node, void (*method)(WeirOp *op), int input,
+				const Batch *batch)
 {
 	Stage *stage = &pipeline->stages[node];
 	MemoryContext outer = MemoryContextSwitchTo(stage->call_context);
@@ -319,8 +249,8 @@ take_progress(Pipeline *pipeline, WeirOp *op)
 	}
 }
 
-static void
-begin_lap(Pipeline *pipeline)
+void
+weir_stages_begin_lap(Pipeline *pipeline)
 {
 	MemoryContextReset(pipeline->step_context);
 	pipeline->wake_at = DT_NOEND;
@@ -362,7 +292,7 @@ weir_pipeline_begin(Pipeline *pipeline, bool first_step, int64 backlog, Timestam
 									 .position = input->stored.position,
 									 .all_timelines = input->stored.all_timelines};
 	}
-	begin_lap(pipeline);
+	weir_stages_begin_lap(pipeline);
 }
 
 static Jsonb *
@@ -449,41 +379,6 @@ root_limit(FloorState *floor, const Deadline *deadline, const Progress *progress
 		floor, weir_time_add(weir_floor_reading(deadline->floor, progress), -deadline->grace));
 }
 
-/* Counts an error that the caller will record, unless the view is to stop at it. */
-static void
-count_error(Pipeline *pipeline, ErrorData *error)
-{
-	if (pipeline->options.stop_on_error)
-		ReThrowError(error);
-	pipeline->rejected++;
-}
-
-/* Records the held errors of the rows that have stayed. */
-static void
-reject_failures(Pipeline *pipeline)
-{
-	ListCell *cell;
-
-	foreach(cell, pipeline->failures.all)
-	{
-		RowFailure *failure = lfirst(cell);
-
-		CHECK_FOR_INTERRUPTS();
-		if (failure->withdrawn)
-			continue;
-		if (failure->kit == NULL)
-			weir_reject_failed(pipeline->stages[0].op, failure->row, &failure->error);
-		else
-		{
-			count_error(pipeline, &failure->error);
-			weir_reject_error(pipeline->options.relid, failure->error.message, failure->row,
-							  failure->kit);
-		}
-	}
-	weir_retrace_let_go(pipeline->retrace);
-	weir_failures_reset(&pipeline->failures);
-}
-
 WeirOp *
 weir_operator_of(const WeirOp *op, int node)
 {
@@ -494,7 +389,7 @@ weir_operator_of(const WeirOp *op, int node)
 void
 weir_call_operator(WeirOp *op, void (*method)(WeirOp *op))
 {
-	call_operator(op->pipeline, op->node->id, method, 0, NULL);
+	weir_stage_call(op->pipeline, op->node->id, method, 0, NULL);
 }
 
 void
@@ -505,8 +400,8 @@ weir_settle_operator(WeirOp *op)
 	MemoryContextReset(op->step_context);
 }
 
-static void
-settle_operators(Pipeline *pipeline)
+void
+weir_stages_settle(Pipeline *pipeline)
 {
 	for (int i = 0; i < pipeline->plan->nnodes; i++)
 	{
@@ -532,9 +427,9 @@ weir_pipeline_lap(Pipeline *pipeline, Progress *reached)
 	}
 	if (!moved)
 		return false;
-	settle_operators(pipeline);
+	weir_stages_settle(pipeline);
 	pipeline->first_step = false;
-	begin_lap(pipeline);
+	weir_stages_begin_lap(pipeline);
 	*reached = pipeline->stages[pipeline->plan->nnodes - 1].op->progress;
 	return true;
 }
@@ -559,163 +454,14 @@ find_releases(Pipeline *pipeline)
 	return pipeline->releases;
 }
 
-/* From here on state is kept under another grace.  What is over by the old one stays over. */
-static void
-change_grace(ManifestEntry *entry, int64 grace, const Progress *progress)
-{
-	if (entry->grace < grace)
-		entry->closed_at = Max(entry->closed_at, weir_time_add(progress->time, -entry->grace));
-	entry->grace = grace;
-}
-
-void
-weir_pipeline_revise(Pipeline *pipeline)
-{
-	const ViewPlan *plan = pipeline->plan;
-	const WeirOp *root = pipeline->stages[plan->nnodes - 1].op;
-
-	change_grace(weir_store_entry(root->store, plan->nnodes), weir_plan_grace(plan),
-				 &root->progress);
-	for (int id = plan->nnodes - 1; id >= 0; id--)
-	{
-		Stage *stage = &pipeline->stages[id];
-		WeirOp *op = stage->op;
-
-		if (weir_node_has_state(op->node))
-		{
-			change_grace(op->entry, weir_node_grace(op->node), &op->progress);
-			if (op->entry->chores & (CHORE_TIMERS | CHORE_RECAST))
-				call_operator(pipeline, id, op->methods->revise, 0, NULL);
-			stage->replays |= weir_manifest_has_new_calls(op->entry);
-		}
-		for (int i = 0; i < op->node->ninputs; i++)
-			pipeline->stages[op->node->inputs[i]->id].replays |= stage->replays;
-
-		/* An old event is to be as late as its mark says, and a repeated row not late at all. */
-		op->progress = WEIR_NO_PROGRESS;
-	}
-	pipeline->replaying = true;
-}
-
-bool
-weir_pipeline_replays(const Pipeline *pipeline, int input)
-{
-	return pipeline->stages[pipeline->inputs[input].node].replays;
-}
-
-struct Refill
-{
-	Pipeline *pipeline;
-	const PlanNode *target;
-	int input; /* of the target */
-	BatchBuilder *rows;
-};
-
-static void
-flush_refill(Refill *refill)
-{
-	if (weir_builder_rows(refill->rows) > 0)
-		call_operator(refill->pipeline, refill->target->id, NULL, refill->input,
-					  weir_builder_batch(refill->rows));
-	weir_builder_reset(refill->rows);
-}
-
-void
-weir_refill_row(Refill *refill, Datum *values, bool *isnull, int64 copies)
-{
-	const ExpireNode *expire = (const ExpireNode *) refill->target;
-
-	/* Its time was not stored if nothing read it then. */
-	if (weir_node_applies_keep(refill->target) && isnull[expire->column])
-	{
-		const WeirOp *op = refill->pipeline->stages[expire->node.id].op;
-		const Floor *floor = expire->node.inputs[0]->traits[expire->column].floor;
-		int64 now = weir_store_entry(op->store, refill->pipeline->plan->nnodes)->undated_at;
-
-		isnull[expire->column] = false;
-		values[expire->column] = weir_time_to_datum(
-			weir_floor_at(weir_floor_prepare(floor), now),
-			getBaseType(TupleDescAttr(expire->node.desc, expire->column)->atttypid));
-	}
-	for (; copies > 0; copies--)
-	{
-		CHECK_FOR_INTERRUPTS();
-		if (weir_builder_add(refill->rows, values, isnull, 1))
-			flush_refill(refill);
-	}
-}
-
-static void
-refill_operator(Pipeline *pipeline, WeirOp *op)
-{
-	for (int i = 0; i < op->node->ninputs; i++)
-	{
-		const PlanNode *input = op->node->inputs[i];
-		bool expires = weir_node_applies_keep(input);
-		Refill refill = {pipeline, expires ? input : op->node, expires ? 0 : i,
-						 weir_builder_create(input->desc)};
-
-		op->methods->recall(op, i, &refill);
-		flush_refill(&refill);
-		weir_builder_free(refill.rows);
-	}
-}
-
-/* From the root down: after two changes in a row, one that repeats may be fed by another. */
-void
-weir_pipeline_repeat(Pipeline *pipeline)
-{
-	const ViewPlan *plan = pipeline->plan;
-
-	pipeline->replaying = false;
-	for (int id = plan->nnodes - 1; id >= 0; id--)
-	{
-		WeirOp *op = pipeline->stages[id].op;
-
-		if (op->entry->chores & CHORE_REPEAT)
-			call_operator(pipeline, id, op->methods->repeat, 0, NULL);
-		if (op->entry->chores & CHORE_REFILL)
-			refill_operator(pipeline, op);
-	}
-	settle_operators(pipeline);
-	begin_lap(pipeline);
-}
-
-bool
-weir_pipeline_has_route(Pipeline *pipeline, int input, Slice route)
-{
-	bool found = weir_retrace_follow(pipeline->retrace, input, route);
-
-	weir_retrace_unfollow(pipeline->retrace);
-	return found;
-}
-
-/* An event that fails again has been counted before, and does not stop the view. */
-void
-weir_pipeline_retry(Pipeline *pipeline, int input, Slice route, const Batch *batch)
-{
-	bool stop_on_error = pipeline->options.stop_on_error;
-	int64 rejected = pipeline->rejected;
-
-	Assert(pipeline->failures.all == NIL);
-	if (!weir_retrace_follow(pipeline->retrace, input, route))
-		elog(ERROR, "the plan lacks the route of a reject");
-	pipeline->options.stop_on_error = false;
-	weir_pipeline_push(pipeline, input, weir_retrace_claim(pipeline->retrace, input, route, batch));
-	reject_failures(pipeline);
-	pipeline->options.stop_on_error = stop_on_error;
-	pipeline->rejected = rejected;
-	weir_retrace_unfollow(pipeline->retrace);
-}
-
 void
 weir_pipeline_finish(Pipeline *pipeline, StepResult *result)
 {
 	const ViewPlan *plan = pipeline->plan;
 
 	pipeline->ending = true;
-	settle_operators(pipeline);
-	reject_failures(pipeline);
+	weir_stages_settle(pipeline);
+	weir_stages_reject_failures(pipeline);
 
 	for (int i = 0; i < plan->ninputs; i++)
 	{
@@ -788,79 +534,6 @@ weir_emit_batch(WeirOp *op, const Batch *batch)
 	renamed.desc = op->node->desc;
 	deliver_emitted(op->pipeline, op->node->id);
 	deliver(op->pipeline, op->node->id, &renamed);
-}
-
-void
-weir_reject_note(WeirOp *op, RejectReason reason, const char *message, Jsonb *what)
-{
-	weir_reject(op->pipeline->options.relid, reason, message, what);
-	op->pipeline->rejected++;
-}
-
-void
-weir_reject_failed(WeirOp *op, Jsonb *what, ErrorData *error)
-{
-	if (op->pipeline->options.stop_on_error)
-		ReThrowError(error);
-	/* The event itself has counted, or was rejected long ago, so it is not one to send again. */
-	if (op->pipeline->replaying)
-		weir_reject_note(
-			op, REJECT_ERROR,
-			psprintf("a retained event does not count in the new aggregates: %s", error->message),
-			NULL);
-	else
-		weir_reject_note(op, REJECT_ERROR, error->message, what);
-}
-
-void
-weir_reject_row(WeirOp *op, const Batch *batch, int row, ErrorData *error)
-{
-	Failures *failures = &op->pipeline->failures;
-	bool may_go = false;
-
-	for (int i = 0; i < op->node->ninputs; i++)
-		may_go |= op->node->inputs[i]->changing;
-	if (weir_batch_weight(batch, row) < 0)
-		weir_reject_withdraw(op, batch, row);
-	else if (!may_go && op->pipeline->replaying)
-		weir_reject_failed(op, NULL, error);
-	else if (!may_go)
-	{
-		count_error(op->pipeline, error);
-		weir_retrace_reject(op->pipeline->retrace, op->node, batch, row, error->message);
-	}
-	else
-	{
-		MemoryContext outer = MemoryContextSwitchTo(failures->context);
-		RetryKit *kit = weir_retrace_hold(op->pipeline->retrace, op->node, batch, row);
-
-		MemoryContextSwitchTo(outer);
-		weir_failures_add(failures, op->node->id, weir_batch_describe(batch, row), error, kit);
-		if (MemoryContextMemAllocated(failures->context, true) > WEIR_HELD_BYTES)
-			reject_failures(op->pipeline);
-	}
-}
-
-void
-weir_reject_withdraw(WeirOp *op, const Batch *batch, int row)
-{
-	weir_retrace_withdraw(op->pipeline->retrace, op->node, batch, row);
-	if (op->pipeline->failures.all != NIL)
-		weir_failures_withdraw(&op->pipeline->failures, op->node->id,
-							   weir_batch_describe(batch, row));
-}
-
-void
-weir_reject_late(WeirOp *op, const Batch *batch, int row)
-{
-	/* An event that comes again has been judged before. */
-	if (op->pipeline->replaying)
-		return;
-	weir_reject_note(op, REJECT_LATE,
-					 weir_batch_weight(batch, row) > 0
-						 ? "event came after the watermark had settled its results"
-						 : "row was withdrawn after the watermark had settled its results",
-					 weir_batch_describe(batch, row));
 }
 
 bool

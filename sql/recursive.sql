@@ -1,5 +1,6 @@
 \i test/setup.sql
 -- WITH RECURSIVE over changing inputs.
+SET jit = off;
 CREATE TABLE staff (id int PRIMARY KEY, name text, boss int);
 INSERT INTO staff VALUES (1, 'ada', NULL), (2, 'bob', 1), (3, 'cy', 1), (4, 'dee', 2), (5, 'eve', 4);
 CALL oracle.view('chart', $$
@@ -187,9 +188,16 @@ CALL oracle.view('recent', $$
   options => $$keep = '1 day'$$, twin => $$
   WITH RECURSIVE c AS (SELECT * FROM calls WHERE ts >= (SELECT max(ts) FROM calls) - interval '1 day'),
     t (a, b) AS (SELECT caller, callee FROM c UNION SELECT a, callee FROM t JOIN c ON caller = b) TABLE t $$);
+CALL oracle.view('mixed', $$
+  WITH RECURSIVE t (id) AS (SELECT 1 UNION SELECT s.id FROM t JOIN staff s ON boss = t.id WHERE s.id IN (SELECT caller FROM calls))
+  TABLE t $$);
 SELECT format($$CALL oracle.send('calls', 'SELECT timestamptz ''2020-01-01'' + i * interval ''67 min'',
     oracle.pick(i, 1, 20), oracle.pick(i, 2, 20) FROM generate_series(%s, %s) i')$$, n, n + 24), 'SELECT * FROM oracle.check()'
 FROM generate_series(1, 51, 25) n \gexec
+
+-- A table that a constant start reads is followed, since no event would have it looked up again.
+DELETE FROM staff WHERE id % 3 = 0;
+SELECT * FROM oracle.check('mixed');
 
 -- A change costs what it changes.  An edge of a ring with chords goes, and the closure stays.
 CREATE TABLE roads AS SELECT g AS a, (g + d) % 2000 AS b FROM generate_series(0, 1999) g, unnest('{1, 2, 40}'::int[]) d;
@@ -228,3 +236,15 @@ CALL oracle.replace('counted', counted('b', ', count(*) * 2 AS twice'));
 CALL oracle.replace('counted', counted('b + 1', ', count(*) * 2 AS twice'));
 CALL oracle.send('links', 'VALUES (3, 5), (5, 1)');
 SELECT * FROM oracle.check('counted');
+
+-- A series up to today grows with a live clock.
+SELECT weir_internal.set_clock('2020-03-02 12:00');
+CREATE CONTINUOUS VIEW calendar WITH (clock = 'live') AS
+  WITH RECURSIVE t (day) AS (SELECT date '2020-03-01' + min(n) - 3 FROM seeds UNION ALL SELECT day + 1 FROM t WHERE day < current_date)
+  SELECT min(day), max(day), count(*) FROM t;
+SELECT weir.flush();
+TABLE calendar;
+SELECT weir_internal.set_clock('2020-03-05 12:00');
+SELECT weir.flush();
+TABLE calendar;
+SELECT weir_internal.set_clock(NULL);

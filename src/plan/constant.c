@@ -28,7 +28,7 @@ static bool
 is_constant(const PlanNode *node)
 {
 	check_stack_depth();
-	if (node->kind != NODE_MAP && node->kind != NODE_UNION)
+	if (node->kind != NODE_MAP && node->kind != NODE_UNION && node->kind != NODE_WORK)
 		return node->kind == NODE_ONCE;
 	for (int i = 0; i < node->ninputs; i++)
 		if (!is_constant(node->inputs[i]))

@@ -71,6 +71,7 @@ typedef struct SharedView
 	int yields;		 /* to obstacles, in a row */
 	int preemptions; /* since a step last ended well */
 	Failure failure;
+	bool overran; /* a recursion has not ended, and no step has ended well since */
 
 	int64 first_cut; /* the first that is sure to have seen it come; until then 0, and it waits */
 	int64 meeting;	 /* the cut at which it has asked its inputs to stop, or 0 */

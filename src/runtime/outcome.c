@@ -14,9 +14,11 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/timestamp.h"
 
 #include "batch/guard.h"
+#include "operator/recursion.h"
 #include "runtime/holds.h"
 #include "runtime/step.h"
 
@@ -32,6 +34,8 @@
 
 #define FIRST_YIELD_US (2 * USECS_PER_MS)
 #define LONGEST_YIELD_US (250 * USECS_PER_MS)
+
+#define REST_PER_OVERRUN 3
 
 int64
 weir_step_slice_us(int64 fixed_us)
@@ -87,6 +91,18 @@ yield(SharedView *view, Obstacle obstacle, TimestampTz now)
 	view->rest_until = now + Min(delay_us, LONGEST_YIELD_US);
 }
 
+/* It takes long to find that a recursion does not end, and other views need the worker too. */
+static void
+put_off(SharedView *view)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	int64 spent_us = now - GetCurrentStatementStartTimestamp();
+
+	view->overran = true;
+	view->suspects = 0;
+	view->failure.retry_at = Max(view->failure.retry_at, now + REST_PER_OVERRUN * spent_us);
+}
+
 static void
 fail(const Step *step, const ErrorData *error)
 {
@@ -100,6 +116,8 @@ fail(const Step *step, const ErrorData *error)
 		return;
 	}
 	weir_failure_note(&view->failure, error);
+	if (weir_recursion_overran(error))
+		put_off(view);
 	if (met_bad_row(step, error))
 	{
 		view->stopping = true;
@@ -226,6 +244,7 @@ succeed(Step *step, SharedDatabase *db, TimestampTz now)
 
 		weir_failure_clear(&view->failure);
 		view->yields = 0;
+		view->overran = false;
 		view->ticked = part->ticked || (view->ticked && !part->ran);
 		view->hold =
 			(Hold){stride->input, stride->horizon.holder, !part->ran, view->failure.attempts};

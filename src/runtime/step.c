@@ -262,22 +262,25 @@ choose_stride(Step *step, Survey *survey)
 	StrideRequest request = {.progress = palloc(step->nparts * sizeof(ViewProgress *)),
 							 .plans = palloc(step->nparts * sizeof(ViewPlan *)),
 							 .budget = weir_step_budget(step)};
-	bool adopts = false;
+	bool takes_all = false;
 
 	foreach_part(part, step)
 	{
 		request.progress[request.nviews] = part->progress;
 		request.plans[request.nviews++] = part->runner->plan;
 		request.meets |= part->view->links.feeds_merge;
-		adopts |= part->progress->adopt;
+		takes_all |= part->progress->adopt || part->view->overran;
 
 		/* Of a table, a new view knows only the rows that it had at CREATE, even if none. */
 		if (part->progress->steps == 0 && follows_table(part->runner->plan))
 			request.earliest = Max(request.earliest, part->view->first_cut);
 	}
 
-	/* The step that takes over a table's rows must not take them back in time. */
-	if (adopts)
+	/*
+	 * The step that takes over a table's rows must not take them back in time.  And a
+	 * recursion that does not end can only be stepped over, to a cut where it does.
+	 */
+	if (takes_all)
 	{
 		request.budget = PG_INT64_MAX;
 		request.meets = false;

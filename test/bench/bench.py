@@ -10,6 +10,7 @@ import chart
 import clients
 import history
 import loads
+import recursion
 import shards
 import tpch
 from measure import Bench
@@ -23,6 +24,7 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
     "clients": clients.run,
     "growth": loads.growth,
     "operators": history.run,
+    "recursion": recursion.run,
     "nexmark": auctions.run,
     "tpch": tpch.run,
     "kafka": kafka.run,

@@ -14,6 +14,7 @@ from random import Random
 import clocks  # noqa: F401
 import compose
 import optimized  # noqa: F401  (it registers its operators)
+import recursion  # noqa: F401  (it registers its operators)
 import subqueries  # noqa: F401  (it registers its operators)
 from compose import OPERATORS, RELEASES, World, grow
 from consistency import ConcurrentPlay, diamond

@@ -142,9 +142,7 @@ def at_scale(outer: Bench, scale: float) -> dict[str, Costs]:
     )
     update = statistics.geometric_mean(c.update for c in costs.values())
     bound = statistics.geometric_mean(c.query / c.update for c in costs.values())
-    print(
-        f"\nWith no view the UPDATE takes {update * 1000:.2f} ms, which is {bound:.0f} times sooner."
-    )
+    print(f"\nWith no view the UPDATE takes {update * 1000:.2f} ms: {bound:.0f} times sooner.")
     return costs
 
 

@@ -38,7 +38,7 @@ typedef struct Reader
 static Index
 first_entry(const Query *query)
 {
-	const Node *item = query->jointree->fromlist ? linitial(query->jointree->fromlist) : NULL;
+	Node *item = query->jointree->fromlist ? linitial(query->jointree->fromlist) : NULL;
 
 	while (item != NULL && IsA(item, JoinExpr))
 	{

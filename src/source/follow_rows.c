@@ -30,6 +30,7 @@
 #include "commands/trigger.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -41,6 +42,8 @@
 #include "catalog/table.h"
 #include "compat.h"
 #include "source/follow_rows.h"
+
+#define CACHE_LINE_BYTES 64
 
 /* The columns of a held row that come before the feed's. */
 enum
@@ -58,6 +61,7 @@ typedef struct Mapping
 	int64 feed; /* 0 if the table's rows are to go nowhere */
 	TupleDesc desc;
 	AttrNumber *columns; /* 0 for one that has been dropped */
+	AttrNumber last_column;
 
 	/* Room for a held row. */
 	Datum *values;
@@ -98,6 +102,7 @@ map_columns(const LogInfo *feed, Relation table)
 	Mapping *mapping = palloc(sizeof(Mapping));
 
 	mapping->feed = feed->id;
+	mapping->last_column = 0;
 	mapping->desc = CreateTemplateTupleDesc(feed->ncolumns);
 	mapping->columns = palloc0(feed->ncolumns * sizeof(AttrNumber));
 	mapping->values = palloc((HELD_PREFIX + feed->ncolumns) * sizeof(Datum));
@@ -113,6 +118,7 @@ map_columns(const LogInfo *feed, Relation table)
 			mapping->columns[i] = 0;
 			TupleDescInitEntry(mapping->desc, i + 1, "", BOOLOID, -1, 0);
 		}
+		mapping->last_column = Max(mapping->last_column, mapping->columns[i]);
 	}
 	return mapping;
 }
@@ -124,6 +130,7 @@ read_row(Mapping *mapping, TupleTableSlot *slot)
 	Datum *values = mapping->values + HELD_PREFIX;
 	bool *isnull = mapping->isnull + HELD_PREFIX;
 
+	slot_getsomeattrs(slot, mapping->last_column);
 	for (int i = 0; i < mapping->desc->natts; i++)
 	{
 		values[i] = (Datum) 0;
@@ -333,6 +340,16 @@ hold_row(Mapping *mapping, CommandId command, int weight)
 	held->broken = was_broken;
 }
 
+/* A scan has not looked at the rows of a page that is all visible, so each would be a wait. */
+static void
+prefetch_page(const TupleTableSlot *slot)
+{
+	const char *page = BufferGetPage(((const BufferHeapTupleTableSlot *) slot)->buffer);
+
+	for (int offset = BLCKSZ - CACHE_LINE_BYTES; offset > 0; offset -= CACHE_LINE_BYTES)
+		__builtin_prefetch(page + offset);
+}
+
 /* Gives every row of the table to the builder, or without one holds it. */
 static void
 scan_table(Mapping *mapping, Relation table, int weight, BatchBuilder *builder)
@@ -340,6 +357,7 @@ scan_table(Mapping *mapping, Relation table, int weight, BatchBuilder *builder)
 	MemoryContext context;
 	TupleTableSlot *slot;
 	TableScanDesc scan;
+	BlockNumber block = InvalidBlockNumber;
 
 	if (table->rd_rel->relkind != RELKIND_RELATION)
 		return;
@@ -352,6 +370,9 @@ scan_table(Mapping *mapping, Relation table, int weight, BatchBuilder *builder)
 		MemoryContext outer = MemoryContextSwitchTo(context);
 
 		CHECK_FOR_INTERRUPTS();
+		if (ItemPointerGetBlockNumber(&slot->tts_tid) != block)
+			prefetch_page(slot);
+		block = ItemPointerGetBlockNumber(&slot->tts_tid);
 		read_row(mapping, slot);
 		if (builder == NULL)
 			hold_row(mapping, GetCurrentCommandId(false), weight);

@@ -154,7 +154,6 @@ CREATE CONTINUOUS VIEW pairs AS SELECT x.k, y.v FROM s x JOIN s y ON x.v = y.k;
 :bad) AS SELECT window_end FROM s, weir.tumble(ts, v * interval '1 minute');
 :bad) AS SELECT ctid AS place FROM kinds;
 :bad) AS SELECT k FROM kinds FOR UPDATE;
-:bad) AS WITH r AS (SELECT random() FROM s) TABLE r UNION ALL TABLE r;
 :bad, emit = 'final') AS SELECT k, count(*) FROM s GROUP BY k;
 :bad, keep = '1 day') AS SELECT k, count(*) FROM s GROUP BY k;
 :bad, correct_for = '1 day') AS SELECT k, count(*) FROM s GROUP BY k;

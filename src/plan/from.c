@@ -342,6 +342,9 @@ plan_subquery(Bag *bag, int rti, const Query *subquery)
 {
 	const RankLimit *rank_limit = take_rank_limit(bag, rti, subquery);
 
+	if (weir_plan_is_shared(subquery))
+		return weir_plan_subquery(
+			bag->level, rti, weir_plan_shared(bag->level->planner, subquery, rank_limit), NULL);
 	return weir_plan_subquery(
 		bag->level, rti, weir_optimize_subquery(bag->level, rti, &bag->conditions), rank_limit);
 }

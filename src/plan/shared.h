@@ -24,6 +24,6 @@ weir_plan_is_shared_volatile(const Query *query)
 }
 
 extern void weir_plan_share(Planner *planner, const CommonTableExpr *cte);
-extern Rows weir_plan_shared(Planner *planner, Query *query, const RankLimit *rank_limit);
+extern Query *weir_plan_shared(Planner *planner, const Query *query, const RankLimit *rank_limit);
 
 #endif

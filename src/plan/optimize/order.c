@@ -279,8 +279,8 @@ weir_optimize_order(const Level *level, List *trees, bool has_others, List **con
 	if (graph->nparts < 3 || (has_others && keyless_joins(graph) > 0))
 		return NULL;
 
-	name = "join order 1";
-	if (planner->choosing && weir_plan_recall(planner, name) == NULL)
+	name = psprintf("join order %d", ++planner->join_orders);
+	if (planner->choosing)
 	{
 		List *filters = list_difference_ptr(*conditions, ordering.parts);
 

@@ -74,6 +74,8 @@ abs(extract(epoch FROM ts - now())) < 300
 to_timestamp(ms / 1000.0) > statement_timestamp() - interval '10 minutes' OR k = 0
 ts::timestamp > localtimestamp - k * interval '5 minutes'
 localtime >= opens
+localtime - opens BETWEEN '0' AND '2 hours'
+daterange(current_date - 3, current_date, '()') && daterange(ts::date, ts::date + 1)
 now()::time BETWEEN opens AND opens + interval '1 hour'
 tstzrange(ts, ends) @> now()
 ts <@ tstzrange(now() - interval '20 minutes', now(), '(]')

@@ -331,7 +331,9 @@ static int
 arithmetic_trends(Motion *motion, const char *name, const Motion *a, const Motion *b,
 				  AttrNumber time)
 {
-	if (!is_linear(type_of(motion)) || !is_linear(type_of(a)) || !is_linear(type_of(b)))
+	/* A time of day goes round when something is added to it, but not the difference of two. */
+	if (!is_linear(type_of(motion)) || (!is_linear(type_of(a)) && type_of(a) != TIMEOID) ||
+		(!is_linear(type_of(b)) && type_of(b) != TIMEOID))
 		return 0;
 	motion->irregular |= adds_calendar(a, b) || adds_calendar(b, a) || strcmp(name, "age") == 0;
 	if (strcmp(name, "+") == 0)
@@ -362,6 +364,11 @@ binary_trends(Motion *motion, const char *name, const Motion *a, const Motion *b
 	if (type_of(motion) != BOOLOID)
 		return arithmetic_trends(motion, name, a, b, time);
 	motion->irregular = true;
+
+	/* Whether (1, 5) and (4, 9) overlap depends on more than the order of their bounds. */
+	if (type_of(a) == type_of(b) &&
+		(type_of(a) == DATERANGEOID || type_of(a) == INT4RANGEOID || type_of(a) == INT8RANGEOID))
+		return 0;
 	if (IS_AMONG(name, "<", "<=", ">", ">=") && IsA(motion->expr, OpExpr) && !ranges)
 		return add_threshold(motion, name, a, b) ? TREND_STILL : 0;
 

@@ -5,7 +5,7 @@ CREATE STREAM b (id int, ts timestamptz, k int, v int) WITH (time = 'ts', latene
 CREATE PROCEDURE feed(round int) LANGUAGE plpgsql AS $$
 DECLARE
   events text := 'SELECT i, to_timestamp(i * 2 - oracle.pick(i, %s, 15)), nullif(oracle.pick(i, %1$s + 1, 6), 0),
-                         oracle.pick(i, %1$s + 2, 20) FROM generate_series(%s * 300, %2$s * 300 + 299) i';
+                         oracle.pick(i, %1$s + 2, 20) FROM generate_series(%s * 100, %2$s * 100 + 99) i';
 BEGIN
   CALL oracle.send('a', format(events, 1, round));
   CALL oracle.send('b', format(events, 5, round));
@@ -39,8 +39,16 @@ END $$;
 
 -- Without a bound, a row that has no next yet is shown so, and changes when one comes.
 CALL oracle.view('next_or_none', 'SELECT id, (SELECT min(ts) FROM a n WHERE n.k = a.k AND n.ts > a.ts) FROM a');
+CALL oracle.view('nearest', $$SELECT a.id, x.id AS nearest, x.away FROM a LEFT JOIN LATERAL (
+  SELECT id, abs(extract(epoch FROM b.ts - a.ts)) AS away FROM b WHERE b.k = a.k ORDER BY away, id LIMIT 1) x ON true$$);
+CALL oracle.view('nearest_of_all', 'SELECT id, (SELECT v FROM b ORDER BY greatest(b.ts - a.ts, a.ts - b.ts), v DESC LIMIT 1) FROM a');
 CALL feed(0);
-SELECT * FROM oracle.check('next_or_none');
+SELECT * FROM oracle.check() WHERE view IN ('next_or_none', 'nearest', 'nearest_of_all');
+
+-- A final view cannot show such a row.
+CREATE CONTINUOUS VIEW held_back WITH (emit = 'final') AS
+  SELECT id, (SELECT min(ts) FROM a n WHERE n.k = a.k AND n.ts > a.ts) FROM a;
+DROP TABLE held_back;
 
 -- Four times the events leave no more state in any operator, but for the ups and downs of a window.
 CREATE VIEW state AS
@@ -63,3 +71,10 @@ INSERT INTO a VALUES (-1, to_timestamp(100), 1, 1);
 SELECT weir.flush();
 SELECT (SELECT count(*) FROM recent WHERE id = -1) AS shown, count(*) AS rejected
 FROM weir.rejects WHERE relation = 'recent'::regclass;
+
+-- Rows that OFFSET leaves in do not wait for the watermark.
+CREATE STREAM c (ts timestamptz, k int) WITH (time = 'ts', lateness = '1 hour');
+SET client_min_messages = warning;
+CALL oracle.view('not_first', 'SELECT k, x.ts FROM (SELECT DISTINCT k FROM c) keys, LATERAL (SELECT ts FROM c WHERE c.k = keys.k ORDER BY ts OFFSET 2) x');
+CALL oracle.send('c', 'SELECT to_timestamp(i), i % 2 FROM generate_series(1, 10) i');
+SELECT * FROM oracle.check('not_first');

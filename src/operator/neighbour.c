@@ -1,6 +1,6 @@
 /*
  * neighbour.c
- *		Joins each left row to the next right row of its key, or to the one before.
+ *		Joins each left row to the next right row of its key, the one before, or the nearer.
  *
  * Unlike an as-of join this needs no watermark: a row is shown at once, and
  * changes when a closer match comes or its own goes.  Both sides are listed by
@@ -9,18 +9,23 @@
  * the match of just the left rows between its predecessor and itself:
  *
  *		left	1  2     5     7  8
- *		right		  3     6			 a right row at 9 takes 7 and 8, and no others
+ *		right         3     6			 a right row at 9 takes 7 and 8, and no others
  *
- * Changes on the right wait for the end of the step.  Then rows are added in the
- * order of the list and removed against it, so that each left row changes at most
- * twice.  Taken as they come, 9, 8 and 7 would each take the left row 7.
+ * If the nearer is wanted, it can be that of any up to its successor.
+ *
+ * Changes wait for the end of the step.  Then right rows are added in the order of
+ * the list and removed against it, so that each left row changes at most twice:
+ * taken as they come, 9, 8 and 7 would each take the left row 7.  No order does
+ * as much for the nearer row, but one that is scattered halves the gaps as it goes.
+ * Left rows come last, and are matched just once.
  *
  * Once the watermark has passed a right row, the left rows that reach it are
- * settled, and leave the state with it.  If the output does not change, that is
- * when they are emitted.
+ * settled, and leave the state.  If the output does not change, that is when they
+ * are emitted.
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -48,7 +53,7 @@ typedef struct NeighbourOp
 	SortedLists *lists[2];
 	Timers *admit[2];
 	Timers *settling; /* keys, at the time of each right row */
-	List *changes;	  /* of the right side */
+	List *changes[2];
 	MemoryContext change_context;
 	MemoryContext row_context;
 	MemoryContext pair_context;
@@ -189,29 +194,75 @@ find_right(NeighbourOp *join, Slice key, TimeLimit limit, bool within)
 	return found;
 }
 
+/* The best right item at a time or after it, and the best at the last time before it. */
+static Slice
+find_from(NeighbourOp *join, Slice key, int64 time)
+{
+	return find_right(join, key, (TimeLimit){time, true}, false);
+}
+
+static Slice
+find_before(NeighbourOp *join, Slice key, int64 time)
+{
+	Slice last = find_right(join, key, (TimeLimit){time, true}, true);
+
+	return last.data && join->node->nearest ? find_from(join, key, time_of(last)) : last;
+}
+
+static bool
+is_same(Slice a, Slice b)
+{
+	return a.len == b.len && (a.len == 0 || weir_slice_compare(a, b) == 0);
+}
+
+static uint64
+distance(int64 time, Slice item)
+{
+	return (uint64) Max(time, time_of(item)) - (uint64) Min(time, time_of(item));
+}
+
+static Slice
+nearer(const NeighbourOp *join, int64 time, Slice a, Slice b)
+{
+	if (a.data == NULL || b.data == NULL)
+		return a.data ? a : b;
+	if (distance(time, a) != distance(time, b))
+		return distance(time, a) < distance(time, b) ? a : b;
+	return weir_stored_rows_order(join->right_rows, row_of(a), row_of(b)) <= 0 ? a : b;
+}
+
 /*
- * Emits the left rows that reach a time and not the right item before it, with a
- * match.  If they had another, they are withdrawn with that first.
+ * Emits the left rows whose match depends on the right rows at a time, now that
+ * the best from there on is after.  They have been shown with *before, if given.
  */
 static void
-emit_range(NeighbourOp *join, Slice key, int64 time, const Slice *before, Slice match)
+emit_range(NeighbourOp *join, Slice key, int64 time, const Slice *before, Slice after)
 {
-	Slice previous = find_right(join, key, (TimeLimit){time, true}, true);
+	bool nearest = join->node->nearest;
+	Slice previous = find_before(join, key, time);
+	Slice next = nearest ? find_right(join, key, (TimeLimit){time, false}, false) : no_match;
 	TimeLimit from = reaching(join, previous.data ? time_of(previous) : 0);
-	TimeLimit to = reaching(join, time);
+	TimeLimit to = reaching(join, !nearest ? time : next.data ? time_of(next) : PG_INT64_MAX);
 	ListCursor *cursor =
 		weir_list_open(join->lists[0], key, false, previous.data ? is_within : NULL, &from);
 	ListItem item;
 
 	while (weir_list_next(cursor, &item) && is_within(&to, item.bytes))
 	{
+		int64 own = time_of(item.bytes);
 		MemoryContext outer = MemoryContextSwitchTo(join->pair_context);
+		Slice rival = nearest ? nearer(join, own, previous, next) : no_match;
+		Slice former = before ? nearer(join, own, rival, *before) : no_match;
+		Slice match = nearer(join, own, rival, after);
 
 		CHECK_FOR_INTERRUPTS();
-		weir_row_decode(join->left_format, row_of(item.bytes), join->values, join->isnull);
-		if (before)
-			emit_with(join, *before, -item.count);
-		emit_with(join, match, item.count);
+		if (before == NULL || !is_same(former, match))
+		{
+			weir_row_decode(join->left_format, row_of(item.bytes), join->values, join->isnull);
+			if (before)
+				emit_with(join, former, -item.count);
+			emit_with(join, match, item.count);
+		}
 		MemoryContextSwitchTo(outer);
 		MemoryContextReset(join->pair_context);
 	}
@@ -219,116 +270,109 @@ emit_range(NeighbourOp *join, Slice key, int64 time, const Slice *before, Slice 
 }
 
 static void
-apply_change(NeighbourOp *join, const Change *change)
+change_right(NeighbourOp *join, const Change *change)
 {
-	TimeLimit earlier = {time_of(change->item), true};
-	Slice before = find_right(join, change->key, earlier, false);
+	int64 time = time_of(change->item);
+	Slice before = find_from(join, change->key, time);
 	Slice after;
 
 	weir_list_add(join->lists[1], change->key, change->item, change->weight, 0);
-	after = find_right(join, change->key, earlier, false);
-	if (join->op.node->changing &&
-		(before.len != after.len || (after.len > 0 && weir_slice_compare(before, after) != 0)))
-		emit_range(join, change->key, earlier.time, &before, after);
+	after = find_from(join, change->key, time);
+	if (join->op.node->changing && !is_same(before, after))
+		emit_range(join, change->key, time, &before, after);
+}
+
+static void
+change_left(NeighbourOp *join, const Change *change)
+{
+	int64 time = time_of(change->item);
+	int64 before = weir_list_add(join->lists[0], change->key, change->item, change->weight, 0);
+	Slice match;
+
+	if (!join->op.node->changing || (change->weight < 0 && before == 0))
+		return;
+	match = find_right(join, change->key, (TimeLimit){time, !join->node->bounds[0].strict}, false);
+	if (join->node->nearest)
+		match = nearer(join, time, find_before(join, change->key, time), match);
+	weir_row_decode(join->left_format, row_of(change->item), join->values, join->isnull);
+	emit_with(join, match, change->weight);
 }
 
 static int
-compare_changes(const void *a, const void *b, void *right_rows)
+compare_changes(const void *a, const void *b, void *arg)
 {
+	const NeighbourOp *join = arg;
 	const Change *x = lfirst((const ListCell *) a);
 	const Change *y = lfirst((const ListCell *) b);
+	uint32 x_place = murmurhash32((uint32) time_of(x->item));
+	uint32 y_place = murmurhash32((uint32) time_of(y->item));
 
 	if (x->weight != y->weight)
 		return y->weight - x->weight;
-	return x->weight > 0 ? compare_items(right_rows, x->item, y->item)
-						 : compare_items(right_rows, y->item, x->item);
+	if (join->node->nearest && x_place != y_place)
+		return x_place < y_place ? -1 : 1;
+	return x->weight > 0 ? compare_items(join->right_rows, x->item, y->item)
+						 : compare_items(join->right_rows, y->item, x->item);
 }
 
 static void
 apply_changes(NeighbourOp *join)
 {
-	MemoryContext outer;
+	MemoryContext outer = MemoryContextSwitchTo(join->row_context);
 	ListCell *cell;
 
-	if (join->changes == NIL)
-		return;
-	qsort_interruptible(list_head(join->changes), list_length(join->changes), sizeof(ListCell),
-						compare_changes, join->right_rows);
-	outer = MemoryContextSwitchTo(join->row_context);
-	foreach(cell, join->changes)
+	if (join->changes[1] != NIL)
+		qsort_interruptible(list_head(join->changes[1]), list_length(join->changes[1]),
+							sizeof(ListCell), compare_changes, join);
+	for (int side = 1; side >= 0; side--)
 	{
-		CHECK_FOR_INTERRUPTS();
-		apply_change(join, lfirst(cell));
-		MemoryContextReset(join->row_context);
+		foreach(cell, join->changes[side])
+		{
+			CHECK_FOR_INTERRUPTS();
+			(side == 1 ? change_right : change_left)(join, lfirst(cell));
+			MemoryContextReset(join->row_context);
+		}
+		join->changes[side] = NIL;
 	}
 	MemoryContextSwitchTo(outer);
-	join->changes = NIL;
 	MemoryContextReset(join->change_context);
 }
 
-/* Encodes a row's key, and begins its item.  Returns false if a NULL keeps it from any match. */
-static bool
-begin_item(NeighbourOp *join, int side, const Batch *batch, int row, StringInfo key,
-		   StringInfo item)
+/* Lists the change that a row makes.  key and item are buffers. */
+static void
+hold_change(NeighbourOp *join, int side, const Batch *batch, int row, StringInfo key,
+			StringInfo item)
 {
 	const JoinBound *bound = &join->node->bounds[0];
 	int column = bound->columns[side];
-	int64 time;
+	int weight = weir_batch_weight(batch, row);
+	int64 time = weir_time_from_datum(batch->columns[column].values[row],
+									  join->types[side * join->nleft + column]);
+	MemoryContext outer;
+	Change *change;
 
-	if (weir_join_has_null(join->node, side, batch, row))
-		return false;
-	time = weir_time_from_datum(batch->columns[column].values[row],
-								join->types[side * join->nleft + column]);
 	if (bound->lesser == 1)
 		time = ~time;
 	resetStringInfo(key);
 	resetStringInfo(item);
 	weir_row_encode_at(join->key_formats[side], batch, row, key);
 	appendBinaryStringInfo(item, (const char *) &time, sizeof(time));
-	return true;
-}
-
-static void
-push_left(NeighbourOp *join, const Batch *batch, int row, StringInfo key, StringInfo item)
-{
-	int weight = weir_batch_weight(batch, row);
-	Slice match = no_match;
-
-	if (begin_item(join, 0, batch, row, key, item))
-	{
-		TimeLimit unreached = {time_of(WEIR_SLICE_OF(item)), !join->node->bounds[0].strict};
-		int64 before;
-
+	if (side == 0)
 		weir_row_encode_at(join->left_format, batch, row, item);
-		before = weir_list_add(join->lists[0], WEIR_SLICE_OF(key), WEIR_SLICE_OF(item), weight, 0);
-		if (!join->op.node->changing || (weight < 0 && before == 0))
-			return;
-		match = find_right(join, WEIR_SLICE_OF(key), unreached, false);
+	else
+	{
+		Slice stored = weir_stored_rows_encode(join->right_rows, batch, row);
+
+		appendBinaryStringInfo(item, stored.data, stored.len);
+		weir_timers_add(join->settling, weir_timers_timeline(join->settling, batch, row), time,
+						WEIR_SLICE_OF(key), weight);
 	}
-	weir_batch_get_row(batch, row, join->values, join->isnull);
-	emit_with(join, match, weight);
-}
-
-static void
-push_right(NeighbourOp *join, const Batch *batch, int row, StringInfo key, StringInfo item)
-{
-	int weight = weir_batch_weight(batch, row);
-	MemoryContext outer;
-	Change *change;
-	Slice stored;
-
-	if (!begin_item(join, 1, batch, row, key, item))
-		return;
-	stored = weir_stored_rows_encode(join->right_rows, batch, row);
-	appendBinaryStringInfo(item, stored.data, stored.len);
-	weir_timers_add(join->settling, weir_timers_timeline(join->settling, batch, row),
-					time_of(WEIR_SLICE_OF(item)), WEIR_SLICE_OF(key), weight);
 
 	outer = MemoryContextSwitchTo(join->change_context);
 	change = palloc(sizeof(Change));
 	*change =
 		(Change){weir_slice_copy(WEIR_SLICE_OF(key)), weir_slice_copy(WEIR_SLICE_OF(item)), weight};
-	join->changes = lappend(join->changes, change);
+	join->changes[side] = lappend(join->changes[side], change);
 	MemoryContextSwitchTo(outer);
 }
 
@@ -344,10 +388,13 @@ neighbour_push(WeirOp *op, int input, const Batch *batch)
 	outer = MemoryContextSwitchTo(join->row_context);
 	for (int row = 0; row < batch->nrows; row++)
 	{
-		if (input == 0)
-			push_left(join, batch, row, key, item);
-		else
-			push_right(join, batch, row, key, item);
+		if (!weir_join_has_null(join->node, input, batch, row))
+			hold_change(join, input, batch, row, key, item);
+		else if (input == 0)
+		{
+			weir_batch_get_row(batch, row, join->values, join->isnull);
+			emit_with(join, no_match, weir_batch_weight(batch, row));
+		}
 		MemoryContextReset(join->row_context);
 	}
 	MemoryContextSwitchTo(outer);
@@ -355,7 +402,7 @@ neighbour_push(WeirOp *op, int input, const Batch *batch)
 		apply_changes(join);
 }
 
-/* Timers fire in order, so the key's earlier right rows have gone, with their left ones. */
+/* Timers fire in order, so the left rows of the key's earlier right rows have gone. */
 static void
 settle_rows(WeirOp *op, const Timer *timer)
 {
@@ -363,12 +410,14 @@ settle_rows(WeirOp *op, const Timer *timer)
 	TimeLimit settled = reaching(join, timer->value);
 	Slice key = timer->payload;
 
-	Assert(join->node->bounds[0].lesser == 0);
+	Assert(join->node->bounds[0].lesser == 0 && (op->node->changing || !join->node->nearest));
 	if (!op->node->changing)
-		emit_range(join, key, timer->value, NULL,
-				   find_right(join, key, (TimeLimit){timer->value, true}, false));
+		emit_range(join, key, timer->value, NULL, find_from(join, key, timer->value));
 	weir_list_remove(join->lists[0], key, is_within, &settled);
-	weir_list_remove(join->lists[1], key, is_within, &(TimeLimit){timer->value, false});
+
+	/* This right row may still be the nearer one for later left rows. */
+	weir_list_remove(join->lists[1], key, is_within,
+					 &(TimeLimit){timer->value, join->node->nearest});
 }
 
 static void
@@ -384,8 +433,9 @@ neighbour_explain(const WeirOp *op, OperatorInfo *info)
 	const NeighbourOp *join = (const NeighbourOp *) op;
 	bool settles = weir_timers_active(join->settling);
 
-	info->label =
-		join->node->bounds[0].lesser == 0 ? "join to the next row" : "join to the previous row";
+	info->label = psprintf("join to the %s row", join->node->nearest				 ? "nearest"
+												 : join->node->bounds[0].lesser == 0 ? "next"
+																					 : "previous");
 	info->unbounded = !settles && (op->node->inputs[0]->grows || op->node->inputs[1]->grows);
 	if (settles)
 		info->bound = "the rows ahead of the watermark, and the left rows that have no next yet";

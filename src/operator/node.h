@@ -257,13 +257,15 @@ typedef struct JoinSide
  *
  * NODE_NEIGHBOUR: the same match, but without waiting.  Or, if bounds[0] limits
  * the right time from below, the row that is least in time.  sides[1].retire then
- * says when no row of either side can come before a right one.
+ * says when no row of either side can come before a right one.  With nearest, that
+ * row or the one before it, whichever is closer.
  */
 typedef struct JoinNode
 {
 	PlanNode node;
 	JoinType type;
 	bool marks;
+	bool nearest;
 	int nkeys;
 	int nsame; /* in the first so many keys, NULL matches NULL */
 	JoinSide sides[2];

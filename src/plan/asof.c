@@ -4,10 +4,11 @@
  *
  *		WHERE b.k = a.k AND b.ts <= a.ts ORDER BY b.ts DESC LIMIT 1
  *		WHERE b.k = a.k AND b.ts > a.ts ORDER BY b.ts LIMIT 1
+ *		WHERE b.k = a.k ORDER BY abs(extract(epoch FROM b.ts - a.ts)) LIMIT 1
  *
- * Unnested like any other subquery, these would pair each row with all earlier or
- * all later ones.  The first is an as-of join if the watermark can say when a row's
- * match is certain.  Otherwise it is a neighbour join, as the second always is.
+ * Unnested like any other subquery, these would pair each row with any number
+ * of others.  The first is an as-of join if the watermark can say when a row's match
+ * is certain.  Otherwise it is a neighbour join, as the other two always are.
  */
 #include "postgres.h"
 
@@ -16,6 +17,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/typcache.h"
 
+#include "plan/distance.h"
 #include "plan/join.h"
 #include "plan/rewrite/unnest.h"
 
@@ -122,8 +124,38 @@ make_neighbour(Level *level, JoinNode *draft, Rows *sides)
 	}
 	weir_join_limit_history(level, draft, sides);
 	rows = weir_join_make(level, NODE_NEIGHBOUR, draft, sides);
-	rows.node->changing = !settles || !level->planner->view->options.final;
+	rows.node->changing = !settles || draft->nearest || !level->planner->view->options.final;
 	return rows;
+}
+
+/*
+ * For a query that sorts by the distance from an outer time, takes that key out and gives
+ * the join a bound between the two times instead.  Returns the key for the outer query,
+ * or NULL.  A NULL time would sort last rather than never match, so both must be event times.
+ */
+static Expr *
+take_distance(const Level *level, const Rows *rows, Query *query, Index rti, Expr **times)
+{
+	const SortGroupClause *order = linitial(query->sortClause);
+	TargetEntry *key = get_sortgroupref_tle(order->tleSortGroupRef, query->targetList);
+	Expr *distance = key->expr;
+	Expr *sides[2];
+	int outer;
+
+	if (!weir_plan_distance(distance, sides) || query->setOperations || query->distinctClause ||
+		weir_query_groups(query) || query->hasWindowFuncs || weir_plan_whole_row_var(level, rti) ||
+		order->sortop != lookup_type_cache(exprType((Node *) distance), TYPECACHE_LT_OPR)->lt_opr)
+		return NULL;
+	outer = weir_query_level_of((Node *) sides[0]) == 1 ? 0 : 1;
+	if (weir_query_level_of((Node *) sides[outer]) != 1 ||
+		weir_query_level_of((Node *) sides[1 - outer]) != 0)
+		return NULL;
+	times[0] = (Expr *) weir_unnest_lift(query, rti, (Node *) sides[outer]);
+	if (weir_join_floor(rows, weir_plan_find_column(rows, (Node *) times[0])) == NULL)
+		return NULL;
+	key->expr = weir_plan_null_like((Node *) distance);
+	times[1] = (Expr *) weir_unnest_lift(query, rti, (Node *) sides[1 - outer]);
+	return (Expr *) weir_unnest_lift(query, rti, (Node *) distance);
 }
 
 /* Joins the rows to a subquery, entry rti, if it is of this kind.  Otherwise does nothing. */
@@ -132,25 +164,37 @@ weir_plan_as_of(Level *level, Rows *rows, Index rti, Query *query, JoinType type
 {
 	JoinClause clause = {type, NIL, bms_make_singleton((int) rti)};
 	Rows sides[2] = {*rows};
-	Query unlimited = *query;
+	Expr *times[2];
+	Expr *distance;
 	JoinBound first;
 	JoinNode draft;
 	Split split;
-	int leading;
+	int leading = 0;
 
 	if (query->sortClause == NIL || weir_query_plain_limit(query) != 1)
 		return false;
-	unlimited.limitCount = NULL;
-	query = weir_unnest_pull_up(level->planner, &unlimited, rti, &clause.conditions);
+	query = copyObject(query);
+	query->limitCount = NULL;
+	distance = take_distance(level, rows, query, rti, times);
+	query = weir_unnest_pull_up(level->planner, query, rti, &clause.conditions);
 	if (query == NULL)
 		return false;
 	split = weir_join_split(level, &clause);
-	leading = find_leading_bound(&split, query, rti);
-	if (leading < 0)
+	if (distance ? split.rest != NIL || split.bounds != NIL
+				 : (leading = find_leading_bound(&split, query, rti)) < 0)
 		return false;
 
 	sides[1] = weir_plan_subquery(level, rti, query, NULL);
+	if (distance)
+	{
+		if (weir_join_floor(&sides[1], weir_plan_find_column(&sides[1], (Node *) times[1])) == NULL)
+			return false;
+		split.bounds = list_make1(palloc0(sizeof(JoinBound)));
+		split.halves[0] = list_make1(times[0]);
+		split.halves[1] = list_make1(times[1]);
+	}
 	draft = weir_join_draft(&split, sides);
+	draft.nearest = distance != NULL;
 	first = draft.bounds[0];
 	draft.bounds[0] = draft.bounds[leading];
 	draft.bounds[leading] = first;
@@ -160,5 +204,7 @@ weir_plan_as_of(Level *level, Rows *rows, Index rti, Query *query, JoinType type
 												  : make_neighbour(level, &draft, sides);
 	rows->node->grows = sides[0].node->grows;
 	weir_join_forget_computed(rows);
+	if (distance)
+		weir_plan_hold(level, rows, list_make1(distance), list_make1(sort_key(query, rti, 0)));
 	return true;
 }

@@ -292,7 +292,7 @@ describe_join(Describer *d, const JoinNode *join)
 	/* PostgreSQL has renumbered its join types between majors. */
 	add(d, (join->type == JOIN_LEFT) + 2 * (join->type == JOIN_FULL) +
 			   4 * (join->type == JOIN_SEMI) + 8 * (join->type == JOIN_ANTI) + 16 * join->marks +
-			   32 * join->nsame);
+			   32 * join->nearest + 64 * join->nsame);
 	for (int side = 0; side < 2; side++)
 	{
 		add_columns(d, side, join->sides[side].keys, join->nkeys);

@@ -29,6 +29,7 @@ typedef struct Planner
 	struct Planner *reader; /* the plan that reads this view, if that is why it is planned */
 	List *upstream;			/* plans of other views; kept by the outermost planner */
 	bool follows_all;
+	int nselects;		 /* planned so far */
 	List *to_follow;	 /* OIDs of tables that this attempt has found it must follow */
 	List *given;		 /* the PlanNodes of weir_plan_given() */
 	int unfolded;		 /* recursive CTEs that have been given a number */

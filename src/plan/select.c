@@ -139,6 +139,12 @@ weir_plan_select(Planner *planner, Query *query, const RankLimit *rank_limit)
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
+
+	/* Unnesting makes a few queries of one, and may double those within it at each level. */
+	if (++planner->nselects > 10 * WEIR_MAX_SUBQUERIES)
+		ereport(ERROR, errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
+				errmsg("subqueries of a continuous view are nested too deeply"),
+				errhint("Split it into views that read each other."));
 	planner->groupings_above += groups;
 	rows = query->setOperations ? weir_plan_set_operation(&level) : weir_plan_from(&level);
 	planner->groupings_above -= groups;

@@ -88,9 +88,6 @@ def with_other(query: str, outer: Relation, inner: Relation, **changes: Any) -> 
         appends=False,
         **changes,
     )
-    # Such an OFFSET numbers the rows as a window function does, and so waits for event time.
-    if f"ORDER BY ts, {COLUMNS} OFFSET" in query:
-        result = held_by_time(result, outer, inner)
     return replace(result, splits=result.splits or query.count("FROM other") > 1)
 
 
@@ -150,6 +147,11 @@ def closest(random: Random, outer: Relation, inner: Relation) -> Relation:
     direction, extreme = ("DESC", "max") if "<" in sign else ("", "min")
     aggregate = f"(SELECT {extreme}(y.{column}) {where})"
     first = f"SELECT * {where} ORDER BY y.{column} {direction}, {COLUMNS} LIMIT 1"
+    if random.random() < 0.3:
+        distance = random.choice(
+            ["abs(extract(epoch FROM y.ts - x.ts))", "greatest(x.ts - y.ts, y.ts - x.ts)"]
+        )
+        first = f"SELECT * FROM other y WHERE y.k = x.k ORDER BY {distance}, v, {COLUMNS} LIMIT 1"
     query = random.choice(
         [
             f"SELECT x.ts, {JOINED} FROM {{0}} x, LATERAL ({first}) y",
@@ -157,7 +159,9 @@ def closest(random: Random, outer: Relation, inner: Relation) -> Relation:
             f"SELECT ts, k, v, s, {aggregate}::text AS note FROM {{0}} x",
         ]
     )
-    return held_by_time(with_other(query, outer, inner, timed=False), outer, inner)
+    # A final view would hold back the rows that have no next.
+    result = with_other(query, outer, inner, timed=False, never_final=True)
+    return held_by_time(result, outer, inner)
 
 
 @operator(2, 1, needs="0.2")

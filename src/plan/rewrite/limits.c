@@ -85,6 +85,28 @@ conditions_for(const Query *original, Query *numbered)
 	return conditions;
 }
 
+/*
+ * Unless they make a top-N, numbers in the order of event time would wait for the
+ * watermark, as LIMIT and OFFSET never do.  coalesce(ts, NULL) has no floor to wait for.
+ */
+static void
+number_at_once(Query *numbered, const WindowClause *window)
+{
+	TargetEntry *key;
+
+	if (window->orderClause == NIL)
+		return;
+	key = get_sortgroupclause_tle(linitial(window->orderClause), numbered->targetList);
+	key->expr = weir_expr_coalesce(key->expr, weir_plan_null_like((Node *) key->expr));
+}
+
+static bool
+is_top_n(const Query *query)
+{
+	return query->limitCount && !varies(query->limitCount) && !varies(query->limitOffset) &&
+		   !(query->limitOffset && query->limitOption == LIMIT_OPTION_WITH_TIES);
+}
+
 void
 weir_rewrite_limit(Query *query)
 {
@@ -106,6 +128,8 @@ weir_rewrite_limit(Query *query)
 	window->winref = WINDOW_NUMBER;
 	window->frameOptions = FRAMEOPTION_DEFAULTS;
 	window->orderClause = weir_query_pass_order(unlimited, 1, &numbered->targetList);
+	if (!is_top_n(&original))
+		number_at_once(numbered, window);
 	numbered->windowClause = list_make1(window);
 	numbered->hasWindowFuncs = true;
 	query->jointree->quals = (Node *) make_ands_explicit(conditions_for(&original, numbered));

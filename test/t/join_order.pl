@@ -60,6 +60,22 @@ $restored->sql('ANALYZE a, b, c; UPDATE b SET next = next - 1');
 $restored->check('the views go on after a restore');
 is(plan_of($restored, 'chain'), $first, 'a restore keeps the order');
 
+# With its events gone, this view can only keep its state, and so its order.
+$server->sql(
+	qq{CREATE STREAM s (id int) WITH (retention = '0');
+	   CALL oracle.view('fed', 'SELECT b.id, count(*) $from JOIN s ON s.id = b.id GROUP BY 1',
+	                    \$\$follow = 'a, b, c'\$\$);
+	   CALL oracle.send('s', 'SELECT generate_series(0, 49)')});
+$server->await(q{SELECT weir.flush() IS NOT NULL AND count(*) = 0 FROM s});
+my $fed = plan_of($server, 'fed');
+tilt($server, 'a', 'c');
+$server->sql(
+	qq{CALL oracle.replace('fed', 'SELECT b.id, count(*), count(*) * 2 AS twice $from
+	                               JOIN s ON s.id = b.id GROUP BY 1', \$\$follow = 'a, b, c'\$\$)});
+$server->check('a view that gains a column goes on');
+is(plan_of($server, 'fed'), $fed, 'a replacement that keeps the state keeps the order');
+tilt($server, 'c', 'a');
+
 $server->sql(q{SELECT weir.rebuild('chain')});
 is(plan_of($server, 'chain'), $later, 'a rebuild chooses again');
 

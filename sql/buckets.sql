@@ -30,6 +30,10 @@ floor(t / 60000.0)
 trunc(t::float8 / 60000) * 60000
 div(t, 60000)
 t >> 20
+t & ~65535
+t - (t + 5) % 60000
+greatest(t / 60000, 0)
+width_bucket(t, 1729000000000, 1900000000000, 1000000)
 date_trunc('minute', to_timestamp(t / 1000.0))
 to_timestamp(t / 1000)::date
 to_char(to_timestamp(t / 1000), 'YYYY-MM-DD HH24:MI')
@@ -71,7 +75,7 @@ SELECT relation, reason FROM weir.rejects;
 -- These go back, so nothing closes.
 \set VERBOSITY terse
 SELECT format($$CREATE TABLE no WITH (continuous, emit = 'final') AS SELECT %s, count(*) FROM %s GROUP BY 1$$, key, stream)
-FROM (VALUES ('t % 60000', 'ms'), ('floor(t / -1000.0)', 'ms'), ('t / 1000 + t % 1000', 'ms'), ('extract(hour FROM ts)', 's'),
+FROM (VALUES ('t % 60000', 'ms'), ('t & -4097', 'ms'), ('floor(t / -1000.0)', 'ms'), ('t / 1000 + t % 1000', 'ms'), ('extract(hour FROM ts)', 's'),
              ($$to_char(ts, 'DD.MM.YYYY')$$, 's'), ($$to_char(ts, 'YYYY-MM-DD HH:MI')$$, 's'), ($$to_char(ts, 'DD')::int$$, 's'),
              ('extract(year FROM ts) * 100 + extract(week FROM ts)', 's'),
              ($$date_trunc('hour', ts) + extract(minute FROM ts) * interval '2 minutes'$$, 's')) k (key, stream) \gexec

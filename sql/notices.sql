@@ -21,6 +21,9 @@ CREATE TABLE nested WITH (continuous) AS
   WHERE age < '1 hour' AND ends > at AND ts > (SELECT now() - interval '1 day')
     AND current_date NOT IN (SELECT until::date FROM bans)
     AND NOT EXISTS (SELECT FROM bans JOIN bans c USING (id) WHERE id = x.id AND c.until >= now());
+CREATE TABLE spans WITH (continuous) AS
+  SELECT span, (SELECT count(*) FROM s WHERE ts > now() - span AND ends > 'today'::text::date)
+  FROM (VALUES (interval '5 minutes'), ('1 hour')) spans (span);
 
 -- Nothing is said of what slides, or of a mere stamp.  An age looks as if it would grow.
 CREATE TABLE sliding WITH (continuous) AS

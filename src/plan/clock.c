@@ -13,6 +13,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
@@ -90,13 +91,31 @@ blank_argument(Node *node, void *context)
 	return (Node *) var_like(node, FIRST_OPERAND);
 }
 
+/* timeofday(), or 'now'::text::timestamptz.  These cannot be kept moving. */
+static bool
+reads_clock_as_text(const Node *node)
+{
+	static const char *const words[] = {"now", "today", "tomorrow", "yesterday"};
+	const Const *word = IsA(node, CoerceViaIO) ? (Const *) ((const CoerceViaIO *) node)->arg : NULL;
+
+	if (IsA(node, FuncExpr))
+		return ((const FuncExpr *) node)->funcid == F_TIMEOFDAY;
+	if (word == NULL || !IsA(word, Const) || word->constisnull || word->consttype != TEXTOID ||
+		!weir_time_is_type(exprType(node)))
+		return false;
+	for (Size i = 0; i < lengthof(words); i++)
+		if (pg_strcasecmp(TextDatumGetCString(word->constvalue), words[i]) == 0)
+			return true;
+	return false;
+}
+
 bool
 weir_clock_is_read_by(Node *node)
 {
 	Oid function = IsA(node, FuncExpr) ? ((FuncExpr *) node)->funcid : InvalidOid;
 
-	if (is_wall_clock(node) || is_watermark(node) || function == F_AGE_TIMESTAMPTZ ||
-		function == F_AGE_TIMESTAMP)
+	if (is_wall_clock(node) || is_watermark(node) || reads_clock_as_text(node) ||
+		function == F_AGE_TIMESTAMPTZ || function == F_AGE_TIMESTAMP)
 		return true;
 
 	/* PostgreSQL puts the body of a simple SQL function in the place of its call. */

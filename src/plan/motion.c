@@ -125,6 +125,13 @@ difference_of(int a, int b)
 	return trends;
 }
 
+/* For a number whose sign is known.  Only an integer is exactly itself. */
+static int64
+constant_of(const Motion *motion)
+{
+	return weir_time_from_datum(castNode(Const, motion->expr)->constvalue, type_of(motion));
+}
+
 /* 1 or -1 for a constant that is surely not below, or not above, zero.  Otherwise 0. */
 static int
 sign_of(const Motion *motion)
@@ -136,7 +143,7 @@ sign_of(const Motion *motion)
 		return 0;
 	if (type_of(motion) == NUMERICOID || type_of(motion) == FLOAT8OID ||
 		type_of(motion) == FLOAT4OID || weir_time_is_integer(type_of(motion)))
-		return weir_time_from_datum(value->constvalue, type_of(motion)) < 0 ? -1 : 1;
+		return constant_of(motion) < 0 ? -1 : 1;
 	interval = DatumGetIntervalP(value->constvalue);
 	if (interval->month >= 0 && interval->day >= 0 && interval->time >= 0)
 		return 1;
@@ -300,7 +307,18 @@ builtin_name(const Expr *expr)
 	return "";
 }
 
-/* Whether b is a % n, so that a - b rounds a. */
+/* Whether an expression is another, give or take a constant. */
+static bool
+is_offset_of(const Expr *expr, const Expr *other)
+{
+	const OpExpr *sum = (const OpExpr *) expr;
+
+	return equal(expr, other) ||
+		   (IS_AMONG(builtin_name(expr), "+", "-") && list_length(sum->args) == 2 &&
+			equal(linitial(sum->args), other) && IsA(lsecond(sum->args), Const));
+}
+
+/* Whether b is a % n or (a + offset) % n, so that a - b rounds a. */
 static bool
 is_remainder_of(const Motion *b, const Motion *a, AttrNumber time)
 {
@@ -309,7 +327,7 @@ is_remainder_of(const Motion *b, const Motion *a, AttrNumber time)
 	if (!IS_AMONG(builtin_name(b->expr), "%", "mod"))
 		return false;
 	args = IsA(b->expr, OpExpr) ? ((OpExpr *) b->expr)->args : ((FuncExpr *) b->expr)->args;
-	return equal(linitial(args), a->expr) &&
+	return is_offset_of(linitial(args), a->expr) &&
 		   weir_plan_motion(lsecond(args), time).trends == TREND_STILL;
 }
 
@@ -353,6 +371,11 @@ arithmetic_trends(Motion *motion, const char *name, const Motion *a, const Motio
 		return scaled_by(a->trends, b);
 	if (IS_AMONG(name, "%", "mod"))
 		return remainder_trends(motion, a, b);
+
+	/* t & ~65535 clears the lowest bits. */
+	if (strcmp(name, "&") == 0 && sign_of(b) < 0 &&
+		(~(uint64) constant_of(b) & -(uint64) constant_of(b)) == 0)
+		return rising_with(a->trends);
 	return strcmp(name, ">>") == 0 && !moves(b) ? rising_with(a->trends) : 0;
 }
 
@@ -451,6 +474,15 @@ joint_trends(List *arguments)
 	return rising_with(trends);
 }
 
+/* width_bucket() counts from its first bound towards its second. */
+static int
+histogram_trends(const Motion *x, const Motion *from, const Motion *to)
+{
+	if (sign_of(from) != 0 && sign_of(to) != 0 && constant_of(from) < constant_of(to))
+		return rising_with(x->trends);
+	return rising_with(x->trends) | negated(x->trends);
+}
+
 static int
 call_trends(Motion *motion, const Arguments *arguments)
 {
@@ -469,7 +501,7 @@ call_trends(Motion *motion, const Arguments *arguments)
 	if (strcmp(name, "make_interval") == 0)
 		return joint_trends(motions);
 	if (strcmp(name, "width_bucket") == 0 && list_length(motions) == 4 && only_moving(motions, 0))
-		return rising_with(first->trends) | negated(first->trends);
+		return histogram_trends(first, lsecond(motions), lthird(motions));
 	if (strcmp(name, "overlaps") == 0)
 		return ordering_trends(motion, ((FuncExpr *) motion->expr)->args,
 							   ((FuncExpr *) motion->expr)->args, arguments->time);
@@ -527,7 +559,7 @@ trends_of(Motion *motion, const Arguments *arguments)
 		case T_CoalesceExpr:
 			return choice_trends(motion, arguments->motions);
 		case T_MinMaxExpr:
-			motion->irregular = true;
+			motion->irregular |= motion->turns != NIL;
 			return joint_trends(arguments->motions);
 		case T_RowCompareExpr:
 			return row_trends(motion, (const RowCompareExpr *) motion->expr, arguments->time);

@@ -10,6 +10,7 @@
 #include "rewrite/rewriteManip.h"
 
 #include "plan/clock.h"
+#include "plan/rewrite/query.h"
 
 /* A comparison of a row's value with something that rises with a clock. */
 typedef struct Slide
@@ -32,7 +33,7 @@ zero_clock(Node *node, void *context)
 static bool
 read_limit(Slide *slide, Expr *limit)
 {
-	if (contain_var_clause((Node *) limit) || checkExprHasSubLink((Node *) limit) ||
+	if (weir_query_refers_up((Node *) limit, 0) || checkExprHasSubLink((Node *) limit) ||
 		contain_aggs_of_level((Node *) limit, 0))
 		return false;
 	slide->use = (ClockUse){0};

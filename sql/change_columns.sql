@@ -71,6 +71,24 @@ CREATE OR REPLACE CONTINUOUS VIEW totals WITH (partial) AS :wider HAVING max(v) 
 CREATE OR REPLACE CONTINUOUS VIEW totals WITH (partial, force) AS :wider;
 CREATE CONTINUOUS VIEW other WITH (partial) AS :wider;
 
+-- A join or ranking that holds all its rows gives any aggregate of their columns exactly.
+CREATE STREAM sales (id int, shop int, amount int) WITH (retention = '0');
+CREATE TABLE shops AS SELECT i AS shop, i % 2 AS region FROM generate_series(0, 3) i;
+\set joined 'FROM sales JOIN shops USING (shop) GROUP BY region'
+\set latest 'FROM (SELECT DISTINCT ON (shop) shop, amount FROM sales ORDER BY shop, id DESC) l'
+SET client_min_messages = warning;
+CALL oracle.view('regions', 'SELECT region, sum(amount) ' || :'joined', 'follow = shops');
+CALL oracle.view('stock', 'SELECT sum(amount) ' || :'latest');
+CALL oracle.send('sales', 'SELECT i, i % 5, i * 7 % 23 FROM generate_series(1, 100) i');
+SELECT weir.flush();
+CALL oracle.await('NOT EXISTS (TABLE sales)');
+CALL oracle.replace('regions', 'SELECT region, sum(amount), max(amount), count(*) ' || :'joined', 'follow = shops');
+CALL oracle.replace('stock', 'SELECT sum(amount), min(amount) ' || :'latest');
+RESET client_min_messages;
+UPDATE shops SET region = 2 WHERE shop = 1;
+CALL oracle.send('sales', 'VALUES (101, 1, 50)');
+SELECT * FROM oracle.check() WHERE view IN ('regions', 'stock');
+
 -- From here on no event is retained, and the window from 500 on is open.
 ALTER STREAM s SET (retention = '0');
 CALL oracle.await('NOT EXISTS (TABLE s)');

@@ -17,8 +17,8 @@
  * the obstacle.
  *
  * There is one other place to cut.  A join or ranking without windows holds its
- * input's rows, and "keep" puts a node beneath it that withdraws them in time.
- * Then both start empty, and are refilled with the rows that it had.
+ * input's rows, so it can start empty and be refilled with those.  That is also
+ * how they get into the node that "keep" puts beneath it to withdraw them.
  *
  * Nothing is done to the state here.  The manifest gets chores, for the next step
  * (runtime/revise.c).  If the view is changed again before that, they add up.
@@ -196,12 +196,25 @@ has_same_columns(const Match *match, const PlanNode *input, const PlanNode *old)
 	return true;
 }
 
+/* Whether no row of the old result has been left without state, or taken out of the table. */
+static bool
+has_freed_nothing(const Match *match)
+{
+	const Manifest *manifest = match->former->manifest;
+
+	for (int id = 0; id < manifest->nentries; id++)
+		if (manifest->entries[id] != NULL && manifest->entries[id]->grace != WEIR_FOREVER)
+			return false;
+	return match->progress->kept_column < 0 && manifest->expired_at == WEIR_TIME_MIN &&
+		   weir_plan_root(match->former->plan)->changing && weir_plan_root(match->plan)->changing;
+}
+
 /* The old node that holds all the rows that a node needs to be refilled with, or -1. */
 static int
 find_refill(const Match *match, const PlanNode *node)
 {
 	const ViewPlan *former = match->former->plan;
-	bool is_needed = false;
+	bool may_serve = has_freed_nothing(match);
 
 	/* An outer join does not store a row whose key is NULL, though it shows it. */
 	if (weir_operator_methods(node->kind)->recall == NULL ||
@@ -209,8 +222,8 @@ find_refill(const Match *match, const PlanNode *node)
 		 ((const JoinNode *) node)->type != JOIN_SEMI))
 		return -1;
 	for (int i = 0; i < node->ninputs; i++)
-		is_needed |= gains_keep(match, node->inputs[i]);
-	for (int id = 0; is_needed && id < former->nnodes; id++)
+		may_serve |= gains_keep(match, node->inputs[i]);
+	for (int id = 0; may_serve && id < former->nnodes; id++)
 	{
 		const PlanNode *old = former->nodes[id];
 		bool serves = old->kind == node->kind &&
@@ -269,6 +282,9 @@ find_cut(Match *match)
 		}
 		if (reached[id] && gains_keep(match, node))
 			cause = _("it has not stored the rows that \"keep\" would have to withdraw");
+		else if (reached[id] && weir_node_is_grouping(node) && match->origins[id] >= 0 &&
+				 !founded[id])
+			cause = _("what leads to its groups has not stored the columns that are now needed");
 		else if (reached[id] && weir_node_is_grouping(node) && !is_kept)
 			cause = _("its groups, or the rows that go into them, are not the same");
 		else if (reached[id] && is_kept && !replayable[node->inputs[0]->id] &&

@@ -109,7 +109,10 @@ extern void weir_reject_note(WeirOp *op, RejectReason reason, const char *messag
 /* Whether no step that this operator had a part in has committed yet. */
 extern bool weir_is_first_step(const WeirOp *op);
 
-/* Sends copies of a row to the operator again, by way of the node that is to withdraw them. */
+/* For CHORE_REFILL: the node whose rows an input's former ones were.  Callable from init. */
+extern const PlanNode *weir_refill_source(const WeirOp *op, int input);
+
+/* Sends copies of a row to the operator again, through any new node that is to withdraw them. */
 extern void weir_refill_row(Refill *refill, Datum *values, bool *isnull, int64 copies);
 
 /* Whether the rows are old events, which come again for the sake of added aggregates alone. */

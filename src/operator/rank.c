@@ -94,7 +94,7 @@ rank_init(WeirOp *op)
 	{
 		StoredRows *former = weir_stored_rows_create(op, 0, node->nsort, node->sort);
 
-		former->numbered = !input->inputs[0]->changing;
+		former->numbered = !weir_refill_source(op, 0)->changing;
 		rank->former_lists = weir_lists_create(op->store, op->node->id, WEIR_FORMER_SPACE "rows",
 											   rank->key_format, weir_stored_rows_order, former);
 	}

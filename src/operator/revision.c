@@ -63,6 +63,17 @@ struct Refill
 	BatchBuilder *rows;
 };
 
+const PlanNode *
+weir_refill_source(const WeirOp *op, int input)
+{
+	const PlanNode *node = op->node->inputs[input];
+
+	return weir_node_applies_keep(node) &&
+				   (weir_store_entry(op->store, node->id)->chores & CHORE_START)
+			   ? node->inputs[0]
+			   : node;
+}
+
 static void
 flush_refill(Refill *refill)
 {
@@ -103,7 +114,7 @@ refill_operator(Pipeline *pipeline, WeirOp *op)
 	for (int i = 0; i < op->node->ninputs; i++)
 	{
 		const PlanNode *input = op->node->inputs[i];
-		bool expires = weir_node_applies_keep(input);
+		bool expires = weir_refill_source(op, i) != input;
 		Refill refill = {pipeline, expires ? input : op->node, expires ? 0 : i,
 						 weir_builder_create(input->desc)};
 

@@ -106,11 +106,10 @@ compare_inputs(const void *self, Slice a, Slice b)
 	return compare_rows(self, ((const Recompute *) self)->node->node.inputs[0], a, b);
 }
 
-/* They came straight from what is now beneath the node that applies "keep". */
 static int
 compare_former_inputs(const void *self, Slice a, Slice b)
 {
-	return compare_rows(self, ((const Recompute *) self)->node->node.inputs[0]->inputs[0], a, b);
+	return compare_rows(self, weir_refill_source(((const Recompute *) self)->op, 0), a, b);
 }
 
 /* Returns the copy. */

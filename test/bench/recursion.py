@@ -54,10 +54,10 @@ class Graph:
 
 def measure(bench: Bench, name: str) -> list[object]:
     nodes = int(10_000 * bench.scale)
-    graphs = [Graph(bench, "small", name, nodes), Graph(bench, "large", name, 10 * nodes)]
+    graphs = [Graph(bench, "small", name, nodes), Graph(bench, "trial", name, 10 * nodes)]
     turns = [[graph.move_edge(turn) for graph in graphs] for turn in range(STEPS)]
     small, large = (statistics.median(times) for times in zip(*turns, strict=True))
-    bench.check("large.result", CASES[name][1])
+    bench.check("result", CASES[name][1].replace("edges", "trial.edges"))
     sooner = graphs[1].plain_seconds / large
     return [name, graphs[0].rows, graphs[1].rows, small * 1000, large * 1000, large / small, sooner]
 
@@ -77,4 +77,4 @@ def run(bench: Bench) -> None:
         ],
         (measure(bench, name) for name in CASES if bench.wants(name)),
     )
-    bench.sql("DROP SCHEMA IF EXISTS small, large CASCADE; RESET synchronous_commit")
+    bench.sql("DROP SCHEMA IF EXISTS small CASCADE; RESET synchronous_commit")

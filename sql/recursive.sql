@@ -122,6 +122,14 @@ INSERT INTO queries VALUES
 ('series', $$
   WITH RECURSIVE t (n) AS (SELECT min(a) FROM edges UNION ALL SELECT n + 1 FROM t WHERE n < (SELECT max(b) FROM edges))
   SELECT n, count(a) FROM t LEFT JOIN edges ON a = n GROUP BY n $$),
+-- The rows come in the order of their rounds.
+('breadcrumbs', $$
+  WITH RECURSIVE t AS (SELECT id, boss FROM staff WHERE id = (SELECT max(id) FROM staff)
+    UNION ALL SELECT s.id, s.boss FROM t JOIN staff s ON s.id = t.boss)
+  SELECT string_agg(id::text, ' < ') FROM t HAVING count(*) > 0 $$),
+('nearest', $$
+  SELECT id, ARRAY(WITH RECURSIVE t AS (SELECT e.boss UNION SELECT s.boss FROM t JOIN staff s ON s.id = t.boss)
+    SELECT boss FROM t WHERE boss % 2 = 1 LIMIT 2) FROM staff e $$),
 -- These work on the rows of one round at a time.
 ('round_distinct', $$
   WITH RECURSIVE t (n) AS (SELECT whole FROM parts UNION ALL SELECT DISTINCT part FROM t JOIN parts ON whole = n) TABLE t $$),

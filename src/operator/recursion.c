@@ -62,6 +62,7 @@ recursion_init(WeirOp *op)
 {
 	RecursionOp *recursion = (RecursionOp *) op;
 	const PlanNode *node = op->node;
+	int round = node->desc->natts - 1;
 	Bitmapset *visited = NULL;
 	Bitmapset *body = NULL;
 
@@ -69,7 +70,9 @@ recursion_init(WeirOp *op)
 	find_body(node->inputs[1], node->inputs[FROM_WORK], &visited, &body);
 	for (int id = -1; (id = bms_next_member(body, id)) >= 0;)
 		recursion->body = lappend(recursion->body, weir_operator_of(op, id));
-	recursion->format = weir_row_format(node->desc, node->desc->natts, NULL);
+
+	/* Unless something reads the round, it is left out, and NULL. */
+	recursion->format = weir_row_format(node->desc, round + bms_is_member(round, node->read), NULL);
 	recursion->changes = weir_lists_create(op->store, node->id, "changes", NULL, NULL, NULL);
 }
 
@@ -109,7 +112,7 @@ hold_changes(RecursionOp *recursion, const Batch *batch)
 static void
 feed_back(RecursionOp *recursion, const Batch *batch)
 {
-	const Column *rounds = &batch->columns[recursion->op.node->desc->natts];
+	const Column *rounds = &batch->columns[recursion->op.node->desc->natts - 1];
 
 	for (int row = 0; row < batch->nrows; row++)
 		recursion->room_bytes -=
@@ -166,12 +169,13 @@ static void
 emit_changes(RecursionOp *recursion)
 {
 	int ncolumns = recursion->op.node->desc->natts;
-	Datum *values = palloc(ncolumns * sizeof(Datum));
+	Datum *values = palloc0(ncolumns * sizeof(Datum));
 	bool *isnull = palloc(ncolumns * sizeof(bool));
 	ListCursor *cursor = weir_list_open(recursion->changes, changes_key, false, NULL, NULL);
 	MemoryContext outer = MemoryContextSwitchTo(recursion->op.step_context);
 	ListItem item;
 
+	isnull[ncolumns - 1] = true;
 	while (weir_list_next(cursor, &item))
 	{
 		CHECK_FOR_INTERRUPTS();

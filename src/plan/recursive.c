@@ -103,17 +103,17 @@ make_recursion(Level *level)
 	}
 	Assert(work->changing || !term->changing);
 
-	node = weir_plan_node(NODE_RECURSION, sizeof(RecursionNode), list_make2(work, term), ncolumns);
-	for (int i = 0; i < ncolumns; i++)
+	node =
+		weir_plan_node(NODE_RECURSION, sizeof(RecursionNode), list_make2(work, term), ncolumns + 1);
+	for (int i = 0; i <= ncolumns; i++)
 		weir_plan_copy_column(node, i, work, i);
 	((RecursionNode *) node)->name = result->enrname;
 	((WorkNode *) work)->recursion = node;
 	return node;
 }
 
-/* The rows of the level's first entry.  Several nodes may read them. */
-PlanNode *
-weir_plan_recursion(Level *level)
+static PlanNode *
+find_or_make_recursion(Level *level)
 {
 	Planner *planner = level->planner;
 	List *entries = copyObject(list_truncate(list_copy(level->query->rtable), WEIR_TERM_RTI));
@@ -134,4 +134,14 @@ weir_plan_recursion(Level *level)
 	*planned = (PlannedRecursion){entries, make_recursion(level)};
 	planner->recursions = lappend(planner->recursions, planned);
 	return planned->node;
+}
+
+/* The rows of the level's first entry.  Several nodes may read them. */
+PlanNode *
+weir_plan_recursion(Level *level)
+{
+	PlanNode *node = find_or_make_recursion(level);
+
+	weir_recursion_show_round(rt_fetch(WEIR_RESULT_RTI, level->query->rtable));
+	return node;
 }

@@ -160,6 +160,17 @@ term_entry(const Query *definition, Node *operand)
 	return entry;
 }
 
+static void
+order_by_round(Query *query)
+{
+	AttrNumber place = (AttrNumber) (list_length(query->targetList) + 1);
+	TargetEntry *round = makeTargetEntry(
+		(Expr *) makeVar(WEIR_RESULT_RTI, place, INT4OID, -1, InvalidOid, 0), place, NULL, true);
+
+	query->targetList = lappend(query->targetList, round);
+	query->sortClause = list_make1(weir_query_key(round, query->targetList));
+}
+
 /* PostgreSQL's rewriter has made columns and conditions of any SEARCH and CYCLE clauses. */
 void
 weir_recursion_unfold(Planner *planner, CommonTableExpr *cte)
@@ -184,6 +195,7 @@ weir_recursion_unfold(Planner *planner, CommonTableExpr *cte)
 	query->hasRowSecurity = definition->hasRowSecurity;
 	query->rtable = list_make3(result, term_entry(definition, operation->larg),
 							   term_entry(definition, operation->rarg));
+	order_by_round(query);
 	cte->ctequery = (Node *) query;
 	cte->cterecursive = false;
 }
@@ -200,6 +212,23 @@ add_columns(RangeTblEntry *entry, List *like)
 		entry->coltypmods = lappend_int(entry->coltypmods, exprTypmod(lfirst(cell)));
 		entry->colcollations = lappend_oid(entry->colcollations, exprCollation(lfirst(cell)));
 	}
+}
+
+/* The round stays the column after the last. */
+static void
+widen_result(Query *recursion, List *like)
+{
+	RangeTblEntry *result = rt_fetch(WEIR_RESULT_RTI, recursion->rtable);
+	ListCell *cell;
+
+	foreach(cell, recursion->targetList)
+	{
+		Var *var = (Var *) lfirst_node(TargetEntry, cell)->expr;
+
+		if (IsA(var, Var) && var->varattno > list_length(result->coltypes))
+			var->varattno = (AttrNumber) (var->varattno + list_length(like));
+	}
+	add_columns(result, like);
 }
 
 static List *
@@ -366,7 +395,7 @@ weir_recursion_partition(Query *recursion, RangeTblEntry *domain)
 	List *keys = NIL;
 
 	if (domain)
-		add_columns(result, weir_query_entry_columns(domain, 1));
+		widen_result(recursion, weir_query_entry_columns(domain, 1));
 	work = work_entry(result);
 	add_columns(work, list_make1(first_round()));
 	redefine(references, work);
@@ -381,4 +410,10 @@ void
 weir_recursion_bind(Query *term, const RangeTblEntry *result, const RangeTblEntry *given)
 {
 	redefine(references_in(term, result, false), given);
+}
+
+void
+weir_recursion_show_round(RangeTblEntry *result)
+{
+	add_columns(result, list_make1(first_round()));
 }

@@ -12,6 +12,9 @@
  * the CTE's name.  Their enrtuples is the same negative number, which no other
  * recursion around them has.  A reference has self_reference set, and the result
  * has inh set for UNION ALL.
+ *
+ * PostgreSQL returns the rows round by round, so the subquery has an ORDER BY for
+ * sorted.c to hand on.  Its key is a Var for one column more than the result has.
  */
 #ifndef WEIR_PLAN_REWRITE_RECURSION_H
 #define WEIR_PLAN_REWRITE_RECURSION_H
@@ -48,5 +51,8 @@ extern List *weir_recursion_partition(Query *recursion, RangeTblEntry *domain);
 /* Has a term read the rows of a weir_plan_given() in place of the working table. */
 extern void weir_recursion_bind(Query *term, const RangeTblEntry *result,
 								const RangeTblEntry *given);
+
+/* Makes the round a column of the result's entry, once the terms are planned. */
+extern void weir_recursion_show_round(RangeTblEntry *result);
 
 #endif

@@ -78,3 +78,15 @@ SET client_min_messages = warning;
 CALL oracle.view('not_first', 'SELECT k, x.ts FROM (SELECT DISTINCT k FROM c) keys, LATERAL (SELECT ts FROM c WHERE c.k = keys.k ORDER BY ts OFFSET 2) x');
 CALL oracle.send('c', 'SELECT to_timestamp(i), i % 2 FROM generate_series(1, 10) i');
 SELECT * FROM oracle.check('not_first');
+
+-- Option keep takes old events from a subquery however it is correlated, and fill is for the outer windows.
+CREATE STREAM d (ts timestamptz, k int) WITH (time = 'ts');
+CREATE CONTINUOUS VIEW kept WITH (keep = '1 minute') AS
+  SELECT (SELECT count(*) FROM d y WHERE y.k = d.k) AS equal, (SELECT count(*) FROM d y WHERE y.k BETWEEN d.k AND d.k) AS within FROM d;
+CREATE CONTINUOUS VIEW filled WITH (fill) AS
+  SELECT minute, n, (SELECT count(*) FROM d WHERE date_trunc('minute', ts) = minute - interval '1 minute') AS before
+  FROM (SELECT date_trunc('minute', ts) AS minute, count(*) AS n FROM d GROUP BY 1) minutes;
+INSERT INTO d VALUES (to_timestamp(0), 1), (to_timestamp(130), 1);
+SELECT weir.flush();
+TABLE kept;
+SELECT * FROM filled ORDER BY minute;

@@ -15,7 +15,7 @@
 #include "rewrite/rewriteManip.h"
 
 #include "compat.h"
-#include "plan/rewrite/query.h"
+#include "plan/rewrite/unnest.h"
 
 #define MAX_GROUPING_SETS 256
 
@@ -489,6 +489,14 @@ weir_plan_group(Level *level, Rows rows)
 		if (rows.node->traits[time].floor == NULL)
 			weir_plan_filter(level, &rows,
 							 list_make1(weir_plan_not_null(level->grouped_window->time)));
+	}
+	else if (weir_unnest_is_partitioned(query))
+	{
+		/* These rows would have gone into a join, had the subquery not grouped them first. */
+		const int *keys = weir_plan_extend(level, &rows, needs.keys);
+
+		if (weir_plan_time_column(rows.node, keys, list_length(needs.keys)) < 0)
+			weir_plan_limit_history(level->planner, &rows);
 	}
 	compute_volatile_filters(level, &rows, needs.aggrefs);
 	if (list_length(sets) > 1)

@@ -53,6 +53,7 @@ void
 weir_plan_apply(Level *level, Rows *rows, const Unnested *subquery, JoinClause clause)
 {
 	Query *query = subquery->total ? weir_unnest_extreme(subquery->query) : subquery->query;
+	List *filled = level->planner->filled;
 	List *pulled = NIL;
 
 	Assert(!subquery->total || (clause.type == JOIN_LEFT && clause.conditions == NIL));
@@ -75,6 +76,10 @@ weir_plan_apply(Level *level, Rows *rows, const Unnested *subquery, JoinClause c
 		query = read_domain(level, rows, subquery, &clause);
 	*rows = weir_plan_join(level, *rows, weir_plan_subquery(level, subquery->rti, query, NULL),
 						   &clause);
+
+	/* Option fill is for the windows that the query has, and not for those that unnesting makes. */
+	if (subquery->total)
+		level->planner->filled = filled;
 }
 
 /* From here on the entry's columns have the given values, or NULL unless all conditions hold. */

@@ -23,6 +23,10 @@
 #include "plan/rewrite/rewrite.h"
 #include "plan/rewrite/unnest.h"
 
+/* The name of the columns that weir_unnest_partition() adds.  It is too long for any that a user
+ * could give. */
+#define OUTER_KEY_NAME "key of the outer rows for which a correlated subquery is computed"
+
 typedef struct Pushing
 {
 	const Planner *planner;
@@ -50,6 +54,7 @@ weir_unnest_partition(Query *query, List *keys)
 		SortGroupClause *key = weir_query_key(column, query->targetList);
 		ListCell *window;
 
+		column->resname = OUTER_KEY_NAME;
 		if (groups)
 			query->groupClause = lappend(query->groupClause, key);
 		if (query->groupingSets)
@@ -62,6 +67,21 @@ weir_unnest_partition(Query *query, List *keys)
 			lfirst_node(WindowClause, window)->partitionClause =
 				lappend(list_copy(lfirst_node(WindowClause, window)->partitionClause), key);
 	}
+}
+
+bool
+weir_unnest_is_partitioned(const Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+	{
+		const char *name = lfirst_node(TargetEntry, cell)->resname;
+
+		if (name != NULL && strcmp(name, OUTER_KEY_NAME) == 0)
+			return true;
+	}
+	return false;
 }
 
 static Node *

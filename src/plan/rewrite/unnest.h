@@ -69,6 +69,7 @@ extern Query *weir_unnest_push_down(const Planner *planner, const Query *origina
 
 /* Has the query group, number and tell apart its rows within each value of some last columns. */
 extern void weir_unnest_partition(Query *query, List *keys);
+extern bool weir_unnest_is_partitioned(const Query *query);
 
 /* totals.c.  Leaves only the aggregates of a total in a subquery of it. */
 extern void weir_unnest_split_total(Query *query);

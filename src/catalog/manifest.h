@@ -68,7 +68,7 @@ typedef struct ManifestEntry
 
 	int chores;
 	List *former_calls;
-	/* For CHORE_REINDEX. */
+	/* For the output's chores. */
 	int former_columns; /* how many the table had when its rows were entered */
 	int64 undated_at;	/* the reading at which rows count as made, if their time is not known */
 

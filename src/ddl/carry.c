@@ -500,7 +500,7 @@ carry_output(Match *match)
 	ManifestEntry **place = &carry->manifest->entries[match->plan->nnodes];
 	ManifestEntry *entry = weir_manifest_output(match->former->manifest);
 
-	if (!(entry->chores & CHORE_REINDEX))
+	if (!(entry->chores & (CHORE_REINDEX | CHORE_REDRAW)))
 		entry->former_columns = former->nresult;
 	if (carry->redraws)
 		entry->chores |= CHORE_REDRAW;

@@ -34,7 +34,7 @@ void
 weir_applier_init(Applier *applier, const ViewDefinition *view, const ViewPlan *plan, Store *store)
 {
 	weir_rowmap_init(&applier->map, view->relid, plan, store);
-	applier->held = weir_changes_create(plan, &applier->map);
+	applier->held = weir_changes_create(plan, &applier->map, weir_store_entry(store, plan->nnodes));
 	applier->expired_upto = weir_store_space(store, plan->nnodes, "expired", NULL);
 	weir_publisher_init(&applier->publisher, view, plan, applier->map.format, store);
 	applier->changing = weir_plan_root(plan)->changing;

@@ -53,13 +53,29 @@ struct ChangeSet
 	Size block_bytes;
 };
 
+static bool
+hides_identity(const ViewPlan *plan)
+{
+	const PlanNode *root = weir_plan_root(plan);
+	bool hides = !root->has_identity;
+
+	for (int i = plan->nresult; i < root->desc->natts; i++)
+		hides |= root->traits[i].identity;
+	return hides;
+}
+
 ChangeSet *
-weir_changes_create(const ViewPlan *plan, const RowMap *map)
+weir_changes_create(const ViewPlan *plan, const RowMap *map, const ManifestEntry *entry)
 {
 	const PlanNode *root = weir_plan_root(plan);
 	ChangeSet *set = palloc0(sizeof(ChangeSet));
 
-	if (root->has_identity)
+	/* The table's rows lack a hidden identity.  Those that gain a column are known by the others.
+	 */
+	if ((entry->chores & CHORE_REDRAW) && entry->former_columns < plan->nresult &&
+		hides_identity(plan))
+		set->identity = weir_row_format(root->desc, entry->former_columns, NULL);
+	else if (root->has_identity)
 	{
 		int *columns = palloc(root->desc->natts * sizeof(int));
 		int count = 0;

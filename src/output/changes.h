@@ -39,7 +39,8 @@ typedef struct Change
 
 typedef struct ChangeSet ChangeSet;
 
-extern ChangeSet *weir_changes_create(const ViewPlan *plan, const RowMap *map);
+extern ChangeSet *weir_changes_create(const ViewPlan *plan, const RowMap *map,
+									  const ManifestEntry *entry);
 
 /* key and image are the row's, as from weir_rowmap_key(). */
 extern void weir_changes_add(ChangeSet *set, const Batch *batch, int row, int weight, RowKey key,

@@ -28,8 +28,9 @@ sub replace
 
 my $totals = 'SELECT k, count(*), count(DISTINCT v) AS kinds, sum(v)%s FROM s GROUP BY k';
 my $daily = 'SELECT window_start, sum(sum) FROM hourly, weir.tumble(hour, 1000) GROUP BY 1';
-my $hourly = 'SELECT window_start AS hour, sum(v)%s FROM s, weir.tumble(t, 10) GROUP BY 1';
-my $hourly_twin = 'SELECT (t / 10 * 10)::bigint AS hour, sum(v)%s FROM s GROUP BY 1';
+my $hourly =
+  'SELECT window_start + 1 AS hour, sum(v)%s FROM s, weir.tumble(t, 10) GROUP BY window_start';
+my $hourly_twin = 'SELECT (t / 10 * 10 + 1)::bigint AS hour, sum(v)%s FROM s GROUP BY 1';
 
 $server->sql(q{CREATE STREAM s (t int, k int, v int) WITH (time = t, retention = '0')});
 replace($server, 'totals', sprintf $totals, '');

@@ -40,7 +40,7 @@ my $query = 'SELECT count(*) FROM a JOIN b USING (k)';
 for my $command (
 	q{DO $$BEGIN PERFORM weir.rebuild('pairs'); END$$},
 	"CREATE TABLE more WITH (continuous) AS $query",
-	"CREATE TABLE more WITH (continuous, replace) AS $query",
+	"CREATE TABLE more WITH (continuous, replace, force) AS $query",
 	'DROP TABLE more')
 {
 	$writer->sql('BEGIN; INSERT INTO b VALUES (1)');

@@ -125,6 +125,9 @@ CREATE CONTINUOUS VIEW halves AS
 CREATE CONTINUOUS VIEW one_draw AS
   WITH drawn AS (SELECT random() AS r)
   SELECT id, a.r, b.r AS again FROM draws, drawn a, drawn b;
+CREATE CONTINUOUS VIEW walk AS
+  WITH RECURSIVE w (i, r) AS (SELECT 1, random() UNION ALL SELECT i + 1, random() FROM w WHERE i < 2)
+  SELECT a.r = b.r AS agree FROM draws JOIN w a ON a.i = id JOIN w b ON b.i = id;
 INSERT INTO draws VALUES (1);
 SELECT weir.flush();
 INSERT INTO draws VALUES (2);
@@ -154,4 +157,5 @@ UPDATE articles SET town = 3 WHERE id % 9 = 0;
 SELECT count(*), count(*) FILTER (WHERE verdict = 'same') AS same FROM oracle.check();
 SELECT count(*) > 1000 AS most, bool_and(agree IS TRUE) FROM halves;
 SELECT count(*), count(DISTINCT r) AS values, bool_and(r = again) FROM one_draw;
+TABLE walk;
 SELECT count(*) FROM weir.rejects;

@@ -39,6 +39,17 @@ CALL oracle.view('podium',
 CALL oracle.view('shared', $$WITH b AS (SELECT id FROM best)
   SELECT (SELECT id FROM b LIMIT 1), (SELECT count(*) FROM b), (SELECT array_agg(id) FROM b)$$);
 
+-- A function's rows have an order too, and so have the branches of UNION ALL.
+CALL oracle.view('mapped', $$SELECT id, ARRAY(
+  SELECT (SELECT points FROM scores WHERE id = x) FROM unnest(ARRAY[9, s.id, 4, 7]) x)
+  FROM scores s WHERE id < 9$$);
+CALL oracle.view('spread', $$SELECT array_agg(x) FROM (SELECT * FROM best LIMIT 3) b,
+  unnest(ARRAY[id, team, -id]) x$$);
+CALL oracle.view('branches', $$SELECT array_agg(id) FROM (
+  (SELECT id FROM best WHERE team = 1) UNION ALL SELECT 0
+  UNION ALL (SELECT id FROM scores WHERE id < 9 ORDER BY id::text DESC)) q$$);
+CALL oracle.view('fallback', 'SELECT id FROM scores WHERE id = 7 UNION ALL SELECT 0 LIMIT 1');
+
 CREATE STREAM bids (id int, price int);
 CALL oracle.view('highest', 'SELECT * FROM (SELECT id FROM bids ORDER BY price DESC, id) q LIMIT 2');
 CALL oracle.send('bids', 'SELECT i, oracle.pick(i, 2, 99) FROM generate_series(1, 40) i');

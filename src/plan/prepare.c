@@ -209,7 +209,7 @@ inline_ctes(Planner *planner, Query *query)
 
 		if (inlining.cte->cterecursive && weir_plan_is_changing(planner, definition))
 			weir_recursion_unfold(planner, linitial(query->cteList));
-		weir_plan_share(planner, inlining.cte);
+		weir_plan_share(planner, linitial(query->cteList));
 		query->cteList = list_delete_first(query->cteList);
 		inline_cte((Node *) query, &inlining);
 		weir_plan_check_size(query);

@@ -12,7 +12,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 
-#include "plan/rewrite/query.h"
+#include "plan/rewrite/recursion.h"
 #include "plan/shared.h"
 
 typedef struct SharedRows
@@ -31,7 +31,7 @@ refuse_volatile(void)
 
 /* Marks the definition of a WITH query, before its readers get their copies. */
 void
-weir_plan_share(Planner *planner, const CommonTableExpr *cte)
+weir_plan_share(Planner *planner, CommonTableExpr *cte)
 {
 	Query *query = castNode(Query, cte->ctequery);
 	bool is_volatile = contain_volatile_functions((Node *) query);
@@ -45,6 +45,13 @@ weir_plan_share(Planner *planner, const CommonTableExpr *cte)
 		if (is_volatile)
 			refuse_volatile();
 		return;
+	}
+
+	/* Even over tables that are looked up, it is now Weir's to compute. */
+	if (is_volatile && cte->cterecursive)
+	{
+		weir_recursion_unfold(planner, cte);
+		query = castNode(Query, cte->ctequery);
 	}
 	if (is_volatile || (cte->ctematerialized != CTEMaterializeNever &&
 						weir_plan_is_changing(planner, (Node *) query) &&

@@ -23,7 +23,7 @@ weir_plan_is_shared_volatile(const Query *query)
 	return query->queryId % 2 != 0;
 }
 
-extern void weir_plan_share(Planner *planner, const CommonTableExpr *cte);
+extern void weir_plan_share(Planner *planner, CommonTableExpr *cte);
 extern Query *weir_plan_shared(Planner *planner, const Query *query, const RankLimit *rank_limit);
 
 #endif

@@ -9,12 +9,15 @@
  * DISTINCT ON, array_agg(), row_number() OVER () and their like.  Here rows arrive as they
  * change, so each of those is given the order as its own.  It is that of the first item
  * of FROM, and passes through subqueries that only filter, compute and join.
+ *
+ * A function's rows have an order too, and so have the branches of UNION ALL.
  */
 #include "postgres.h"
 
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_clause.h"
@@ -22,6 +25,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/stream.h"
 #include "functions/extreme.h"
 #include "plan/rewrite/rewrite.h"
 #include "plan/shared.h"
@@ -69,32 +73,190 @@ keeps_order(const Query *query)
 	return !weir_query_groups(query) && query->distinctClause == NIL;
 }
 
+/* Whether FROM, at any depth, has a stream or a continuous view. */
 static bool
-reads_sorted_rows(const Planner *planner, const Query *query)
+reads_events(Node *node, void *context)
+{
+	const RangeTblEntry *entry = (const RangeTblEntry *) node;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return reads_events((Node *) ((Query *) node)->rtable, NULL);
+	if (!IsA(node, RangeTblEntry))
+		return expression_tree_walker(node, reads_events, NULL);
+	if (entry->rtekind == RTE_SUBQUERY)
+		return reads_events((Node *) entry->subquery, NULL);
+	return entry->rtekind == RTE_RELATION &&
+		   (weir_is_stream(entry->relid) || weir_is_view(entry->relid));
+}
+
+/* Appends the queries of a tree of UNION ALL.  Returns false if it has another operation. */
+static bool
+list_branches(const Query *query, const Node *operand, List **branches)
+{
+	const SetOperationStmt *operation = (const SetOperationStmt *) operand;
+
+	check_stack_depth();
+	if (IsA(operand, RangeTblRef))
+	{
+		*branches = lappend(
+			*branches, rt_fetch(((const RangeTblRef *) operand)->rtindex, query->rtable)->subquery);
+		return true;
+	}
+	return operation->op == SETOP_UNION && operation->all &&
+		   list_branches(query, operation->larg, branches) &&
+		   list_branches(query, operation->rarg, branches);
+}
+
+static bool has_order(Planner *planner, Query *query);
+
+/* The subquery that FROM begins with, if it has an order. */
+static Query *
+sorted_item(Planner *planner, Query *query)
 {
 	Index rti = first_entry(query);
 	const RangeTblEntry *entry = rti ? rt_fetch(rti, query->rtable) : NULL;
 
-	check_stack_depth();
 	if (entry == NULL || entry->rtekind != RTE_SUBQUERY ||
-		!weir_plan_entry_is_changing(planner, entry))
-		return false;
-	return entry->subquery->sortClause != NIL ||
-		   (keeps_order(entry->subquery) && reads_sorted_rows(planner, entry->subquery));
+		!weir_plan_entry_is_changing(planner, entry) || !has_order(planner, entry->subquery))
+		return NULL;
+	return entry->subquery;
+}
+
+/* The functions in FROM whose rows can be numbered. */
+static List *
+ordered_functions(Planner *planner, Query *query)
+{
+	Level level = {planner, query};
+	List *functions = NIL;
+
+	for (int rti = 1; rti <= list_length(query->rtable); rti++)
+		if (rt_fetch(rti, query->rtable)->rtekind == RTE_FUNCTION &&
+			!reads_events((Node *) query->rtable, NULL) &&
+			weir_plan_whole_row_var(&level, rti) == NULL &&
+			weir_plan_window_call(&level, rti) == NULL)
+			functions = lappend_int(functions, rti);
+	return functions;
+}
+
+/* Events have an order of their own, which counts for more than one that nobody has written. */
+static bool
+reads_sorted_rows(Planner *planner, Query *query)
+{
+	List *branches = NIL;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (query->setOperations && list_branches(query, query->setOperations, &branches))
+	{
+		foreach(cell, branches)
+			if (has_order(planner, lfirst(cell)))
+				return true;
+		return !reads_events((Node *) query, NULL);
+	}
+	return sorted_item(planner, query) != NULL || ordered_functions(planner, query) != NIL;
+}
+
+static bool
+has_order(Planner *planner, Query *query)
+{
+	return query->sortClause != NIL || (keeps_order(query) && reads_sorted_rows(planner, query));
+}
+
+/* Adds a junk entry, and returns a clause like the given one for it.  Without one it ascends. */
+static SortGroupClause *
+add_key(List **targets, Expr *expr, const SortGroupClause *like)
+{
+	TargetEntry *target =
+		makeTargetEntry(expr, (AttrNumber) (list_length(*targets) + 1), NULL, true);
+	SortGroupClause *key;
+
+	*targets = lappend(*targets, target);
+	key = like ? castNode(SortGroupClause, copyObjectImpl(like)) : weir_query_key(target, *targets);
+	key->tleSortGroupRef = assignSortGroupRef(target, *targets);
+	return key;
+}
+
+static SortGroupClause *
+function_order(Query *query, int rti, List **targets)
+{
+	RangeTblEntry *entry = rt_fetch(rti, query->rtable);
+	AttrNumber last;
+
+	if (!entry->funcordinality)
+		entry->eref->colnames = lappend(entry->eref->colnames, makeString("ordinality"));
+	entry->funcordinality = true;
+	last = (AttrNumber) list_length(entry->eref->colnames);
+	return add_key(targets, (Expr *) makeVar(rti, last, INT8OID, -1, InvalidOid, 0), NULL);
+}
+
+static List *arriving_order(Planner *planner, Query *query, List **targets);
+
+/* By the branch's number, and then by the keys of each branch, which are NULL in the others. */
+static List *
+union_order(Planner *planner, Query *query, List **targets)
+{
+	List *branches = NIL;
+	List *keys = list_make1(weir_expr_int8(0));
+	List *clauses = list_make1(NULL);
+	List *owners = list_make1(NULL);
+	List *order = NIL;
+	ListCell *cell;
+	ListCell *key;
+
+	list_branches(query, query->setOperations, &branches);
+	foreach(cell, branches)
+	{
+		Query *branch = lfirst(cell);
+		bool sorted =
+			branch->sortClause != NIL ||
+			(weir_plan_is_changing(planner, (Node *) branch) && has_order(planner, branch));
+		List *own = NIL;
+
+		weir_query_nest(branch);
+		foreach(key, sorted ? arriving_order(planner, branch, &own) : NIL)
+		{
+			keys = lappend(keys, get_sortgroupclause_expr(lfirst(key), own));
+			clauses = lappend(clauses, lfirst(key));
+			owners = lappend(owners, branch);
+		}
+	}
+	foreach(cell, branches)
+	{
+		weir_query_append(lfirst(cell), weir_expr_int8(foreach_current_index(cell)));
+		for_each_from(key, keys, 1)
+			weir_query_append(lfirst(cell),
+							  list_nth(owners, foreach_current_index(key)) == lfirst(cell)
+								  ? lfirst(key)
+								  : weir_plan_null_like(lfirst(key)));
+	}
+	foreach(key, weir_query_widen(query, keys))
+		order = lappend(
+			order, add_key(targets, lfirst(key), list_nth(clauses, foreach_current_index(key))));
+	return order;
 }
 
 /* The clauses for the order of a query's rows, whose keys are added to targets; or NIL. */
 static List *
-arriving_order(const Planner *planner, Query *query, List **targets)
+arriving_order(Planner *planner, Query *query, List **targets)
 {
-	Index rti = first_entry(query);
-	Query *subquery = rt_fetch(rti, query->rtable)->subquery;
+	Query *first;
+	List *order = NIL;
+	ListCell *cell;
 
 	if (!weir_plan_rule_applies(planner, "order of subqueries"))
 		return NIL;
-	if (subquery->sortClause == NIL)
-		subquery->sortClause = arriving_order(planner, subquery, &subquery->targetList);
-	return weir_query_pass_order(subquery, rti, targets);
+	if (query->setOperations)
+		return union_order(planner, query, targets);
+	first = sorted_item(planner, query);
+	if (first != NULL && first->sortClause == NIL)
+		first->sortClause = arriving_order(planner, first, &first->targetList);
+	if (first != NULL)
+		order = weir_query_pass_order(first, first_entry(query), targets);
+	foreach(cell, ordered_functions(planner, query))
+		order = lappend(order, function_order(query, lfirst_int(cell), targets));
+	return order;
 }
 
 /* Nothing says whether an aggregate depends on order, so one that is not known may. */
@@ -206,7 +368,7 @@ chooses_rows_by_order(const Query *query)
 }
 
 static void
-add_to_own_order(const Planner *planner, Query *query)
+add_to_own_order(Planner *planner, Query *query)
 {
 	List *order = arriving_order(planner, query, &query->targetList);
 

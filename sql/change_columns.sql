@@ -89,6 +89,26 @@ UPDATE shops SET region = 2 WHERE shop = 1;
 CALL oracle.send('sales', 'VALUES (101, 1, 50)');
 SELECT * FROM oracle.check() WHERE view IN ('regions', 'stock');
 
+-- An OFFSET, a window function over rows in order, and a recursion have not stored enough.
+CREATE STREAM hops_seen (t int, a int, b int) WITH (time = t, retention = '0');
+SET client_min_messages = warning;
+\set skipped 'FROM (SELECT b FROM hops_seen ORDER BY b OFFSET 2) o'
+\set gaps 'FROM (SELECT b - lag(b) OVER (ORDER BY t) AS b FROM hops_seen) g'
+\set reach 'FROM (WITH RECURSIVE r (b) AS (VALUES (1) UNION SELECT h.b FROM r JOIN hops_seen h ON a = r.b) TABLE r) r'
+CREATE CONTINUOUS VIEW skipped AS SELECT sum(b) :skipped;
+CREATE CONTINUOUS VIEW gaps AS SELECT sum(b) :gaps;
+CREATE CONTINUOUS VIEW reach AS SELECT sum(b) :reach;
+INSERT INTO hops_seen SELECT i, i, i + 1 FROM generate_series(1, 9) i;
+SELECT weir.flush();
+CALL oracle.await('NOT EXISTS (TABLE hops_seen)');
+\set VERBOSITY sqlstate
+CREATE OR REPLACE CONTINUOUS VIEW skipped AS SELECT sum(b), max(b) :skipped;
+CREATE OR REPLACE CONTINUOUS VIEW gaps AS SELECT sum(b), max(b) :gaps;
+CREATE OR REPLACE CONTINUOUS VIEW reach AS SELECT sum(b), max(b) :reach;
+\set VERBOSITY default
+RESET client_min_messages;
+SELECT (TABLE skipped) AS skipped, (TABLE gaps) AS gaps, (TABLE reach) AS reach;
+
 -- From here on no event is retained, and the window from 500 on is open.
 ALTER STREAM s SET (retention = '0');
 CALL oracle.await('NOT EXISTS (TABLE s)');

@@ -108,10 +108,13 @@ SELECT * FROM differences('TABLE %s', 'TABLE bounded_%s');
 -- DISTINCT has not stored its rows' times.  However old they are, the watermark has not passed them.
 CREATE STREAM visits (at timestamptz, who int) WITH (time = at, retention = '0');
 CREATE CONTINUOUS VIEW seen AS SELECT DISTINCT who FROM visits;
+CREATE CONTINUOUS VIEW lowest AS SELECT at, who FROM visits ORDER BY who LIMIT 1;
 INSERT INTO visits VALUES ('2001-01-01', 1);
 SELECT weir.flush();
 CALL oracle.await('NOT EXISTS (TABLE visits)');
 ALTER TABLE seen SET (keep = '1 day');
+-- Nor has a top-N stored the rows that would move up, as those that it shows expire.
+ALTER TABLE lowest SET (keep = '1 day');
 
 -- ALTER TABLE does the same, and mixes with storage parameters.
 CREATE STREAM events (t int, v int) WITH (time = t, retention = '0');

@@ -25,6 +25,8 @@
  */
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
+
 #include "ddl/carry.h"
 #include "plan/meaning.h"
 #include "plan/planner.h"
@@ -209,6 +211,44 @@ has_freed_nothing(const Match *match)
 		   weir_plan_root(match->former->plan)->changing && weir_plan_root(match->plan)->changing;
 }
 
+/* Whether the rows that a ranking leaves out expire no later than those that it shows. */
+static bool
+ranks_newest_first(const RankNode *rank)
+{
+	const PlanNode *input = rank->node.inputs[0];
+	bool descending = false;
+
+	return weir_node_applies_keep(input) && rank->nsort > 0 &&
+		   rank->sort[0].column == ((const ExpireNode *) input)->column &&
+		   OidIsValid(get_equality_op_for_ordering_op(rank->sort[0].sortop, &descending)) &&
+		   descending;
+}
+
+/*
+ * Whether an old node has stored every row that its successor's result depends on.  Of rows that
+ * cannot be withdrawn, a top 10 stores ten.  That is not what an OFFSET 10 shows, and if the ten
+ * dearest are now to expire, the eleventh is needed.
+ */
+static bool
+holds_enough(const PlanNode *old, const PlanNode *node)
+{
+	switch (old->kind)
+	{
+		case NODE_JOIN:
+			/* An outer join does not store a row whose key is NULL, though it shows it. */
+			return ((const JoinNode *) old)->type == JOIN_INNER ||
+				   ((const JoinNode *) old)->type == JOIN_SEMI;
+		case NODE_RANK:
+			return old->inputs[0]->changing ||
+				   (!((const RankNode *) old)->complement &&
+					(!node->inputs[0]->changing || ranks_newest_first((const RankNode *) node)));
+		case NODE_OVER:
+			return !((const OverNode *) old)->in_order;
+		default:
+			return false;
+	}
+}
+
 /* The old node that holds all the rows that a node needs to be refilled with, or -1. */
 static int
 find_refill(const Match *match, const PlanNode *node)
@@ -216,17 +256,12 @@ find_refill(const Match *match, const PlanNode *node)
 	const ViewPlan *former = match->former->plan;
 	bool may_serve = has_freed_nothing(match);
 
-	/* An outer join does not store a row whose key is NULL, though it shows it. */
-	if (weir_operator_methods(node->kind)->recall == NULL ||
-		(node->kind == NODE_JOIN && ((const JoinNode *) node)->type != JOIN_INNER &&
-		 ((const JoinNode *) node)->type != JOIN_SEMI))
-		return -1;
 	for (int i = 0; i < node->ninputs; i++)
 		may_serve |= gains_keep(match, node->inputs[i]);
 	for (int id = 0; may_serve && id < former->nnodes; id++)
 	{
 		const PlanNode *old = former->nodes[id];
-		bool serves = old->kind == node->kind &&
+		bool serves = old->kind == node->kind && holds_enough(old, node) &&
 					  match->former->manifest->entries[id]->chores == 0 &&
 					  match->former_meanings[id].rows == match->meanings[node->id].rows;
 
@@ -275,6 +310,8 @@ find_cut(Match *match)
 
 		if (match->above[id])
 			continue;
+		if (reached[id] && node->kind == NODE_RECURSION)
+			return obstruct(match, _("a recursion cannot repeat its rows"));
 		if (reached[id] && !beneath[id] && find_refill(match, node) >= 0)
 		{
 			cut_to_refill(match, node, beneath);

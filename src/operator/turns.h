@@ -34,8 +34,8 @@ typedef struct Turn
 
 typedef struct Turns Turns;
 
-/* results are further expressions, of any kind, for weir_turns_result(). */
-extern Turns *weir_turns_create(List *turns, List *results, TupleDesc row, Oid clock_type);
+/* list is of Turn.  results are further expressions, of any kind, for weir_turns_result(). */
+extern Turns *weir_turns_create(List *list, List *results, TupleDesc row, Oid clock_type);
 
 /* The values must last until the next row is set. */
 extern void weir_turns_set_row(Turns *turns, const Datum *values, const bool *isnull);

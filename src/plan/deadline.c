@@ -6,8 +6,8 @@
  */
 #include "postgres.h"
 
-#include "utils/lsyscache.h"
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "plan/planner.h"

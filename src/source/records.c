@@ -260,12 +260,14 @@ skip_counted(RecordReader *reader, int64 at)
 static Extent
 find_binary(RecordReader *reader)
 {
-	int64 at = sizeof(int16);
+	uint16 stored;
+	int64 at = sizeof(stored);
 	int16 nfields;
 
 	if (!fill(reader, at))
 		return unended(reader);
-	nfields = (int16) (peek(reader, 0) << 8 | peek(reader, 1));
+	memcpy(&stored, here(reader), sizeof(stored));
+	nfields = (int16) pg_ntoh16(stored);
 	if (nfields == -1 && peek(reader, (int) at) == EOF)
 		return (Extent){RECORD_NONE};
 	if (nfields < 0)

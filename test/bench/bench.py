@@ -8,9 +8,9 @@ import against
 import auctions
 import chart
 import clients
+import closure
 import history
 import loads
-import recursion
 import shards
 import tpch
 from measure import Bench
@@ -24,7 +24,7 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
     "clients": clients.run,
     "growth": loads.growth,
     "operators": history.run,
-    "recursion": recursion.run,
+    "recursion": closure.run,
     "nexmark": auctions.run,
     "tpch": tpch.run,
     "kafka": kafka.run,

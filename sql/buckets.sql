@@ -100,6 +100,8 @@ CREATE STREAM visits (ts timestamptz) WITH (time = 'ts', lateness = '1 hour');
 CREATE TABLE hours WITH (continuous, emit = 'final') AS
   SELECT date_trunc('hour', ts), count(*) FROM visits WHERE ts BETWEEN now() - interval '2 hours' AND now() GROUP BY 1;
 CREATE TABLE no WITH (continuous, emit = 'final') AS SELECT * FROM visits WHERE ts > now() - interval '2 hours';
+CREATE TABLE no WITH (continuous, emit = 'final') AS
+  SELECT * FROM (SELECT date_trunc('hour', ts) AS hour, count(*) FROM visits GROUP BY 1) h WHERE hour > now() - interval '2 hours';
 INSERT INTO visits VALUES ('2024-05-01 09:30'), ('2024-05-01 10:30'), ('2024-05-01 11:30'), ('2024-05-01 12:00'), ('2024-05-01 12:30');
 SELECT weir.flush();
 TABLE hours;

@@ -75,18 +75,35 @@ make_final(Planner *planner, Rows *rows)
 		weir_plan_order(rows, deadline, 0, NULL);
 }
 
-/* Without something that closes, a bound on the clock is there to slide. */
 static bool
-has_window(const ViewPlan *plan)
+closes_rows(const PlanNode *node)
 {
-	for (int id = 0; id < plan->nnodes; id++)
+	const Deadline *deadline = node->kind == NODE_MAP ? NULL : weir_node_deadline(node);
+
+	if (weir_node_is_join(node))
+		return ((const JoinNode *) node)->nbounds > 0;
+	return deadline != NULL && deadline->floor != NULL;
+}
+
+/* A bound on the clock that no window follows is there to slide.  Readers come before inputs. */
+static bool
+admits_only_to_windows(const ViewPlan *plan)
+{
+	bool *shown = palloc0(plan->nnodes * sizeof(bool));
+
+	shown[plan->nnodes - 1] = true;
+	for (int id = plan->nnodes - 1; id >= 0; id--)
 	{
 		const PlanNode *node = plan->nodes[id];
 
-		if (weir_node_is_join(node) || (node->kind != NODE_MAP && weir_node_deadline(node) != NULL))
-			return true;
+		if (!shown[id] || closes_rows(node))
+			continue;
+		if (node->kind == NODE_EXPIRE && ((const ExpireNode *) node)->admits)
+			return false;
+		for (int i = 0; i < node->ninputs; i++)
+			shown[node->inputs[i]->id] = true;
 	}
-	return false;
+	return true;
 }
 
 /* Says when rows settle and expire, and keeps changes from reaching those that have. */
@@ -203,7 +220,7 @@ plan_view(const ViewDefinition *view, Planner *reader, bool choosing)
 		apply_fill(&planner);
 	limit_result(&planner, &rows, plan);
 	weir_plan_finish(&planner, plan, rows.node);
-	if (planner.bounds_admit && !has_window(plan))
+	if (planner.bounds_admit && !admits_only_to_windows(plan))
 		refuse_final(&planner);
 	if (choosing)
 		weir_plan_add_remarks(&planner);

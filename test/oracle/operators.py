@@ -286,7 +286,8 @@ def sliding(random: Random, source: Relation) -> Relation | None:
             f"ts <= {clock} AND ts + {length} > {clock}",
         ]
     )
-    return derive(f"SELECT * FROM {{0}} x WHERE {condition}", source, timed=False, appends=False)
+    query = f"SELECT * FROM {{0}} x WHERE {condition}"
+    return derive(query, source, timed=False, appends=False, never_final=True)
 
 
 @operator(1, 5, needs=STOPPED_CLOCK)
@@ -304,7 +305,7 @@ def by_clock(random: Random, source: Relation) -> Relation:
     )
     query = f"SELECT * FROM {{0}} x WHERE {condition}"
     twin = query.replace("now()", "(TABLE twin.clock)")
-    return derive(query, source, twin=twin, timed=False, appends=False)
+    return derive(query, source, twin=twin, timed=False, appends=False, never_final=True)
 
 
 JOINED = (

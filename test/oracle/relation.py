@@ -77,7 +77,7 @@ class Relation:
     waits: bool = False  # it may lack rows until the watermark passes them
     may_reject: bool = False  # it need not take late events
     may_fail: bool = False  # on some rows, which its twin leaves out
-    never_final: bool = False  # its last count window stays open
+    never_final: bool = False  # a count window would stay open, or a bound would not slide
     splits: bool = False  # it may take a late event for some rows and reject it for others
     timelines: bool = False  # the query itself reads streams that have them
     lags: bool = False  # a join may hold its rows by timelines, behind the watermark

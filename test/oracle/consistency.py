@@ -259,12 +259,18 @@ class ConcurrentPlay(Play):
             f"{s} AS (SELECT * FROM twin.{s} WHERE commits <= prefix.commits)" for s in STREAMS
         ]
         inputs.append("followed AS (SELECT * FROM twin.followed WHERE commits = prefix.version)")
-        rows = self.server.run(
+        hashes = (
             f"SELECT (WITH {', '.join(inputs)} "
-            f"SELECT coalesce(sum({ROW_HASH}), 0) FROM ({twin}) x) "
-            "FROM twin.prefixes prefix ORDER BY prefix.commits"
+            f"SELECT coalesce(sum({ROW_HASH}), 0) FROM ({twin}) x) FROM twin.prefixes prefix"
         )
-        return [row[0] for row in rows]
+        if "RECURSIVE" not in twin:
+            return [row[0] for row in self.server.run(f"{hashes} ORDER BY prefix.commits")]
+
+        # PostgreSQL can give a recursion stale rows when it runs it again for the next prefix.
+        return [
+            self.server.run(f"{hashes} WHERE commits = {count}")[0][0]
+            for count in range(len(self.committed) + 1)
+        ]
 
     def changes(self, case: Case, view: View) -> str:
         return case.named(f"(SELECT {view.unpack}, weight, n, step FROM {view.sink_name()}) x")

@@ -310,8 +310,9 @@ find_cut(Match *match)
 
 		if (match->above[id])
 			continue;
+		/* To refill a join within a recursion would add its rows to those that come round anew. */
 		if (reached[id] && node->kind == NODE_RECURSION)
-			return obstruct(match, _("a recursion cannot repeat its rows"));
+			return obstruct(match, cause);
 		if (reached[id] && !beneath[id] && find_refill(match, node) >= 0)
 		{
 			cut_to_refill(match, node, beneath);

@@ -157,6 +157,18 @@ SELECT weir.rebuild('hundreds');
 SELECT weir.flush();
 SELECT * FROM hundreds ORDER BY 1;
 
+-- Readers also keep the rows that expire in the very step that computes the view again.
+CREATE CONTINUOUS VIEW lately WITH (keep = 100) AS SELECT window_start AS ten, count(*)
+  FROM w, weir.tumble(n, 10) WHERE n > 200 GROUP BY 1;
+CREATE CONTINUOUS VIEW archive AS TABLE lately;
+SELECT weir.flush();
+SELECT weir.pause('lately');
+SELECT weir.rebuild('lately');
+INSERT INTO w VALUES (215), (400);
+SELECT weir.resume('lately');
+SELECT weir.flush();
+SELECT * FROM archive LEFT JOIN lately USING (ten) ORDER BY 1;
+
 -- A replaced plain view that leads to other inputs, or other columns of a table, takes a rebuild.
 CREATE STREAM east (n int);
 CREATE STREAM west (n int);

@@ -26,6 +26,7 @@ struct Output
 
 	ViewProgress *progress;
 	Adoption *adoption; /* NULL unless this step adopts */
+	bool seeds;			/* it does, and the readers then start from the table's rows */
 };
 
 Output *
@@ -73,7 +74,8 @@ weir_output_begin(Output *output, ViewProgress *progress, List *feeds, CutRange 
 	output->progress = progress;
 	output->adoption = NULL;
 	map->seed = (uint64) progress->id;
-	weir_publisher_begin(&output->applier.publisher, progress, feeds, cuts);
+	output->seeds = progress->adopt && feeds != NIL;
+	weir_publisher_begin(&output->applier.publisher, progress, output->seeds ? NIL : feeds, cuts);
 
 	if (output->entry->chores & CHORE_REDRAW)
 		weir_rowmap_abandon(map);
@@ -127,6 +129,24 @@ weir_output_redraw(Output *output)
 	MemoryContextReset(output->batch_context);
 }
 
+/*
+ * Readers keep the rows that expire here, but those that start afresh get only what the table has
+ * after this step.  If events since the restart have made an hour too old, they would never see
+ * it.  So it stays for one more step, which being revised brings about.
+ */
+static void
+expire_rows(Output *output, int64 below)
+{
+	Applier *applier = &output->applier;
+	int64 limit = below;
+
+	if (output->seeds)
+		limit = Min(limit, weir_publish_expired_before(&applier->publisher, output->progress));
+	weir_apply_expiry(applier, limit);
+	if (limit < below && weir_rowmap_oldest(&applier->map) < below)
+		output->progress->revised = true;
+}
+
 bool
 weir_output_finish(Output *output, const StepResult *result)
 {
@@ -139,7 +159,7 @@ weir_output_finish(Output *output, const StepResult *result)
 
 	/* A settled row is remembered only if it has yet to expire. */
 	if (applier->map.expires)
-		weir_apply_expiry(applier, result->expired_below);
+		expire_rows(output, result->expired_below);
 	else if (applier->map.time_column >= 0)
 		weir_rowmap_forget_below(&applier->map, result->settled_below);
 	weir_publisher_end(&applier->publisher, &result->progress);

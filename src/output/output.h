@@ -27,7 +27,7 @@ extern void weir_output_check(const ViewDefinition *view, const ViewPlan *plan);
  * feeds are the LogInfos of the views that read this one, and cuts what the
  * step's changes belong to there.  The feeds and progress
  * must last until the step finishes.  The output changes progress->filenode,
- * ->notified and ->rejected, and takes ->watermark to be the last step's.
+ * ->notified, ->rejected and ->revised, and takes ->watermark to be the last step's.
  */
 extern void weir_output_begin(Output *output, ViewProgress *progress, List *feeds, CutRange cuts);
 

@@ -46,6 +46,19 @@ takes_batches(const Publisher *publisher)
 	return publisher->feeds != NIL || OidIsValid(publisher->view->options.sink);
 }
 
+int64
+weir_publish_expired_before(const Publisher *publisher, const ViewProgress *progress)
+{
+	int column = publisher->plan->expired.column;
+	const Floor *floor = column < 0 ? NULL : weir_plan_root(publisher->plan)->traits[column].floor;
+	const Manifest *manifest;
+
+	if (floor == NULL || floor->clock == CLOCK_POSITION ||
+		(manifest = weir_manifest_read(progress->id)) == NULL)
+		return WEIR_TIME_MIN;
+	return weir_floor_at(weir_floor_prepare(floor), manifest->expired_before);
+}
+
 /*
  * A view that is computed again makes the rows that keep had removed once more.
  * The table lacks them, so they look new, but they never left the sink.
@@ -53,14 +66,9 @@ takes_batches(const Publisher *publisher)
 static int64
 find_sunk_below(const Publisher *publisher, const ViewProgress *progress)
 {
-	int column = publisher->plan->expired.column;
-	const Floor *floor = column < 0 ? NULL : weir_plan_root(publisher->plan)->traits[column].floor;
-	const Manifest *manifest;
-
-	if (!progress->adopt || !OidIsValid(publisher->view->options.sink) || floor == NULL ||
-		floor->clock == CLOCK_POSITION || (manifest = weir_manifest_read(progress->id)) == NULL)
+	if (!progress->adopt || !OidIsValid(publisher->view->options.sink))
 		return WEIR_TIME_MIN;
-	return weir_floor_at(weir_floor_prepare(floor), manifest->expired_before);
+	return weir_publish_expired_before(publisher, progress);
 }
 
 /* values has that many of the root's columns.  If its time is not among them, it is hidden_time. */

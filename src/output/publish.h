@@ -42,6 +42,9 @@ extern void weir_publisher_begin(Publisher *publisher, ViewProgress *progress, L
 extern void weir_publish_insertions(Publisher *publisher, const Batch *batch);
 extern void weir_publish_changes(Publisher *publisher, const Change *changes, int64 count);
 
+/* While adopting: the time below which keep had removed rows before the view was restarted. */
+extern int64 weir_publish_expired_before(const Publisher *publisher, const ViewProgress *progress);
+
 /* Only the channel hears of a row that the keep option removes. */
 extern void weir_publish_expiry(Publisher *publisher, TupleTableSlot *row);
 

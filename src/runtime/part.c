@@ -160,7 +160,7 @@ evaluate(Step *step, CutRange cuts, StepResult *result)
 	check_privileges(runner->plan);
 	weir_store_begin(runner->store, &part->view->memory, &progress->journal, part->share_bytes);
 	step->phase = PHASE_EVALUATE;
-	weir_output_begin(runner->output, progress, progress->adopt ? NIL : runner->feeds, cuts);
+	weir_output_begin(runner->output, progress, runner->feeds, cuts);
 	weir_pipeline_begin(runner->pipeline, progress->steps == 0, backlog, step->clock);
 	if (progress->revised)
 		weir_revise(runner, progress);
@@ -208,7 +208,8 @@ save(StepPart *part, int64 cut, const StepResult *result)
 	tick_at = weir_log_await(progress, result->due_watermark);
 	part->clock_at = result->wake_at;
 	part->draining = weir_output_is_behind(part->runner->output);
-	part->wake_at = part->draining ? DT_NOBEGIN : Min(result->wake_at, tick_at);
+	part->wake_at =
+		part->draining || progress->revised ? DT_NOBEGIN : Min(result->wake_at, tick_at);
 }
 
 static void

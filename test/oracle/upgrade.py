@@ -52,6 +52,13 @@ class UpgradePlay(Play):
         self.server.use_working_tree()
         self.restart(crashes)
 
+    def fail(self, case: Case, kind: str, detail: str) -> None:
+        """A window function can make a large entry of small values.  Then 0.1 is at fault."""
+        super().fail(case, kind, detail)
+        if "Weir 0.1 could not find entries of over 8 kB" in detail:
+            del self.outcome.failures[case]
+            self.outcome.undecided.add(case)
+
     def act(self, action: Action) -> None:
         if self.installed and not self.updated and action.kind not in WRITES:
             self.run("ALTER EXTENSION weir UPDATE")

@@ -24,6 +24,7 @@
 
 #define LOOKS_PER_DEADLOCK_TIMEOUT 50
 #define MOST_ATTEMPTS 1000
+#define MOST_STANDOFFS 5
 #define LONGEST_PAUSE_US 20000
 
 typedef struct WantedLock
@@ -95,15 +96,20 @@ void
 weir_locks_take(List *wanted)
 {
 	Taking taking = {wanted};
+	int standoffs = 0;
 	ErrorData *error;
 
 	weir_locks_give_way();
 	for (int attempts = 1; wanted != NIL && (error = weir_attempt(take_in_order, &taking)) != NULL;
 		 attempts++)
 	{
-		/* If the first lock led to a deadlock, letting go of the others cannot help. */
-		if (error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED ||
-			taking.awaited == linitial(taking.wanted) || attempts == MOST_ATTEMPTS)
+		/*
+		 * If the first lock led to a deadlock, letting go of the others cannot help.  But the other
+		 * party may be a step, which gives way too, and next time has its look before ours.
+		 */
+		standoffs += taking.awaited == linitial(taking.wanted);
+		if (error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED || standoffs == MOST_STANDOFFS ||
+			attempts == MOST_ATTEMPTS)
 			ReThrowError(error);
 		FreeErrorData(error);
 		taking.wanted = lcons(taking.awaited, list_delete_ptr(taking.wanted, taking.awaited));
@@ -114,6 +120,7 @@ weir_locks_take(List *wanted)
 		 */
 		pg_usleep((long) pg_prng_uint64_range(&pg_global_prng_state, 0, LONGEST_PAUSE_US));
 		CHECK_FOR_INTERRUPTS();
+		weir_locks_give_way(); /* for a whole interval until the next look */
 	}
 }
 

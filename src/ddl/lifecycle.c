@@ -322,7 +322,7 @@ lock_with_readers(Oid relid)
 			reader = weir_progress_read(feed->reader);
 			if (reader == NULL || list_member_oid(views, reader->relid))
 				continue;
-			LockRelationOid(reader->relid, ExclusiveLock);
+			weir_locks_take(weir_locks_add(NIL, reader->relid, ExclusiveLock));
 			if (weir_is_view(reader->relid))
 				views = lappend_oid(views, reader->relid);
 		}

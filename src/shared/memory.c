@@ -192,7 +192,15 @@ weir_memory_limit(void)
 
 	/* So little fits in the main segment, and a step is spared a system call. */
 	int64 spare = weir_memory_count(0) < FIXED_BYTES / 4 ? MOST_BYTES : spare_bytes();
-	int64 ceiling = capacity_bytes(mapped, spare) * used_percent / 100;
+	int64 capacity = capacity_bytes(mapped, spare);
+	int64 ceiling = capacity * used_percent / 100;
+
+	/*
+	 * To pass the setting for a moment does no harm, but to run out of /dev/shm fails a step.
+	 * There, expect the worst waste, and half of the fixed part in blocks that are nearly empty.
+	 */
+	if (capacity < capacity_bytes(mapped, MOST_BYTES))
+		ceiling = (capacity - FIXED_BYTES / 2) * LEAST_PERCENT / 100;
 
 	return Min(ceiling - ceiling / (WEIR_MEMORY_LEEWAY + 1), (int64) weir_state_memory_kb * 1024);
 }

@@ -17,7 +17,7 @@
 #define WEIR_ENCODING_ASCII (-2)   /* it must read the same in any */
 
 /* Errs towards yes: for an extension's type of varying length, and an anonymous record. */
-extern bool weir_type_holds_text(Oid type);
+extern bool weir_type_holds_text(Oid declared);
 
 /* Calls read, during which values and strings are taken to be stored in that encoding. */
 extern void weir_encoding_read(int encoding, void (*read)(void *arg), void *arg);

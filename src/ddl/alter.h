@@ -26,7 +26,7 @@ extern void weir_alter_trigger_created(CreateTrigStmt *stmt);
 extern void weir_alter_table_altered(AlterTableStmt *stmt);
 
 /* If it is an ALTER TABLE that changes Weir's options of a view, runs it, the rest by run. */
-extern bool weir_alter_view_options(PlannedStmt *pstmt, const char *text,
+extern bool weir_alter_view_options(PlannedStmt *original, const char *text,
 									void (*run)(PlannedStmt *pstmt, void *arg), void *arg);
 
 #endif

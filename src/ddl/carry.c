@@ -419,7 +419,8 @@ would_spoil_result(const Match *match, const PlanNode *grouping)
 				doubted[grouping->id], first_call(grouping) + foreach_current_index(cell));
 	doubting = &weir_plan_meanings(match->plan, doubted)[match->plan->nnodes - 1];
 	return doubting->rows != plain->rows ||
-		   memcmp(doubting->columns, plain->columns, match->former->plan->nresult * sizeof(uint64));
+		   memcmp(doubting->columns, plain->columns,
+				  match->former->plan->nresult * sizeof(uint64)) != 0;
 }
 
 static bool

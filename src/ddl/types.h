@@ -23,6 +23,6 @@ extern void weir_types_check_enum(AlterEnumStmt *stmt);
 extern void weir_types_check_domain(AlterDomainStmt *stmt);
 
 /* Refuses ALTER COLUMN TYPE where PostgreSQL would too, but in the name of an internal view. */
-extern void weir_types_check_retype(Oid relid, const char *column);
+extern void weir_types_check_retype(Oid named, const char *column);
 
 #endif

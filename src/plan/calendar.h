@@ -15,9 +15,9 @@ typedef struct CalendarField
 } CalendarField;
 
 /* For a call of extract(), date_part(), to_char() or a cast to a time of day.  False if unknown. */
-extern bool weir_calendar_field(const Expr *call, CalendarField *field);
+extern bool weir_calendar_field(const Expr *expr, CalendarField *field);
 
 /* Whether a call rounds a time to a minute or more. */
-extern bool weir_calendar_is_coarse(const Expr *call);
+extern bool weir_calendar_is_coarse(const Expr *expr);
 
 #endif

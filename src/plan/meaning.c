@@ -147,7 +147,7 @@ substitute(Node *node, Substitution *by)
 		return without_spelling(expression_tree_mutator(node, substitute, by));
 	if (var->varno != by->varno || (int) var->varlevelsup != by->depth)
 		return (Node *) list_make3_int(var->varno, var->varattno, (int) var->varlevelsup);
-	return (Node *) makeString(var->varattno > by->ncolumns
+	return (Node *) makeString(by->columns == NULL || var->varattno > by->ncolumns
 								   ? ""
 								   : psprintf(UINT64_FORMAT, by->columns[var->varattno - 1]));
 }

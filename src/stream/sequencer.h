@@ -30,7 +30,7 @@ typedef struct SequencerRound
 	TimestampTz next;
 } SequencerRound;
 
-extern void weir_sequencer_run(SequencerRound *round);
+extern void weir_sequencer_run(SequencerRound *report);
 
 /* Whether this log has a batch without a place, visible now, whose ticket is below this one. */
 extern bool weir_sequencer_is_behind(int64 log, int64 ticket);

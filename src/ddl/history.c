@@ -4,7 +4,10 @@
  *
  * An event touches only rows at or below their floor at the event's own time,
  * unless an operator carries it further: into later hopping windows, to the
- * other side of a join, or into a group that never closes.  Every rule here
+ * other side of a join, or into a group that never closes.  It is the same to
+ * us if an operator lowers the floor instead: an event at 10:00 is in the hour
+ * that starts at 10:00, while the floor of hours that hop by ten minutes is 09:10.
+ * Either way the reach is moved on until the floor has come up.  Every rule here
  * errs towards too long a reach, which keeps an old row or asks for "force",
  * and never takes a partial result for a whole one.
  */
@@ -38,27 +41,62 @@ floor_at(const Floor *floor, const Progress *progress)
 	return weir_floor_at(weir_floor_prepare(floor), weir_floor_reading(floor, progress));
 }
 
+/* The greatest value that a floor's function has had up to a reading. */
+static int64
+greatest_upto(const Floor *floor, const Progress *upto)
+{
+	FloorState *state = weir_floor_prepare(floor);
+
+	return weir_floor_at(state, weir_floor_caught_up(state, weir_floor_reading(floor, upto)));
+}
+
 /* The greatest value that a touched row has in a column, or WEIR_TIME_MAX. */
 static int64
 greatest_touched(const Reach *reach, const PlanNode *node, int column)
 {
 	const Floor *floor = column >= 0 ? node->traits[column].floor : NULL;
 
-	return floor != NULL && !reach->endless ? floor_at(floor, &reach->upto) : WEIR_TIME_MAX;
+	return floor != NULL && !reach->endless ? greatest_upto(floor, &reach->upto) : WEIR_TIME_MAX;
 }
 
-/* Carries the reach on by a distance on the deadline's clock. */
+/* Carries the reach on until a floor has come up to a value. */
 static void
-extend(Reach *reach, const Deadline *deadline, int64 distance)
+cover(Reach *reach, const Floor *floor, int64 value)
+{
+	if (value == WEIR_TIME_MAX)
+		reach->endless = true;
+	else if (value > greatest_upto(floor, &reach->upto))
+		*reading_of(reach, floor) = weir_floor_passes(weir_floor_prepare(floor), value - 1);
+}
+
+/* Carries the reach on by a distance in a column of a node's input. */
+static void
+extend_column(Reach *reach, const PlanNode *node, int column, int64 distance)
+{
+	const PlanNode *input = node->inputs[0];
+
+	if (distance > 0 && input->traits[column].floor != NULL)
+		cover(reach, input->traits[column].floor,
+			  weir_time_add(greatest_touched(reach, input, column), distance));
+}
+
+/* The same in the column by which the node's state is over, if it ever is. */
+static void
+extend(Reach *reach, const PlanNode *node, const Deadline *deadline, int64 distance)
 {
 	if (deadline->floor == NULL)
 		reach->endless = true;
 	else
-	{
-		int64 *reading = reading_of(reach, deadline->floor);
+		extend_column(reach, node, deadline->column, distance);
+}
 
-		*reading = weir_time_add(*reading, distance);
-	}
+/* For a node that passes on the columns of an input, perhaps with lower floors. */
+static void
+cover_columns(Reach *reach, const PlanNode *node, const PlanNode *input, Reach of_input)
+{
+	for (int column = 0; of_input.any && column < input->desc->natts; column++)
+		if (node->traits[column].floor != NULL)
+			cover(reach, node->traits[column].floor, greatest_touched(&of_input, input, column));
 }
 
 /* Carries the reach on to the last moment at which a touched row is in the join. */
@@ -122,9 +160,12 @@ frame_length(const OverNode *over)
 	return length_us >= 0 && length_us < (double) (PG_INT64_MAX / 2) ? (int64) length_us : -1;
 }
 
+/* The node's reach begins as the furthest of its inputs'. */
 static void
-pass_through(Reach *reach, const PlanNode *node, const Progress *reached)
+pass_through(Reach *reaches, const PlanNode *node, const Progress *reached)
 {
+	Reach *reach = &reaches[node->id];
+	const MapNode *map = (const MapNode *) node;
 	const AggregateNode *aggregate = (const AggregateNode *) node;
 	const OverNode *over = (const OverNode *) node;
 	int64 length;
@@ -132,23 +173,28 @@ pass_through(Reach *reach, const PlanNode *node, const Progress *reached)
 	switch (node->kind)
 	{
 		case NODE_INPUT:
-		case NODE_MAP:
 		case NODE_GATE:
 		case NODE_ORDER:
-		case NODE_UNION:
 		case NODE_CLOCK:
 		case NODE_ONCE:
 		case NODE_SETOP:
 			break;
+		case NODE_MAP:
+			extend_column(reach, node, map->hop_column, map->hop_overlap);
+			break;
+		case NODE_UNION:
+			for (int i = 0; i < node->ninputs; i++)
+				cover_columns(reach, node, node->inputs[i], reaches[node->inputs[i]->id]);
+			break;
 		case NODE_AGGREGATE:
-			extend(reach, &aggregate->deadline, 0);
+			extend(reach, node, &aggregate->deadline, 0);
 			break;
 		case NODE_HOP:
-			extend(reach, &aggregate->deadline, aggregate->size - aggregate->slide);
+			extend(reach, node, &aggregate->deadline, aggregate->size - aggregate->slide);
 			break;
 		case NODE_SESSION:
 			/* A session that began among the gone events may have run on for any length of time. */
-			extend(reach, &aggregate->deadline, aggregate->size);
+			extend(reach, node, &aggregate->deadline, aggregate->size);
 			reach->endless = true;
 			break;
 		case NODE_EXPIRE:
@@ -170,12 +216,13 @@ pass_through(Reach *reach, const PlanNode *node, const Progress *reached)
 			reach->endless = true;
 			break;
 		case NODE_RANK:
-			extend(reach, &((const RankNode *) node)->deadline, 0);
+			extend(reach, node, &((const RankNode *) node)->deadline, 0);
 			break;
 		case NODE_OVER:
 			length = over->in_order ? frame_length(over) : 0;
-			extend(reach, &over->deadline, Max(length, 0));
+			extend(reach, node, &over->deadline, Max(length, 0));
 			reach->endless |= length < 0;
+			cover_columns(reach, node, node->inputs[0], *reach);
 			break;
 	}
 }
@@ -206,7 +253,7 @@ reaches_of(const ViewPlan *plan, const Reach *gone, const Progress *reached)
 			reach->upto.position = Max(reach->upto.position, input->upto.position);
 		}
 		if (reach->any)
-			pass_through(reach, node, reached);
+			pass_through(reaches, node, reached);
 	}
 	return reaches;
 }
@@ -420,7 +467,7 @@ weir_history_assess(Oid relid, const ViewPlan *plan, const Reach *gone, const Pr
 		return history;
 
 	floor = weir_plan_root(plan)->traits[column].floor;
-	touched_below = weir_time_add(floor_at(floor, &reach.upto), 1);
+	touched_below = weir_time_add(greatest_upto(floor, &reach.upto), 1);
 	closed_below = floor_at(floor, reached);
 	history.lost = reach.endless || touched_below > closed_below;
 	history.column = column;

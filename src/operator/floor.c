@@ -135,6 +135,25 @@ apply_in_zone(FloorState *state, int64 argument)
 	return application.result;
 }
 
+/* How far the zone's clocks go back at their first change after a time, and when; or 0. */
+static int64
+next_setback(const Floor *floor, int64 time, TimestampTz *when)
+{
+	pg_time_t second;
+	pg_time_t change;
+	long offsets[2];
+	int is_dst[2];
+
+	if (floor->input_type != TIMESTAMPTZOID || !IS_VALID_TIMESTAMP(time))
+		return 0;
+	second = timestamptz_to_time_t(time) - (time % USECS_PER_SEC < 0);
+	if (pg_next_dst_boundary(&second, &offsets[0], &is_dst[0], &change, &offsets[1], &is_dst[1],
+							 floor->zone) != 1)
+		return 0;
+	*when = time_t_to_timestamptz(change);
+	return Max(offsets[0] - offsets[1], 0) * USECS_PER_SEC;
+}
+
 /*
  * At 02:40 on the night when clocks go back from 03:00 to 02:00, the key '02:00' is still
  * to come.  So the floor is no more than the value just after the zone's next change.
@@ -143,20 +162,13 @@ static int64
 apply_bucket(FloorState *state, int64 argument)
 {
 	int64 value = apply_in_zone(state, argument);
-	pg_time_t second;
-	pg_time_t change;
-	long offsets[2];
-	int is_dst[2];
+	TimestampTz change;
+	int64 setback = next_setback(state->floor, argument, &change);
 	int64 after;
 
-	if (state->floor->input_type != TIMESTAMPTZOID || !IS_VALID_TIMESTAMP(argument))
+	if (setback == 0 || change - argument > setback)
 		return value;
-	second = timestamptz_to_time_t(argument) - (argument % USECS_PER_SEC < 0);
-	if (pg_next_dst_boundary(&second, &offsets[0], &is_dst[0], &change, &offsets[1], &is_dst[1],
-							 state->floor->zone) != 1 ||
-		change - second > offsets[0] - offsets[1])
-		return value;
-	after = apply_in_zone(state, time_t_to_timestamptz(change));
+	after = apply_in_zone(state, change);
 	return Min(value, after);
 }
 
@@ -267,4 +279,50 @@ weir_floor_passes(FloorState *state, int64 value)
 		state->has_passed = true;
 	}
 	return state->passed_at;
+}
+
+/* For the floor of a function that can step back, how far it looks ahead; else 0. */
+static int64
+look_ahead(const Floor *floor)
+{
+	bool wavers = floor->kind == FLOOR_LEAST && floor->input->kind == FLOOR_APPLY &&
+				  floor->other->kind == FLOOR_SHIFT &&
+				  equal(floor->input->expr, floor->other->input->expr);
+
+	return wavers ? Max(-floor->other->amount, 0) : 0;
+}
+
+/* How far a function's result is from its argument. */
+static int64
+offset_at(FloorState *state, int64 argument)
+{
+	return weir_time_add(apply_in_zone(state, argument), -Max(argument, WEIR_TIME_MIN + 1));
+}
+
+int64
+weir_floor_caught_up(FloorState *state, int64 reading)
+{
+	int64 step = look_ahead(state->floor);
+	FloorState *call = step > 0 ? state->input : state;
+	int64 argument;
+	TimestampTz change;
+	int64 setback;
+
+	if (call->input == NULL || reading == WEIR_TIME_MIN || reading == WEIR_TIME_MAX)
+		return reading;
+	if (call->other != NULL)
+		reading = weir_floor_caught_up(call->other, reading);
+	reading = weir_floor_caught_up(call->input, reading);
+	argument = weir_floor_at(call->input, reading);
+
+	if (step > 0 && offset_at(call, weir_time_add(argument, -step)) >
+						offset_at(call, weir_time_add(argument, step)))
+		return weir_floor_passes(call->input, weir_time_add(argument, 2 * step));
+	if (call->floor->kind != FLOOR_BUCKET)
+		return reading;
+	setback =
+		next_setback(call->floor, weir_time_add(argument, -WEIR_GREATEST_CLOCK_CHANGE), &change);
+	if (setback > 0 && argument >= change - setback && argument < change + setback)
+		return weir_floor_passes(call->input, change + setback);
+	return reading;
 }

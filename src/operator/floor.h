@@ -24,6 +24,8 @@
 
 #include "batch/time.h"
 
+#define WEIR_GREATEST_CLOCK_CHANGE (2 * USECS_PER_HOUR)
+
 typedef enum FloorKind
 {
 	FLOOR_CLOCK, /* the watermark itself */
@@ -64,6 +66,13 @@ extern int64 weir_floor_at(FloorState *state, int64 reading);
 
 /* The least reading at which the floor is above value, or WEIR_TIME_MAX.  About 100 evaluations. */
 extern int64 weir_floor_passes(FloorState *state, int64 value);
+
+/*
+ * A reading at which the floor is no less than its function has been up to the given one.  That is
+ * the same reading, unless the function steps back near it: when clocks have gone back from 03:00
+ * to 02:00, the floor of a local time is 02:20 for a second time, but there are rows at 02:59.
+ */
+extern int64 weir_floor_caught_up(FloorState *state, int64 reading);
 
 /* A function whose results, over all readings, are the values that the column can have. */
 static inline const Floor *

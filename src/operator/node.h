@@ -126,6 +126,10 @@ typedef struct MapNode
 	/* Input rows change and results may not be repeatable, so they are kept until settled. */
 	bool remember;
 	Deadline settled;
+
+	/* If the query gives each row its hopping windows, their size less their slide; else 0. */
+	int64 hop_overlap;
+	int hop_column; /* of the input: the time */
 } MapNode;
 
 #define WEIR_BATCH_NAME "weir batch"

@@ -20,8 +20,6 @@
 #include "compat.h"
 #include "plan/planner.h"
 
-#define GREATEST_CLOCK_CHANGE (2 * USECS_PER_HOUR)
-
 struct Derivation
 {
 	Planner *planner; /* NULL for a limit, which is the expression's exact value */
@@ -294,7 +292,7 @@ greatest_lead(const Floor *floor)
 				  : pg_sub_s64_overflow(lead, interval->time, &lead)))
 		return WEIR_TIME_MAX;
 	if (call->funcresulttype == TIMESTAMPTZOID)
-		lead = weir_time_add(lead, GREATEST_CLOCK_CHANGE);
+		lead = weir_time_add(lead, WEIR_GREATEST_CLOCK_CHANGE);
 	lead = weir_time_add(weir_time_add(lead, shift_of(sum->input)), shift_of(floor));
 	return lead == WEIR_TIME_MIN ? WEIR_TIME_MAX : lead;
 }
@@ -491,7 +489,7 @@ add_interval(const Derivation *derivation, const Call *call, int sign)
 	if (interval_length(interval, &length) && (!zoned || interval->day == 0))
 		return with_floor(call, weir_floor_shift(call->traits.floor, sign * length));
 	return apply_wavering(derivation, call,
-						  GREATEST_CLOCK_CHANGE + (interval->month != 0 ? USECS_PER_DAY : 0));
+						  WEIR_GREATEST_CLOCK_CHANGE + (interval->month != 0 ? USECS_PER_DAY : 0));
 }
 
 static ColumnTraits
@@ -544,7 +542,7 @@ derive_call(const Derivation *derivation, const Call *call)
 		case F_TIMESTAMPTZ_TIMESTAMP:
 		case F_TIMEZONE_TEXT_TIMESTAMPTZ:
 		case F_TIMEZONE_TEXT_TIMESTAMP:
-			return apply_wavering(derivation, call, GREATEST_CLOCK_CHANGE);
+			return apply_wavering(derivation, call, WEIR_GREATEST_CLOCK_CHANGE);
 		case F_TIMESTAMPTZ_PL_INTERVAL:
 		case F_TIMESTAMP_PL_INTERVAL:
 		case F_DATE_PL_INTERVAL:

@@ -191,6 +191,10 @@ weir_plan_window_rows(Level *level, Rows *rows, const WindowCall *call)
 							&bounds[2]);
 	bounds[1].lower_base = bounds[2].lower_base = rows->node->traits[time].base;
 	weir_plan_lookup(level, rows, (Node *) item, JOIN_INNER, NIL, NIL);
+	Assert(rows->node->kind == NODE_MAP);
+	((MapNode *) rows->node)->hop_overlap =
+		call->kind == WINDOW_HOP ? call->spec.size - call->spec.slide : 0;
+	((MapNode *) rows->node)->hop_column = time;
 	for (int i = first; i < rows->node->desc->natts; i++)
 	{
 		rows->node->traits[i] = bounds[list_nth_node(Var, rows->exprs, i)->varattno];

@@ -1,0 +1,33 @@
+\i test/setup.sql
+-- A gone event can have rows that lie above their column's floor.  Computing a view again must
+-- leave those alone.  The clocks of Berlin go back from 03:00 to 02:00 at 01:00 UTC.
+CREATE STREAM s (ts timestamptz, n bigint, v int) WITH (time = ts, retention = '0');
+CREATE STREAM numbered (n bigint, v int) WITH (time = n, retention = '0');
+CREATE TABLE queries (name text, query text);
+INSERT INTO queries VALUES
+  ('hop_rows', $$SELECT window_start, v * %s FROM s, weir.hop(ts, '30 min', '10 min')$$),
+  ('merged', $$SELECT t, sum(v * %s)
+               FROM (SELECT ts, v FROM s UNION ALL SELECT ts + '1 hour', v FROM s) x (t, v) GROUP BY 1$$),
+  ('ahead', $$SELECT ts, sum(v * %s) OVER (ORDER BY ts RANGE BETWEEN '1 min' PRECEDING AND '5 min' FOLLOWING)
+              FROM s$$),
+  ('local', $$SELECT date_trunc('minute', ts AT TIME ZONE 'Europe/Berlin'), sum(v * %s) FROM s GROUP BY 1$$),
+  ('spelt', $$SELECT to_char(ts, 'YYYYMMDDHH24MI')::bigint, sum(v * %s) FROM s GROUP BY 1$$),
+  ('scaled', $$SELECT window_start, sum(v * %s) FROM numbered, weir.hop(n / 1000, 30, 10) GROUP BY 1$$);
+SET client_min_messages = warning;
+SET timezone = 'Europe/Berlin';
+SELECT format('CALL oracle.view(%L, %L, %L)', name, format(query, '1'), $$emit = 'final'$$)
+FROM queries \gexec
+CALL oracle.send('s', $$VALUES ('2024-10-27 00:50Z'::timestamptz, 1, 1), ('2024-10-27 01:10Z', 2, 2)$$);
+CALL oracle.send('numbered', 'VALUES (100000, 1), (125000, 2)');
+SELECT weir.flush();
+CALL oracle.await('NOT EXISTS (TABLE s) AND NOT EXISTS (TABLE numbered)');
+ALTER STREAM s SET (retention = forever);
+ALTER STREAM numbered SET (retention = forever);
+CALL oracle.send('s', $$VALUES ('2024-10-27 09:00Z'::timestamptz, 3, 4)$$);
+CALL oracle.send('numbered', 'VALUES (900000, 4)');
+SELECT weir.advance('s', '2024-10-28'), weir.advance('numbered', 2000000);
+SELECT * FROM oracle.check();
+
+SELECT format('CALL oracle.replace(%L, %L, %L)', name, format(query, '(v / v)'), $$emit = 'final'$$)
+FROM queries \gexec
+SELECT * FROM oracle.check();

@@ -45,6 +45,12 @@ typedef struct BatchOrigin
 	/* Optional: the log that the events are from, and one of them as bytes, for weir.retry(). */
 	int64 log;
 	Slice (*save)(const struct BatchOrigin *origin, int event);
+
+	/* By event: it is the old row of an UPDATE, and the next is the new one.  NULL if none is. */
+	const bool *updates;
+
+	/* By event, for a table with event time: set this in place of rejecting one as late. */
+	bool *missed;
 } BatchOrigin;
 
 typedef struct Batch

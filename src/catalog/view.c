@@ -15,6 +15,7 @@
 #include "catalog/pg_rewrite.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteSupport.h"
 #include "storage/lock.h"
@@ -94,6 +95,12 @@ read_option(ContinuousOptions *options, const char *name, Datum value)
 		options->keep = TextDatumGetCString(value);
 	else if (strcmp(name, "correct_for") == 0)
 		options->correct_for = TextDatumGetCString(value);
+	else if (strcmp(name, "lateness") == 0)
+		options->lateness = TextDatumGetCString(value);
+	else if (strcmp(name, "idle") == 0)
+		options->idle = TextDatumGetCString(value);
+	else if (strcmp(name, "max_ahead") == 0)
+		options->max_ahead = TextDatumGetCString(value);
 	else if (strcmp(name, "notify") == 0)
 		options->notify = TextDatumGetCString(value);
 	else if (strcmp(name, "together") == 0)
@@ -129,6 +136,30 @@ read_rule(Oid view)
 	return linitial_node(Query, actions);
 }
 
+TimeColumn *
+weir_view_read_time(const Expr *expr)
+{
+	const FieldSelect *field = (const FieldSelect *) expr;
+	TimeColumn *time;
+
+	if (!IsA(expr, FieldSelect))
+		return NULL;
+	time = palloc(sizeof(TimeColumn));
+	*time = (TimeColumn){get_typ_typrelid(exprType((Node *) field->arg)), field->fieldnum};
+	return time;
+}
+
+AttrNumber
+weir_view_time_column(const ContinuousOptions *options, Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, options->times)
+		if (((TimeColumn *) lfirst(cell))->relid == relid)
+			return ((TimeColumn *) lfirst(cell))->attnum;
+	return InvalidAttrNumber;
+}
+
 static bool
 read_options(Oid view, ContinuousOptions *options)
 {
@@ -141,7 +172,13 @@ read_options(Oid view, ContinuousOptions *options)
 	{
 		TargetEntry *entry = lfirst_node(TargetEntry, cell);
 		Const *constant = (Const *) entry->expr;
+		TimeColumn *time = weir_view_read_time(entry->expr);
 
+		if (time != NULL)
+		{
+			options->times = lappend(options->times, time);
+			continue;
+		}
 		if (!IsA(constant, Const) || constant->constisnull)
 			ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 					errmsg("column \"%s\" of \"%s\" is not a constant", entry->resname,

@@ -17,6 +17,7 @@
 
 /* In the view of options, these begin the names of columns that come in any number. */
 #define WEIR_FOLLOW_PREFIX "follow "
+#define WEIR_TIME_PREFIX "time "
 #define WEIR_SETTING_PREFIX "set "
 #define WEIR_CHOICE_PREFIX "plan "
 
@@ -26,6 +27,13 @@
 
 /* It has been given one of those, and goes by timelines all the same, as its rows never change. */
 #define WEIR_CHOICE_TIMELINES "timelines"
+
+/* A column that option "time" names. */
+typedef struct TimeColumn
+{
+	Oid relid;
+	AttrNumber attnum;
+} TimeColumn;
 
 typedef struct ContinuousOptions
 {
@@ -41,6 +49,12 @@ typedef struct ContinuousOptions
 	List *follow;	/* OIDs of the tables named in the option */
 	List *settings; /* DefElems: the settings that the query runs under */
 	List *choices;	/* DefElems: what the planner has decided */
+
+	/* TimeColumns, at most one of a table, and the durations for those tables, as typed or NULL. */
+	List *times;
+	char *lateness;
+	char *idle;
+	char *max_ahead;
 } ContinuousOptions;
 
 typedef struct ViewDefinition
@@ -80,6 +94,12 @@ extern bool weir_view_is_restoring(void);
 
 /* Allocated in the current context; NULL if the relation is not a continuous view.  No lock. */
 extern ViewDefinition *weir_view_definition(Oid relid);
+
+/* The column that option "time" names for a table, or InvalidAttrNumber. */
+extern AttrNumber weir_view_time_column(const ContinuousOptions *options, Oid relid);
+
+/* For a column of the view of options that stands for a TimeColumn; else NULL. */
+extern TimeColumn *weir_view_read_time(const Expr *expr);
 
 /* Its option "together", or NULL.  No lock, and no error if the definition is not whole. */
 extern char *weir_view_together(Oid relid);

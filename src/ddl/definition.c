@@ -37,6 +37,14 @@
 PG_FUNCTION_INFO_V1(weir_guard);
 
 static void
+add_column(Query *query, const char *name, Expr *expr)
+{
+	query->targetList =
+		lappend(query->targetList,
+				makeTargetEntry(expr, list_length(query->targetList) + 1, pstrdup(name), false));
+}
+
+static void
 add_constant(Query *query, const char *name, Oid type, Datum value)
 {
 	int16 length;
@@ -45,9 +53,20 @@ add_constant(Query *query, const char *name, Oid type, Datum value)
 
 	get_typlenbyval(type, &length, &byval);
 	constant = makeConst(type, -1, get_typcollation(type), length, value, false, byval);
-	query->targetList = lappend(
-		query->targetList, makeTargetEntry((Expr *) constant, list_length(query->targetList) + 1,
-										   pstrdup(name), false));
+	add_column(query, name, (Expr *) constant);
+}
+
+/* (NULL::readings).ts follows renames, and a restore that renumbers the table's columns. */
+static void
+add_time(Query *query, const char *name, const TimeColumn *time)
+{
+	FieldSelect *field = makeNode(FieldSelect);
+
+	field->arg = (Expr *) makeNullConst(get_rel_type_id(time->relid), -1, InvalidOid);
+	field->fieldnum = time->attnum;
+	get_atttypetypmodcoll(time->relid, time->attnum, &field->resulttype, &field->resulttypmod,
+						  &field->resultcollid);
+	add_column(query, name, (Expr *) field);
 }
 
 static void
@@ -91,6 +110,12 @@ options_as_query(const ContinuousOptions *options)
 	foreach(cell, options->follow)
 		add_constant(query, psprintf(WEIR_FOLLOW_PREFIX "%d", foreach_current_index(cell) + 1),
 					 REGCLASSOID, ObjectIdGetDatum(lfirst_oid(cell)));
+	foreach(cell, options->times)
+		add_time(query, psprintf(WEIR_TIME_PREFIX "%d", foreach_current_index(cell) + 1),
+				 lfirst(cell));
+	add_text(query, "lateness", options->lateness);
+	add_text(query, "idle", options->idle);
+	add_text(query, "max_ahead", options->max_ahead);
 	add_named(query, WEIR_SETTING_PREFIX, options->settings);
 	add_named(query, WEIR_CHOICE_PREFIX, options->choices);
 	return query;

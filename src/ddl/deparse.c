@@ -101,6 +101,20 @@ add_option(List *options, char *name, const Const *value)
 	return options;
 }
 
+/* A column of the internal view as a constant.  That for a column of a table is its name. */
+static const Const *
+option_value(const Expr *expr)
+{
+	const TimeColumn *time = weir_view_read_time(expr);
+	char *name;
+
+	if (time == NULL)
+		return (const Const *) expr;
+	name = psprintf("%s.%s", relation_name(time->relid),
+					quote_identifier(get_attname(time->relid, time->attnum, false)));
+	return makeConst(TEXTOID, -1, InvalidOid, -1, CStringGetTextDatum(name), false, false);
+}
+
 /* DefElems, as CREATE takes them. */
 static List *
 list_options(const ViewDefinition *view)
@@ -115,7 +129,7 @@ list_options(const ViewDefinition *view)
 	{
 		TargetEntry *entry = lfirst_node(TargetEntry, cell);
 
-		options = add_option(options, entry->resname, castNode(Const, entry->expr));
+		options = add_option(options, entry->resname, option_value(entry->expr));
 	}
 	return options;
 }

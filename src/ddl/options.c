@@ -16,12 +16,15 @@
 #include "utils/lsyscache.h"
 #include "utils/varlena.h"
 
+#include "batch/time.h"
 #include "catalog/stream.h"
+#include "compat.h"
 #include "ddl/options.h"
 
 static const char *const option_names[] = {
-	"continuous", "replace", "force",  "emit", "keep",	   "correct_for", "fill",
-	"on_error",	  "follow",	 "notify", "sink", "together", "partial",	  "clock",
+	"continuous", "replace",  "force",	"emit",		"keep", "correct_for",
+	"fill",		  "on_error", "follow", "notify",	"sink", "together",
+	"partial",	  "clock",	  "time",	"lateness", "idle", "max_ahead",
 };
 
 /* Settings that change what expressions return. */
@@ -139,16 +142,16 @@ find_relation(List *name)
 	return relid;
 }
 
-/* A name written as such, or a string of names with commas between them. */
+/* A name written as such, or a string of names with commas between them.  Each is a List. */
 static List *
-read_relations(DefElem *option)
+read_names(DefElem *option)
 {
-	List *relations = NIL;
+	List *names = NIL;
 	const char *start;
 	bool quoted = false;
 
 	if (option->arg != NULL && IsA(option->arg, TypeName))
-		return list_make1_oid(find_relation(((TypeName *) option->arg)->names));
+		return list_make1(((TypeName *) option->arg)->names);
 
 	start = defGetString(option);
 	for (const char *end = start;; end++)
@@ -157,14 +160,104 @@ read_relations(DefElem *option)
 			quoted = !quoted;
 		if (*end == '\0' || (*end == ',' && !quoted))
 		{
-			List *name = textToQualifiedNameList(cstring_to_text_with_len(start, end - start));
-
-			relations = list_append_unique_oid(relations, find_relation(name));
+			names = lappend(names,
+							textToQualifiedNameList(cstring_to_text_with_len(start, end - start)));
 			if (*end == '\0')
-				return relations;
+				return names;
 			start = end + 1;
 		}
 	}
+}
+
+static List *
+read_relations(DefElem *option)
+{
+	List *relations = NIL;
+	ListCell *cell;
+
+	foreach(cell, read_names(option))
+		relations = list_append_unique_oid(relations, find_relation(lfirst(cell)));
+	return relations;
+}
+
+static void
+check_timed_table(Oid relid)
+{
+	const char *name = get_rel_name(relid);
+	char kind = get_rel_relkind(relid);
+
+	if (weir_is_stream(relid))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("option \"time\" names a column of \"%s\", which is a stream", name),
+				errhint("A stream has an option \"time\" of its own."));
+	if (weir_is_view(relid))
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("option \"time\" names a column of \"%s\", which is a continuous view", name),
+			errhint("A continuous view passes on the event time of its own inputs."));
+	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("option \"time\" names a column of \"%s\", which is not a table", name),
+				kind == RELKIND_VIEW ? errhint("Name the column of the table that it reads.") : 0);
+}
+
+static TimeColumn *
+find_time_column(List *name)
+{
+	const char *column = strVal(llast(name));
+	TimeColumn *time = palloc(sizeof(TimeColumn));
+
+	time->relid = find_relation(list_truncate(list_copy(name), list_length(name) - 1));
+	check_timed_table(time->relid);
+	time->attnum = get_attnum(time->relid, column);
+	if (time->attnum <= 0)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("column \"%s\" named in option \"time\" does not exist in table \"%s\"",
+					   column, get_rel_name(time->relid)));
+	if (!weir_time_is_type(getBaseType(get_atttype(time->relid, time->attnum))))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" of type %s cannot be a table's time", column,
+					   format_type_be(get_atttype(time->relid, time->attnum))),
+				errhint("Use timestamptz, timestamp, date or an integer type."));
+	if (weir_generated_is_virtual(get_attgenerated(time->relid, time->attnum)))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("option \"time\" cannot name a virtual generated column"),
+				errhint("Declare column \"%s\" as STORED.", column));
+	return time;
+}
+
+static void
+read_times(ParseState *pstate, DefElem *option, ContinuousOptions *options)
+{
+	ListCell *cell;
+
+	foreach(cell, read_names(option))
+	{
+		TimeColumn *time;
+
+		if (list_length(lfirst(cell)) < 2)
+			refuse_value(pstate, option,
+						 _("Name the column with its table, as in time = 'readings.ts'."));
+		time = find_time_column(lfirst(cell));
+		if (weir_view_time_column(options, time->relid) != InvalidAttrNumber)
+			refuse_value(pstate, option, _("A table has one time column."));
+		options->times = lappend(options->times, time);
+	}
+}
+
+static void
+check_time_options(const ContinuousOptions *options)
+{
+	const char *name = options->lateness	? "lateness"
+					   : options->idle		? "idle"
+					   : options->max_ahead ? "max_ahead"
+											: NULL;
+
+	if (name != NULL && options->times == NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("option \"%s\" of a continuous view needs option \"time\"", name),
+				errhint("Name a table's time column, as in time = 'readings.ts'.  For a stream, "
+						"set the stream's own option."));
 }
 
 static Oid
@@ -246,6 +339,14 @@ read_option(ParseState *pstate, DefElem *option, CreateOptions *result)
 		result->view.live_clock = read_choice(pstate, option, "once", "live");
 	else if (strcmp(name, "follow") == 0)
 		result->view.follow = read_followed(option);
+	else if (strcmp(name, "time") == 0)
+		read_times(pstate, option, &result->view);
+	else if (strcmp(name, "lateness") == 0)
+		result->view.lateness = defGetString(option);
+	else if (strcmp(name, "idle") == 0)
+		result->view.idle = defGetString(option);
+	else if (strcmp(name, "max_ahead") == 0)
+		result->view.max_ahead = defGetString(option);
 	else if (strcmp(name, "notify") == 0)
 		result->view.notify = read_name(pstate, option, "channel");
 	else if (strcmp(name, "together") == 0)
@@ -358,6 +459,7 @@ weir_options_parse(ParseState *pstate, List *options, CreateOptions *result)
 				errmsg("options \"force\" and \"partial\" cannot be given together"),
 				errdetail("The one gives up the view's state, and the other keeps it."));
 	drop_idle_correction(&result->view);
+	check_time_options(&result->view);
 	result->given_settings = settings;
 	result->view.settings = read_settings(pstate, settings);
 }
@@ -378,6 +480,12 @@ reset_option(const char *name, ContinuousOptions *options)
 		options->sink = InvalidOid;
 	else if (strcmp(name, "together") == 0)
 		options->together = NULL;
+	else if (strcmp(name, "lateness") == 0)
+		options->lateness = NULL;
+	else if (strcmp(name, "idle") == 0)
+		options->idle = NULL;
+	else if (strcmp(name, "max_ahead") == 0)
+		options->max_ahead = NULL;
 	else
 		return false;
 	return true;
@@ -407,4 +515,5 @@ weir_options_alter(ParseState *pstate, List *options, bool reset, CreateOptions 
 			read_option(pstate, option, result);
 	}
 	drop_idle_correction(&result->view);
+	check_time_options(&result->view);
 }

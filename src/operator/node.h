@@ -15,6 +15,7 @@
 #include "nodes/parsenodes.h"
 
 #include "batch/row.h"
+#include "catalog/table_time.h"
 #include "operator/floor.h"
 
 /* Limits on the size of a query and of its plan. */
@@ -399,6 +400,7 @@ typedef struct PlanInput
 	bool only; /* a table without its descendants */
 	TupleDesc desc;
 	AttrNumber *columns; /* by column of desc, its attribute */
+	TableTimeOptions time;
 } PlanInput;
 
 typedef struct ViewPlan

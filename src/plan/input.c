@@ -108,7 +108,7 @@ weir_plan_source(Planner *planner, Oid relid, bool only)
 	table_close(relation, NoLock);
 
 	source = palloc0(sizeof(Source));
-	source->input = (PlanInput){.kind = kind, .relid = relid, .only = only};
+	source->input = (PlanInput){.kind = kind, .relid = relid, .only = only, .time.column = -1};
 	source->node = (InputNode *) node;
 	source->node->input = list_length(planner->inputs);
 	source->node->is_stream = kind == INPUT_STREAM;

@@ -211,6 +211,8 @@ plan_view(const ViewDefinition *view, Planner *reader, bool choosing)
 		rows = plan_rows(&planner, blank);
 	plan = planner.plan;
 
+	if (view->options.times != NIL)
+		weir_plan_refuse("option \"time\"", "Write the rows to a stream.");
 	if (planner.inputs == NIL)
 		weir_plan_refuse("a query whose rows depend on no stream, continuous view or table",
 						 "Use CREATE TABLE AS for rows that never change.");

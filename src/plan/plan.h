@@ -27,6 +27,9 @@ extern void weir_plan_report_constants(const ViewPlan *plan, Oid view);
 /* For a new query, planned afresh: says where else the view will differ from its SELECT. */
 extern void weir_plan_report(const ViewPlan *plan);
 
+/* At that watermark, the time below which the view may ignore the deletion of a table's row. */
+extern int64 weir_plan_frozen_below(const ViewPlan *plan, int64 watermark);
+
 /* Raises an error unless the current user may read all that the query names. */
 extern void weir_plan_check_privileges(const ViewPlan *plan);
 

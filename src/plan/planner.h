@@ -220,6 +220,11 @@ extern void weir_plan_limit_history(Planner *planner, Rows *rows);
 extern Source *weir_plan_source(Planner *planner, Oid relid, bool only);
 extern Rows weir_plan_relation(Level *level, Index rti);
 
+/* table_time.c.  The last is for a finished plan. */
+extern bool weir_plan_needs_time(const Planner *planner);
+extern TableTimeOptions weir_plan_table_time(Planner *planner, Oid relid, PlanNode *node);
+extern void weir_plan_finish_table_times(const Planner *planner);
+
 /* select.c */
 extern Rows weir_plan_select(Planner *planner, Query *query, const RankLimit *rank_limit);
 extern Rows weir_plan_subquery(Level *level, Index rti, Query *query, const RankLimit *rank_limit);

@@ -62,6 +62,8 @@ typedef struct LogEntry
 
 	/* What holds after the entry's last row.  Its moves are those of this entry. */
 	Progress progress;
+
+	TimestampTz arrival; /* when it was placed */
 } LogEntry;
 
 /* How far a cursor is behind the end of its log. */

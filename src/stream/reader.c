@@ -239,7 +239,7 @@ weir_reader_next(LogReader *reader, int max_rows, LogEntry *entry)
 	reader->has_stored = true;
 	if (reader->stored.cuts.first > reader->cut)
 		return false;
-	*entry = (LogEntry){NULL, WEIR_NO_PROGRESS};
+	*entry = (LogEntry){NULL, WEIR_NO_PROGRESS, reader->stored.arrival};
 
 	if (cursor->row >= 0 && cursor->row < reader->stored.nrows)
 	{

@@ -153,6 +153,15 @@ weir_trigger_create(Oid relid, TriggerRole role, const char *name, int16 type, L
 }
 
 void
+weir_trigger_guard(Oid relid, List *args)
+{
+	weir_trigger_create(relid, TRIGGER_GUARDS, WEIR_GUARD_TRIGGER,
+						TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE |
+							TRIGGER_TYPE_DELETE | TRIGGER_TYPE_TRUNCATE,
+						args);
+}
+
+void
 weir_trigger_drop(const OwnTrigger *trigger)
 {
 	ObjectAddress address;

@@ -10,9 +10,11 @@
 
 #include "nodes/parsenodes.h"
 
+#define WEIR_GUARD_TRIGGER "weir_guard"
+
 typedef enum TriggerRole
 {
-	TRIGGER_GUARDS, /* a result table, against writes */
+	TRIGGER_GUARDS, /* a result table or its partition, against writes */
 	TRIGGER_FOLLOWS /* a table, into a feed */
 } TriggerRole;
 
@@ -36,6 +38,7 @@ extern List *weir_trigger_list(Oid relid, TriggerRole role);
 /* These check no privileges.  type is made of TRIGGER_TYPE_* bits. */
 extern void weir_trigger_create(Oid relid, TriggerRole role, const char *name, int16 type,
 								List *args);
+extern void weir_trigger_guard(Oid relid, List *args);
 extern void weir_trigger_drop(const OwnTrigger *trigger);
 extern void weir_trigger_enable(const OwnTrigger *trigger);
 

@@ -48,7 +48,8 @@ find_guard(Oid relid, Oid *owner)
 		return NULL;
 	form = (Form_pg_class) GETSTRUCT(tuple);
 	*owner = form->relowner;
-	if (form->relkind == RELKIND_RELATION && form->relhastriggers)
+	if ((form->relkind == RELKIND_RELATION || form->relkind == RELKIND_PARTITIONED_TABLE) &&
+		form->relhastriggers)
 		guard = weir_trigger_by_name(relid, WEIR_GUARD_TRIGGER);
 	ReleaseSysCache(tuple);
 	return guard && guard->role == TRIGGER_GUARDS && list_length(guard->args) == 2 ? guard : NULL;
@@ -68,8 +69,10 @@ weir_view_list(void)
 	List *views = NIL;
 	ListCell *cell;
 
+	/* The guard of a partition has no arguments. */
 	foreach(cell, weir_trigger_list(InvalidOid, TRIGGER_GUARDS))
-		views = lappend_oid(views, ((OwnTrigger *) lfirst(cell))->relid);
+		if (((OwnTrigger *) lfirst(cell))->args != NIL)
+			views = lappend_oid(views, ((OwnTrigger *) lfirst(cell))->relid);
 	return views;
 }
 
@@ -105,6 +108,10 @@ read_option(ContinuousOptions *options, const char *name, Datum value)
 		options->notify = TextDatumGetCString(value);
 	else if (strcmp(name, "together") == 0)
 		options->together = TextDatumGetCString(value);
+	else if (strcmp(name, "partition_by") == 0)
+		options->partition_by = TextDatumGetCString(value);
+	else if (strcmp(name, WEIR_STORAGE_COLUMN) == 0)
+		options->storage = TextDatumGetCString(value);
 	else if (strcmp(name, "sink") == 0)
 		options->sink = DatumGetObjectId(value);
 	else if (strncmp(name, WEIR_FOLLOW_PREFIX, strlen(WEIR_FOLLOW_PREFIX)) == 0)

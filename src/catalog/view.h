@@ -12,7 +12,6 @@
 
 #include "nodes/parsenodes.h"
 
-#define WEIR_GUARD_TRIGGER "weir_guard"
 #define WEIR_QUERY_PREFIX "query_" /* of the internal view's name */
 
 /* In the view of options, these begin the names of columns that come in any number. */
@@ -20,6 +19,9 @@
 #define WEIR_TIME_PREFIX "time "
 #define WEIR_SETTING_PREFIX "set "
 #define WEIR_CHOICE_PREFIX "plan "
+
+/* The space keeps it out of the list of Weir's options. */
+#define WEIR_STORAGE_COLUMN "storage parameters"
 
 /* Choices that say that the view has had "keep", or "correct_for", and has its state from then. */
 #define WEIR_CHOICE_EXPIRES "expires"
@@ -55,6 +57,10 @@ typedef struct ContinuousOptions
 	char *lateness;
 	char *idle;
 	char *max_ahead;
+
+	/* As typed, or NULL; and the storage parameters of its partitions, as SQL text or NULL. */
+	char *partition_by;
+	char *storage;
 } ContinuousOptions;
 
 typedef struct ViewDefinition

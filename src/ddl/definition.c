@@ -27,12 +27,10 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "catalog/partitioned.h"
 #include "catalog/table.h"
 #include "catalog/trigger.h"
 #include "ddl/definition.h"
-
-#define GUARDED_EVENTS                                                                             \
-	(TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE | TRIGGER_TYPE_TRUNCATE)
 
 PG_FUNCTION_INFO_V1(weir_guard);
 
@@ -105,6 +103,8 @@ options_as_query(const ContinuousOptions *options)
 	add_text(query, "correct_for", options->correct_for);
 	add_text(query, "notify", options->notify);
 	add_text(query, "together", options->together);
+	add_text(query, "partition_by", options->partition_by);
+	add_text(query, WEIR_STORAGE_COLUMN, options->storage);
 	if (OidIsValid(options->sink))
 		add_constant(query, "sink", REGCLASSOID, ObjectIdGetDatum(options->sink));
 	foreach(cell, options->follow)
@@ -161,8 +161,7 @@ weir_definition_create(Oid relid, Query *query, const ContinuousOptions *options
 
 	create_internal_view(query_name, query);
 	create_internal_view(options_name, options_as_query(options));
-	weir_trigger_create(relid, TRIGGER_GUARDS, WEIR_GUARD_TRIGGER,
-						TRIGGER_TYPE_BEFORE | GUARDED_EVENTS, list_make2(query_name, options_name));
+	weir_trigger_guard(relid, list_make2(query_name, options_name));
 	weir_definition_bind(weir_view_definition(relid));
 }
 
@@ -246,15 +245,18 @@ weir_definition_set_options(ViewDefinition *view)
 Datum
 weir_guard(PG_FUNCTION_ARGS)
 {
-	Relation table;
+	Oid table;
+	Oid view;
 
 	if (!CALLED_AS_TRIGGER(fcinfo))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("function \"guard\" was not called as a trigger"));
-	table = ((TriggerData *) fcinfo->context)->tg_relation;
+	table = RelationGetRelid(((TriggerData *) fcinfo->context)->tg_relation);
+	view = weir_partition_view(table);
 
 	ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-			errmsg("cannot change continuous view \"%s\"", RelationGetRelationName(table)),
+			errmsg("cannot change continuous view \"%s\"",
+				   get_rel_name(OidIsValid(view) ? view : table)),
 			errdetail("Its rows are the result of its query."));
 	return PointerGetDatum(NULL);
 }

@@ -183,6 +183,8 @@ print_view(StringInfo sql, Relation table)
 
 	items = add_parameters(items, "", storage_parameters(relid));
 	items = add_parameters(items, "toast.", storage_parameters(table->rd_rel->reltoastrelid));
+	if (view->options.storage != NULL)
+		items = lappend(items, view->options.storage);
 	items = add_parameters(items, WEIR_SETTING_NAMESPACE ".", view->options.settings);
 	appendStringInfo(sql, "CREATE TABLE %s WITH (\n    %s\n) AS\n%s", relation_name(relid),
 					 join(items, ",\n    "),

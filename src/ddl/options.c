@@ -22,9 +22,9 @@
 #include "ddl/options.h"
 
 static const char *const option_names[] = {
-	"continuous", "replace",  "force",	"emit",		"keep", "correct_for",
-	"fill",		  "on_error", "follow", "notify",	"sink", "together",
-	"partial",	  "clock",	  "time",	"lateness", "idle", "max_ahead",
+	"continuous", "replace",  "force",	"emit",		 "keep",		 "correct_for", "fill",
+	"on_error",	  "follow",	  "notify", "sink",		 "together",	 "partial",		"clock",
+	"time",		  "lateness", "idle",	"max_ahead", "partition_by",
 };
 
 /* Settings that change what expressions return. */
@@ -331,6 +331,8 @@ read_option(ParseState *pstate, DefElem *option, CreateOptions *result)
 		result->view.keep = read_keep(option);
 	else if (strcmp(name, "correct_for") == 0)
 		result->view.correct_for = defGetString(option);
+	else if (strcmp(name, "partition_by") == 0)
+		result->view.partition_by = defGetString(option);
 	else if (strcmp(name, "fill") == 0)
 		result->view.fill = read_flag(pstate, option);
 	else if (strcmp(name, "on_error") == 0)
@@ -480,6 +482,8 @@ reset_option(const char *name, ContinuousOptions *options)
 		options->sink = InvalidOid;
 	else if (strcmp(name, "together") == 0)
 		options->together = NULL;
+	else if (strcmp(name, "partition_by") == 0)
+		options->partition_by = NULL;
 	else if (strcmp(name, "lateness") == 0)
 		options->lateness = NULL;
 	else if (strcmp(name, "idle") == 0)

@@ -47,6 +47,9 @@ weir_output_create(const ViewDefinition *view, const ViewPlan *plan, Store *stor
 void
 weir_output_check(const ViewDefinition *view, const ViewPlan *plan)
 {
+	if (view->options.partition_by != NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("option \"partition_by\" is not supported"));
 	if (view->options.notify != NULL)
 		weir_notify_check(view->options.notify);
 	if (OidIsValid(view->options.sink))

@@ -14,6 +14,9 @@
 
 #define WEIR_PROGRESS_TABLE "progress"
 
+/* As a cursor's row: the view has yet to read the followed table itself, which comes first. */
+#define WEIR_ROW_UNREAD PG_INT32_MIN
+
 /* The next thing to read in a log. */
 typedef struct LogCursor
 {

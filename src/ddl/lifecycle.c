@@ -199,8 +199,11 @@ open_feed(const Start *start, int index, List *adopting)
 	CommandCounterIncrement();
 
 	if (input->kind == INPUT_TABLE)
+	{
 		weir_follow_start(weir_log_read(feed), input->only);
-	else if (!list_member_oid(adopting, input->relid))
+		return (LogCursor){.log = feed, .entry = 1, .row = WEIR_ROW_UNREAD};
+	}
+	if (!list_member_oid(adopting, input->relid))
 		seed_from_view(weir_log_read(feed), start->from_now && has_events(start->plan, index));
 	return (LogCursor){.log = feed, .entry = 1};
 }

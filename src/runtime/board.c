@@ -7,7 +7,9 @@
  * starves neither.  The views of a group run when any of them is due and all can.
  *
  * A step cannot end within a transaction, so a large one makes long steps for all
- * its readers.  Those take turns among themselves, beside the ordinary steps.
+ * its readers.  Those take turns among themselves, beside the ordinary steps.  First
+ * reads share their quota, but one of either kind may always run, so that an hour's
+ * first read keeps no other view from its large transactions.
  */
 #include "postgres.h"
 
@@ -31,11 +33,9 @@
 #define STUCK_LARGE_STEP_US USECS_PER_MINUTE
 #define MAX_STUCK_STEPS 3
 
-/* Whether another step may begin. */
 typedef struct Room
 {
-	bool ordinary;
-	bool large;
+	bool for_size[STEP_FIRST_READ + 1]; /* whether another such step may begin */
 } Room;
 
 const char *
@@ -46,7 +46,7 @@ weir_obstacle_name(Obstacle obstacle)
 										[OBSTACLE_SINK] = "the backlog of its sink to shrink",
 										[OBSTACLE_FEED] =
 											"its earlier changes to reach its readers",
-										[OBSTACLE_TURN] = "its turn to take a large transaction",
+										[OBSTACLE_TURN] = "its turn to take a large step",
 										[OBSTACLE_RESTORE] = "a restore to end"};
 
 	return names[obstacle];
@@ -131,7 +131,7 @@ static TimestampTz
 allowed_at(const SharedView *view, Room room)
 {
 	if (view->claimant != NULL || view->halted || view->gone || view->first_cut == 0 ||
-		(view->large && !room.large))
+		(view->size != STEP_ORDINARY && !room.for_size[view->size]))
 		return DT_NOEND;
 	return Max(view->rest_until, view->failure.retry_at);
 }
@@ -155,22 +155,27 @@ step_due(SharedDatabase *db, const SharedView *view, Room room, TimestampTz cloc
 static Room
 find_room(SharedDatabase *db, TimestampTz now)
 {
-	int running[2] = {0};
+	int running[STEP_FIRST_READ + 1] = {0};
 	int stuck[2] = {0};
 	int excused;
+	int long_steps;
 
 	foreach_view(view, db)
 	{
-		int64 patience_us = view->large ? STUCK_LARGE_STEP_US : STUCK_STEP_US;
+		bool large = view->size != STEP_ORDINARY;
+		int64 patience_us = large ? STUCK_LARGE_STEP_US : STUCK_STEP_US;
 
 		if (view->claimant == NULL || !view->leads)
 			continue;
-		running[view->large]++;
-		stuck[view->large] += view->claimant->busy_since + patience_us < now;
+		running[view->size]++;
+		stuck[large] += view->claimant->busy_since + patience_us < now;
 	}
 	excused = Min(stuck[false], MAX_STUCK_STEPS);
-	return (Room){running[false] - excused < weir_workers,
-				  running[true] - Min(stuck[true], MAX_STUCK_STEPS - excused) < weir_workers};
+	long_steps = running[STEP_LARGE] + running[STEP_FIRST_READ] -
+				 Min(stuck[true], MAX_STUCK_STEPS - excused);
+	return (Room){{[STEP_ORDINARY] = running[STEP_ORDINARY] - excused < weir_workers,
+				   [STEP_LARGE] = long_steps < weir_workers || running[STEP_LARGE] == 0,
+				   [STEP_FIRST_READ] = long_steps < weir_workers || running[STEP_FIRST_READ] == 0}};
 }
 
 Task
@@ -185,7 +190,7 @@ weir_board_next(SharedDatabase *db, TimestampTz now, bool prefer_step)
 	foreach_view(view, db)
 	{
 		TimestampTz due =
-			room.ordinary || view->large ? step_due(db, view, room, clock, now) : DT_NOEND;
+			room.for_size[view->size] ? step_due(db, view, room, clock, now) : DT_NOEND;
 
 		next_step = Min(next_step, due);
 		if (due <= now && (chosen == NULL || view->last_turn < chosen->last_turn))
@@ -227,7 +232,7 @@ weir_board_claim(SharedDatabase *db, SharedView *view, WorkerSlot *claimant)
 
 		member->claimant = claimant;
 		member->leads = cell == list_head(views);
-		member->large &= member->leads;
+		member->size = member->leads ? member->size : STEP_ORDINARY;
 		member->woken = member->preempted = false;
 		member->stirred = 0;
 		member->failure.attempts++;
@@ -236,17 +241,18 @@ weir_board_claim(SharedDatabase *db, SharedView *view, WorkerSlot *claimant)
 }
 
 bool
-weir_board_admit(SharedDatabase *db, SharedView *view, bool large)
+weir_board_admit(SharedDatabase *db, SharedView *view, StepSize size)
 {
 	TimestampTz now;
 	bool admitted;
 
-	if (large == view->large)
+	if (size == view->size)
 		return true;
 	now = GetCurrentTimestamp();
 	weir_cluster_lock();
-	admitted = !large || find_room(db, now).large;
-	view->large = large;
+	view->size = STEP_ORDINARY; /* so as not to count against itself */
+	admitted = size == STEP_ORDINARY || find_room(db, now).for_size[size];
+	view->size = size;
 	if (admitted && weir_board_next(db, now, false).kind != TASK_NONE)
 		weir_database_rouse(db);
 	weir_cluster_unlock();

@@ -43,6 +43,21 @@ typedef struct Hold
 	uint64 found; /* by this attempt */
 } Hold;
 
+typedef enum StepSize
+{
+	STEP_ORDINARY,
+	STEP_LARGE,		/* it takes far more than a time slice */
+	STEP_FIRST_READ /* likewise, as it reads whole tables */
+} StepSize;
+
+/* Of the tables that a view has yet to read, as of its last attempt. */
+typedef struct FirstReadReport
+{
+	int64 rows; /* an estimate */
+	int64 done; /* of those */
+	TimestampTz moved_at;
+} FirstReadReport;
+
 typedef struct SharedInput
 {
 	int64 log;
@@ -77,7 +92,7 @@ typedef struct SharedView
 	int64 meeting;	 /* the cut at which it has asked its inputs to stop, or 0 */
 	Hold hold;
 	uint64 stirred; /* SharedDatabase.stirs at the last news upstream; 0 if none since its claim */
-	bool large;		/* its step, running or next, takes far more than a time slice */
+	StepSize size;	/* of its step, running or next */
 
 	/* As of the last step that ended well. */
 	int64 steps;	   /* -1 before the first since the server started */
@@ -99,6 +114,9 @@ typedef struct SharedView
 	int64 finish_us;	  /* what the last step took after reading its inputs */
 	int64 suspects;		  /* one of the next so many events stops the view; or 0 */
 	bool stopping;		  /* it is the very next, and failure says why */
+
+	/* Likewise, but others look at it for show, and to tell whether the step hangs. */
+	FirstReadReport first_read;
 
 	int ninputs;
 	SharedInput inputs[FLEXIBLE_ARRAY_MEMBER];
@@ -153,8 +171,8 @@ extern void weir_failure_clear(Failure *failure);
 extern void weir_board_load(SharedDatabase *db, List *views);
 extern void weir_board_sweep(SharedDatabase *db);
 
-/* Says whether the step of a leading view is large.  False if it must then wait for its turn. */
-extern bool weir_board_admit(SharedDatabase *db, SharedView *view, bool large);
+/* Says how large the step of a leading view is.  False if it must then wait for its turn. */
+extern bool weir_board_admit(SharedDatabase *db, SharedView *view, StepSize size);
 
 extern const char *weir_obstacle_name(Obstacle obstacle);
 

@@ -144,7 +144,10 @@ give_up(Step *step, const ErrorData *error, TimestampTz now)
 	{
 		if (step->stride.work > 0)
 			step->parts[0].view->budget = Max(step->stride.work / 2, 1);
-		yield(view, OBSTACLE_LOCK, now);
+
+		/* Statements come in runs, and a read that began again between them would hold up each. */
+		yield(view, OBSTACLE_LOCK,
+			  step->parts[0].view->size == STEP_FIRST_READ ? now + LONGEST_REST_US : now);
 	}
 	else if (step->obstacle != OBSTACLE_NONE)
 		yield(view, step->obstacle, now);
@@ -178,6 +181,7 @@ publish(const StepPart *part, bool more, TimestampTz now)
 		view->inputs[i].release = part->releases[i];
 	view->steps = part->steps;
 	view->preemptions = 0;
+	view->first_read.rows = 0;
 	view->share_bytes = part->share_bytes;
 	view->vectorize = part->vectorize;
 	view->sink = part->sink;
@@ -237,7 +241,7 @@ succeed(Step *step, SharedDatabase *db, TimestampTz now)
 
 	learn_costs(step, now);
 	arrange_meeting(step, db);
-	step->parts[0].view->large = false;
+	step->parts[0].view->size = STEP_ORDINARY;
 	foreach_part(part, step)
 	{
 		SharedView *view = part->view;
@@ -262,7 +266,7 @@ weir_step_end(Step *step, SharedDatabase *db, const ErrorData *error)
 	foreach_part(part, step)
 	{
 		part->view->last_turn = now;
-		part->view->reading = 0;
+		part->view->reading = part->view->first_read.done = 0;
 		part->view->obstacle = OBSTACLE_NONE;
 		part->view->hold = (Hold){0};
 
@@ -288,7 +292,7 @@ weir_step_abandon(List *views, SharedDatabase *db)
 		SharedView *view = lfirst(cell);
 
 		view->woken = true;
-		view->reading = 0;
+		view->reading = view->first_read.done = 0;
 		weir_failure_note(&view->failure, NULL);
 		weir_holds_note_step(db, view);
 	}

@@ -17,6 +17,7 @@
 #include "output/publish.h"
 #include "plan/plan.h"
 #include "runtime/budget.h"
+#include "runtime/first_step.h"
 #include "runtime/retry.h"
 #include "runtime/revise.h"
 #include "runtime/step.h"
@@ -67,20 +68,43 @@ choose_input(const Runner *runner, const bool *ended, int64 turn)
 	return chosen;
 }
 
+/* Returns how many events it counts as. */
+static int64
+push_entry(StepPart *part, int input, const LogEntry *entry)
+{
+	Pipeline *pipeline = part->runner->pipeline;
+	int64 events = entry->batch ? Max(entry->batch->nrows, 1) : 1;
+
+	part->events += events;
+	if (entry->batch != NULL && entry->batch->nrows > 0)
+		weir_pipeline_push(pipeline, input, entry->batch);
+	weir_pipeline_advance(pipeline, input, &entry->progress);
+	return events;
+}
+
 /* Pushes an input's next entry, or its first max_rows.  Returns false at the end. */
 static bool
 read_entry(StepPart *part, int input, LogReader *reader, int64 max_rows)
 {
-	Pipeline *pipeline = part->runner->pipeline;
 	LogEntry entry;
 
 	if (!weir_reader_next(reader, (int) Min(max_rows, PG_INT32_MAX), &entry))
 		return false;
-	part->events += entry.batch ? Max(entry.batch->nrows, 1) : 1;
-	if (entry.batch != NULL && entry.batch->nrows > 0)
-		weir_pipeline_push(pipeline, input, entry.batch);
-	part->view->reading = part->events;
-	weir_pipeline_advance(pipeline, input, &entry.progress);
+	part->view->reading += push_entry(part, input, &entry);
+	return true;
+}
+
+/* The same for a table's own rows, which stand for all its entries up to the cut. */
+static bool
+read_table(StepPart *part, int input)
+{
+	LogEntry entry = {NULL, WEIR_NO_PROGRESS};
+
+	if (!weir_first_read_next(part->first_reads[input], &entry.batch))
+		return false;
+	if (entry.batch != NULL)
+		(void) push_entry(part, input, &entry);
+	weir_first_step_report(part);
 	return true;
 }
 
@@ -103,7 +127,7 @@ read_inputs(StepPart *part, int64 cut)
 {
 	const ViewPlan *plan = part->runner->plan;
 	ViewProgress *progress = part->progress;
-	LogReader **readers = palloc(plan->ninputs * sizeof(LogReader *));
+	LogReader **readers = palloc0(plan->ninputs * sizeof(LogReader *));
 	bool *ended = palloc0(plan->ninputs * sizeof(bool));
 	int64 limit = part->view->suspects > 0 ? Max(part->view->suspects / 2, 1) : PG_INT64_MAX;
 	TimestampTz began = GetCurrentTimestamp();
@@ -114,14 +138,20 @@ read_inputs(StepPart *part, int64 cut)
 	int input;
 
 	for (int i = 0; i < plan->ninputs; i++)
-		readers[i] = weir_reader_open(&progress->inputs[i], cut, plan->inputs[i].desc,
-									  plan->inputs[i].columns);
+	{
+		if (progress->inputs[i].row == WEIR_ROW_UNREAD)
+			progress->inputs[i] = weir_first_read_begin(part->first_reads[i], cut);
+		else
+			readers[i] = weir_reader_open(&progress->inputs[i], cut, plan->inputs[i].desc,
+										  plan->inputs[i].columns);
+	}
 	while (part->events < limit && (input = choose_input(part->runner, ended, turn++)) >= 0)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
 
 		CHECK_FOR_INTERRUPTS();
-		if (!read_entry(part, input, readers[input], limit - part->events))
+		if (readers[input] != NULL ? !read_entry(part, input, readers[input], limit - part->events)
+								   : !read_table(part, input))
 			ended[input] = true;
 		else if (lap_end == 0)
 		{
@@ -136,6 +166,8 @@ read_inputs(StepPart *part, int64 cut)
 	}
 	for (int i = 0; i < plan->ninputs; i++)
 	{
+		if (readers[i] == NULL)
+			continue;
 		progress->inputs[i] = weir_reader_cursor(readers[i]);
 		weir_reader_close(readers[i]);
 	}
@@ -151,7 +183,7 @@ evaluate(Step *step, CutRange cuts, StepResult *result)
 	StepPart *part = step->current;
 	const Runner *runner = part->runner;
 	ViewProgress *progress = part->progress;
-	int64 backlog = count_backlog(progress);
+	int64 backlog = count_backlog(progress) + part->table_rows;
 	ViewIdentity identity;
 	TimestampTz settled_at;
 	int64 expiry;
@@ -284,7 +316,7 @@ weir_part_run(Step *step)
 		awaits_tick(step))
 		return;
 	part->stop_on_error = part->runner->definition->options.stop_on_error;
-	part->can_narrow = !progress->adopt && step->nparts == 1;
+	part->can_narrow = !progress->adopt && part->first_reads == NULL && step->nparts == 1;
 	part->share_bytes = weir_budget_share(part->view);
 
 	weir_progress_in_step = progress->id;

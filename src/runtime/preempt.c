@@ -13,6 +13,10 @@
  * So each cancellation doubles the time that the view's next step is allowed.
  * That does not hold against a statement on the view itself, or a DROP.  Only
  * to a DROP does a source give way.
+ *
+ * A first read is known to be long, and the writers of its table queue behind
+ * whoever waits for it, so it gives way sooner.  It is known to be sound as long as
+ * it gets on, and then the doubling holds against a DROP too.
  */
 #include "postgres.h"
 
@@ -30,6 +34,7 @@
 
 /* Longer than a time slice and the end of an ordinary step. */
 #define LONG_STEP_US (5 * USECS_PER_SEC)
+#define LONG_FIRST_READ_US USECS_PER_SEC
 #define MAX_DOUBLINGS 10
 
 /* The time that a worker has to obey a cancellation. */
@@ -120,6 +125,31 @@ interrupt(const WorkerSlot *slot, TimestampTz now)
 	(void) kill(slot->pid, now - *first < CANCEL_US ? SIGINT : SIGTERM);
 }
 
+static bool
+is_getting_on(const WorkerSlot *slot, TimestampTz now)
+{
+	foreach_view(view, weir_database_find(slot->database))
+	{
+		if (view->claimant == slot && view->first_read.rows > 0 &&
+			now - view->first_read.moved_at < LONG_STEP_US)
+			return true;
+	}
+	return false;
+}
+
+/* How long a step may have run before it gives way. */
+static int64
+patience_us(const WorkerSlot *slot, const SharedView *view, Oid wanted, bool dropping,
+			TimestampTz now)
+{
+	const SharedView *leader = view_of(slot, InvalidOid);
+	int64 least_us = leader->size == STEP_FIRST_READ ? LONG_FIRST_READ_US : LONG_STEP_US;
+
+	if (wanted == view->relid || (dropping && !is_getting_on(slot, now)))
+		return least_us;
+	return least_us << Min(view->preemptions, MAX_DOUBLINGS);
+}
+
 /* Needs the cluster lock. */
 static void
 preempt(const WorkerSlot *slot, Oid wanted, bool dropping, TimestampTz now)
@@ -127,10 +157,9 @@ preempt(const WorkerSlot *slot, Oid wanted, bool dropping, TimestampTz now)
 	int64 busy_us = now - slot->busy_since;
 	SharedView *view = view_of(slot, wanted);
 
-	if (slot->role == ROLE_POLLER && dropping)
+	if (slot->role == ROLE_POLLER && dropping && busy_us >= LONG_STEP_US)
 		interrupt(slot, now);
-	else if (view != NULL && (dropping || wanted == view->relid ||
-							  busy_us >= LONG_STEP_US << Min(view->preemptions, MAX_DOUBLINGS)))
+	else if (view != NULL && busy_us >= patience_us(slot, view, wanted, dropping, now))
 	{
 		view->preemptions += !view->preempted;
 		view->preempted = true;
@@ -175,7 +204,7 @@ weir_preempt_steps(void)
 	for (int i = 0; i < max_worker_processes; i++)
 	{
 		if (!OidIsValid(seen[i].database) || seen[i].busy_since == 0 ||
-			now - seen[i].busy_since < LONG_STEP_US)
+			now - seen[i].busy_since < LONG_FIRST_READ_US)
 			continue;
 		locks = locks ? locks : GetLockStatusData();
 		let_waiters_pass(&weir_cluster->workers[i], &seen[i], locks, now);

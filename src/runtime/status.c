@@ -153,21 +153,30 @@ set_backlog(Row *row, const ViewProgress *progress, const SharedView *view)
 	TimestampTz now = weir_clock_now();
 	TimestampTz oldest = now;
 	int64 events = 0;
+	int64 done;
+	bool unread = false;
 
 	for (int i = 0; i < progress->ninputs; i++)
 	{
 		LogBacklog backlog = weir_log_backlog(&progress->inputs[i]);
 
 		events += backlog.events;
+		unread |= progress->inputs[i].row == WEIR_ROW_UNREAD;
 		oldest = Min(oldest, backlog.oldest_arrival);
+	}
+	done = view->caught_up + Min(view->reading, events);
+	if (unread && view->id == progress->id)
+	{
+		events += view->first_read.rows;
+		done += Min(view->first_read.done, view->first_read.rows);
 	}
 	set(row, COLUMN_BACKLOG, Int64GetDatum(events));
 	set(row, COLUMN_LAG,
 		DirectFunctionCall2(timestamp_mi, TimestampTzGetDatum(now), TimestampTzGetDatum(oldest)));
-	if (events > 0 && (view->caught_up > 0 || view->large || progress->steps == 0))
+	if (unread || (events > 0 &&
+				   (view->caught_up > 0 || view->size != STEP_ORDINARY || progress->steps == 0)))
 		set(row, COLUMN_BACKFILL,
-			Float8GetDatum((double) (view->caught_up + Min(view->reading, events)) /
-						   (double) (view->caught_up + events)));
+			Float8GetDatum((double) done / (double) Max(view->caught_up + events, 1)));
 }
 
 static void

@@ -19,6 +19,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/stream.h"
+#include "runtime/first_step.h"
 #include "runtime/holds.h"
 #include "runtime/process.h"
 #include "runtime/review.h"
@@ -228,6 +229,11 @@ prepare_parts(Step *step)
 		turn_to(step, part);
 		if (!prepare_part(step))
 			return false;
+		if (!weir_first_step_lock(step))
+		{
+			step->obstacle = OBSTACLE_LOCK;
+			return false;
+		}
 	}
 	return true;
 }
@@ -269,16 +275,17 @@ choose_stride(Step *step, Survey *survey)
 		request.progress[request.nviews] = part->progress;
 		request.plans[request.nviews++] = part->runner->plan;
 		request.meets |= part->view->links.feeds_merge;
-		takes_all |= part->progress->adopt || part->view->overran;
+		takes_all |= part->progress->adopt || part->view->overran || part->first_reads != NULL;
 
-		/* Of a table, a new view knows only the rows that it had at CREATE, even if none. */
+		/* What a table had before CREATE cannot be told from its log. */
 		if (part->progress->steps == 0 && follows_table(part->runner->plan))
 			request.earliest = Max(request.earliest, part->view->first_cut);
 	}
 
 	/*
-	 * The step that takes over a table's rows must not take them back in time.  And a
-	 * recursion that does not end can only be stepped over, to a cut where it does.
+	 * The step that takes over a table's rows must not take them back in time.  A first
+	 * read would have to undo all that it left.  And a recursion that does not end can
+	 * only be stepped over, to a cut where it does.
 	 */
 	if (takes_all)
 	{
@@ -291,9 +298,15 @@ choose_stride(Step *step, Survey *survey)
 static void
 run_parts(Step *step)
 {
+	int64 table_rows = weir_first_step_prepare(step);
+	StepSize size = STEP_ORDINARY;
 	Survey survey;
-	bool large;
 
+	if (table_rows < 0)
+	{
+		step->obstacle = OBSTACLE_LOCK;
+		return;
+	}
 	weir_survey_begin(&survey);
 	if (!feeds_are_placed(step, survey.cuts))
 	{
@@ -301,8 +314,11 @@ run_parts(Step *step)
 		return;
 	}
 	step->stride = choose_stride(step, &survey);
-	large = step->stride.work >= Max(LARGE_BUDGETS * weir_step_budget(step), LARGE_WORK);
-	if (!weir_board_admit(weir_my_database(), step->parts[0].view, large))
+	if (step->stride.cut != 0)
+		step->stride.work += table_rows;
+	if (step->stride.work >= Max(LARGE_BUDGETS * weir_step_budget(step), LARGE_WORK))
+		size = table_rows > 0 ? STEP_FIRST_READ : STEP_LARGE;
+	if (!weir_board_admit(weir_my_database(), step->parts[0].view, size))
 	{
 		step->obstacle = OBSTACLE_TURN;
 		return;
@@ -362,6 +378,7 @@ weir_step_run(Step *step)
 	{
 		PushCopiedSnapshot(GetTransactionSnapshot());
 		run_parts(step);
+		weir_first_step_end(step);
 		PopActiveSnapshot();
 	}
 	commit(step);

@@ -8,6 +8,7 @@
 #include "runtime/runner.h"
 #include "runtime/stride.h"
 #include "runtime/task.h"
+#include "source/first_read.h"
 
 /* One view's share of a step. */
 typedef struct StepPart
@@ -20,6 +21,8 @@ typedef struct StepPart
 	/* These last only as long as the transaction. */
 	ViewProgress *progress;
 	ItemPointerData place;
+	FirstRead **first_reads; /* by input, NULL for one that needs none; NULL if none does */
+	int64 table_rows;		 /* about how many they have */
 
 	bool must_save; /* its progress, whether or not it has read anything */
 	bool stop_on_error;

@@ -327,7 +327,6 @@ weir_follow_start(const LogInfo *feed, bool only)
 		drop_stray_triggers(lfirst_oid(cell));
 		table = table_open(lfirst_oid(cell), NoLock);
 		add_triggers(table, feed->id, only ? SCOPE_ONLY : SCOPE_TREE);
-		weir_follow_write_rows(feed, table);
 		table_close(table, NoLock);
 	}
 }

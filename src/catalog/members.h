@@ -1,0 +1,20 @@
+/*
+ * members.h
+ *		The tables whose rows a query of one table returns.
+ *
+ * A partition whose detaching is pending is no member.  These take no lock, so
+ * any of the tables may be gone.  A NULL snapshot stands for the latest.
+ */
+#ifndef WEIR_CATALOG_MEMBERS_H
+#define WEIR_CATALOG_MEMBERS_H
+
+#include "nodes/pg_list.h"
+#include "utils/snapshot.h"
+
+/* The table and, unless only, its descendants. */
+extern List *weir_members_list(Oid relid, bool only, Snapshot snapshot);
+
+/* The tables of which it is a member directly. */
+extern List *weir_members_parents(Oid relid);
+
+#endif

@@ -135,6 +135,26 @@ CREATE CONTINUOUS VIEW refused AS SELECT id, (
   WITH drawn AS (SELECT random() AS r FROM sales WHERE customer = c.id)
   SELECT count(*) FROM drawn a, drawn b WHERE a.r < b.r) FROM customers c;
 
+-- An OR of equalities is a join for each arm, and a pair that passes several comes once.
+CALL pairs('arms', 'SELECT c.id, a.id AS article FROM customers c JOIN articles a ON a.id = c.id OR a.town = c.town');
+CALL pairs('arms_filter', 'SELECT c.id, name FROM customers c, towns t WHERE (c.town IS NULL OR t.id IN (c.town, c.id)) AND c.id > t.id');
+CALL pairs('arms_guard', 'SELECT c.id, name FROM customers c JOIN towns t ON c.town = 1 OR t.id = 10 / (c.town - 1)');
+CALL oracle.view('arms_full', 'SELECT c.id, name FROM customers c FULL JOIN towns t ON t.id = c.town + 5 OR t.id = c.id', twin =>
+  $$SELECT c.id, name FROM customers c LEFT JOIN towns t ON t.id = c.town + 5 OR t.id = c.id UNION ALL
+    SELECT NULL, name FROM towns t WHERE NOT EXISTS (SELECT FROM customers c WHERE t.id = c.town + 5 OR t.id = c.id)$$);
+CALL oracle.view('arms_exists', 'SELECT id, EXISTS (SELECT FROM towns t WHERE t.id = c.town * 2 OR t.id = c.id) FROM customers c');
+CALL oracle.view('arms_recursive', $$WITH RECURSIVE r(id) AS
+  (SELECT 100 UNION SELECT c.id FROM r JOIN customers c ON c.id = r.id / 2 OR c.town = r.id) TABLE r$$);
+
+-- Groups of events that a filter hides are kept, for a replacement that comes when the events are gone.
+CREATE STREAM visits (town int) WITH (retention = '0');
+CALL oracle.view('having_key', 'SELECT town, count(*) FROM visits GROUP BY town HAVING town > 2');
+CALL oracle.view('where_key', 'SELECT * FROM (SELECT town, count(*) FROM visits GROUP BY town) q WHERE town > 2');
+CALL oracle.send('visits', 'SELECT i % 5 FROM generate_series(1, 20) i');
+CALL oracle.await('NOT EXISTS (SELECT FROM visits)');
+CALL oracle.replace('having_key', 'SELECT town, count(*) FROM visits GROUP BY town HAVING town > 0');
+CALL oracle.replace('where_key', 'SELECT * FROM (SELECT town, count(*) FROM visits GROUP BY town) q WHERE town > 0');
+
 -- Streams that a bound ties together meet first, whatever else connects them.
 CREATE STREAM clicks (ts timestamptz, customer int) WITH (time = ts);
 CREATE STREAM buys (ts timestamptz, customer int) WITH (time = ts);

@@ -145,11 +145,10 @@ CREATE CONTINUOUS VIEW pairs AS SELECT x.k, y.v FROM s x JOIN s y ON x.v = y.k;
 \set bad 'CREATE TABLE bad WITH (continuous'
 \set SHOW_CONTEXT never
 :bad) AS SELECT 1;
-:bad) AS SELECT percentile_cont((SELECT k / 9.0)) WITHIN GROUP (ORDER BY v) FROM s GROUP BY k;
+:bad) AS SELECT percentile_cont((SELECT k / 9.0)) WITHIN GROUP (ORDER BY v) FROM s GROUP BY ROLLUP (k);
 :bad) AS SELECT (SELECT max(window_end)) FROM s, weir.session(ts, '1 minute') GROUP BY window_start;
 :bad) AS SELECT v FROM s, kinds TABLESAMPLE BERNOULLI ((SELECT count(*) FROM s));
 :bad) AS WITH unread AS (TABLE s) SELECT 1;
-:bad) AS SELECT k FROM s LIMIT random() * 10;
 :bad) AS SELECT window_end FROM s, weir.session(ts, '1 minute');
 :bad) AS SELECT window_end FROM s, weir.tumble(ts, v * interval '1 minute');
 :bad) AS SELECT ctid AS place FROM kinds;

@@ -42,6 +42,7 @@ struct Subquery
 {
 	WeirOp *op;
 	const Query *query;
+	ParamListInfo parameters;
 
 	MemoryContext plan_context;
 	PlannedStmt *plans[lengthof(step_sizes)];
@@ -375,8 +376,9 @@ find_batch_scan(PlanState *state, void *arg)
 static void
 start_executor(Subquery *subquery)
 {
-	subquery->executor = CreateQueryDesc(plan_for_step(subquery), "", GetActiveSnapshot(),
-										 InvalidSnapshot, None_Receiver, NULL, NULL, 0);
+	subquery->executor =
+		CreateQueryDesc(plan_for_step(subquery), "", GetActiveSnapshot(), InvalidSnapshot,
+						None_Receiver, subquery->parameters, NULL, 0);
 	ExecutorStart(subquery->executor, 0);
 	subquery->executor->estate->es_direction = ForwardScanDirection;
 	find_batch_scan(subquery->executor->planstate, subquery);
@@ -463,6 +465,12 @@ weir_subquery_run(Subquery *subquery, const SubqueryIO *io)
 	PG_END_TRY();
 	if (!ran)
 		weir_subquery_end(subquery);
+}
+
+void
+weir_subquery_set_parameters(Subquery *subquery, ParamListInfo parameters)
+{
+	subquery->parameters = parameters;
 }
 
 static void

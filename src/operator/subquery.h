@@ -39,6 +39,9 @@ extern AttrNumber weir_subquery_input_column(const Plan *scan, AttrNumber column
 extern Subquery *weir_subquery_create(WeirOp *op, const Query *query);
 extern void weir_subquery_run(Subquery *subquery, const SubqueryIO *io);
 
+/* The values of its external Params.  The list is not copied, and may change between runs. */
+extern void weir_subquery_set_parameters(Subquery *subquery, ParamListInfo parameters);
+
 /* Call after a run that raised an error. */
 extern void weir_subquery_abandon(Subquery *subquery);
 

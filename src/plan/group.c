@@ -146,8 +146,10 @@ set_calls(AggregateNode *aggregate, List *aggrefs, const int *columns, const Row
 		if (aggref->aggfilter)
 			aggref->aggfilter = (Expr *) weir_plan_column_var(input, *columns++, 1);
 		if (checkExprHasSubLink(direct))
-			weir_plan_refuse("a correlated subquery as the direct argument of an aggregate",
-							 "Make the subquery a key of GROUP BY.");
+			weir_plan_refuse(
+				"this subquery as the direct argument of an aggregate",
+				"A subquery that refers to the group's keys can be neither volatile nor "
+				"used with grouping sets. Make it a key of GROUP BY.");
 		aggref->aggdirectargs = (List *) expression_planner((Expr *) direct);
 		weir_plan_set_column(&aggregate->node, list_length(groups->exprs) + aggregate->ncalls,
 							 (Expr *) aggref);

@@ -368,11 +368,14 @@ weir_plan_join(Level *level, Rows left, Rows right, const JoinClause *clause)
 {
 	Split split = weir_join_split(level, clause);
 	Rows sides[2] = {left, right};
+	Node *arms = weir_join_find_arms(&split, sides);
 	JoinNode draft;
 	Rows rows;
 
-	if (clause->type != JOIN_INNER && !operator_takes_rest(&split))
+	if (clause->type != JOIN_INNER && (arms != NULL || !operator_takes_rest(&split)))
 		return weir_plan_join_by_pairs(level, left, right, clause);
+	if (arms != NULL)
+		return weir_join_by_arms(&split, sides, arms);
 	if (clause->sifts)
 		sift(&split, sides);
 	draft = weir_join_draft(&split, sides);

@@ -1,6 +1,6 @@
 /*
  * join.h
- *		The steps of planning a join, which join.c shares with asof.c.
+ *		The steps of planning a join, which join.c shares with asof.c and arms.c.
  */
 #ifndef WEIR_PLAN_JOIN_H
 #define WEIR_PLAN_JOIN_H
@@ -35,5 +35,9 @@ extern void weir_join_limit_history(Level *level, const JoinNode *draft, Rows *s
 
 extern Rows weir_join_make(Level *level, NodeKind kind, const JoinNode *draft, const Rows *sides);
 extern void weir_join_forget_computed(Rows *rows);
+
+/* arms.c.  Finds an OR by whose arms the join had better be made, and makes an inner join so. */
+extern Node *weir_join_find_arms(const Split *split, const Rows *sides);
+extern Rows weir_join_by_arms(const Split *split, Rows *sides, Node *condition);
 
 #endif

@@ -277,8 +277,10 @@ add_offset(Describer *d, const Node *offset)
 {
 	const Const *constant = (const Const *) offset;
 
-	if (constant != NULL && !constant->constisnull &&
-		(d->degree != DEGREE_SHAPE || constant->consttype < FirstGenbkiObjectId))
+	if (offset != NULL && IsA(offset, Var))
+		add_column(d, 0, ((const Var *) offset)->varattno - 1);
+	else if (constant != NULL && !constant->constisnull &&
+			 (d->degree != DEGREE_SHAPE || constant->consttype < FirstGenbkiObjectId))
 		add(d, datum_image_hash(constant->constvalue, constant->constbyval, constant->constlen));
 }
 

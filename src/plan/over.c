@@ -216,16 +216,31 @@ compute_arguments(Level *level, Rows *rows, List *functions)
 	}
 }
 
+/* An offset that is not a constant is a value of the outer rows, by now: see parameters.c. */
 static WindowClause *
 fold_frame(const WindowClause *original)
 {
 	WindowClause *window = castNode(WindowClause, copyObjectImpl(original));
 
 	if (window->startOffset)
-		window->startOffset = (Node *) weir_plan_constant(window->startOffset, "a frame's offset");
+		window->startOffset = (Node *) fold((Expr *) window->startOffset);
 	if (window->endOffset)
-		window->endOffset = (Node *) weir_plan_constant(window->endOffset, "a frame's offset");
+		window->endOffset = (Node *) fold((Expr *) window->endOffset);
 	return window;
+}
+
+/* Such an offset is the same throughout a partition, and becomes one more of its keys. */
+static void
+compute_offset(Level *level, Rows *rows, OverNode *over, Node **offset)
+{
+	if (*offset == NULL || IsA(*offset, Const))
+		return;
+	*offset = (Node *) as_column(level, rows, (Expr *) *offset);
+	for (int i = 0; i < over->npartition; i++)
+		if (over->partition[i] == ((Var *) *offset)->varattno - 1)
+			return;
+	over->partition = repalloc(over->partition, (over->npartition + 1) * sizeof(int));
+	over->partition[over->npartition++] = ((Var *) *offset)->varattno - 1;
 }
 
 static bool
@@ -300,6 +315,8 @@ plan_window(Level *level, Rows *rows, const WindowClause *window, List *function
 	compute_arguments(level, rows, draft.functions);
 	draft.npartition = list_length(window->partitionClause);
 	draft.partition = partition_columns(level, rows, window->partitionClause);
+	compute_offset(level, rows, &draft, &draft.window->startOffset);
+	compute_offset(level, rows, &draft, &draft.window->endOffset);
 	draft.nsort = list_length(window->orderClause);
 	draft.sort = weir_plan_sort_columns(level, rows, window->orderClause);
 

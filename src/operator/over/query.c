@@ -116,6 +116,21 @@ pass_on(Query *query, const Query *from, int column, bool junk)
 	return add_target(query, makeVarFromTargetEntry(1, list_nth(from->targetList, column)), junk);
 }
 
+static Node *
+frame_offset(Node *offset, int number)
+{
+	Param *parameter;
+
+	if (offset == NULL || !IsA(offset, Var))
+		return offset;
+	parameter = makeNode(Param);
+	parameter->paramkind = PARAM_EXTERN;
+	parameter->paramid = number;
+	parameter->paramtype = exprType(offset);
+	parameter->paramtypmod = parameter->location = -1;
+	return (Node *) parameter;
+}
+
 Query *
 weir_over_query(const OverNode *node, TupleDesc desc)
 {
@@ -137,6 +152,8 @@ weir_over_query(const OverNode *node, TupleDesc desc)
 	window->partitionClause =
 		list_make1(sort_by(pass_on(query, sorted, desc->natts - 1, true), (SortColumn){0}));
 	window->orderClause = NIL;
+	window->startOffset = frame_offset(window->startOffset, 1);
+	window->endOffset = frame_offset(window->endOffset, 2);
 
 	/* Sort columns past the window's own only put its peers in order. */
 	for (int i = 0; i < list_length(node->window->orderClause); i++)

@@ -68,6 +68,8 @@ struct Recompute
 	Size queue_bytes;
 
 	Subquery *subquery;
+	ParamListInfo offsets; /* of the frame, if they differ between partitions */
+	int64 earlier_results; /* those of the runs before this one */
 	TupleDesc query_input;
 	TupleDesc query_output;
 	MemoryContext run_context;
@@ -149,6 +151,12 @@ numbered_desc(TupleDesc desc, int first, int count)
 	return numbered;
 }
 
+static bool
+is_column(const Node *offset)
+{
+	return offset != NULL && IsA(offset, Var);
+}
+
 Recompute *
 weir_recompute_create(OverOp *over)
 {
@@ -175,6 +183,11 @@ weir_recompute_create(OverOp *over)
 		self->former_inputs = weir_lists_create(op->store, op->node->id, WEIR_FORMER_SPACE "inputs",
 												self->key, compare_former_inputs, self);
 	self->subquery = weir_subquery_create(op, weir_over_query(node, self->query_input));
+	if (is_column(node->window->startOffset) || is_column(node->window->endOffset))
+	{
+		self->offsets = makeParamList(2);
+		weir_subquery_set_parameters(self->subquery, self->offsets);
+	}
 
 	self->values = palloc0(op->node->desc->natts * sizeof(Datum));
 	self->isnull = palloc0(op->node->desc->natts * sizeof(bool));
@@ -248,20 +261,46 @@ write_results(void *arg, const TupleTableSlot *row)
 	Recompute *self = arg;
 	int number = DatumGetInt32(row->tts_values[self->query_output->natts - 1]);
 
-	if (number != tuplestore_tuple_count(self->results))
+	if (self->earlier_results + number != tuplestore_tuple_count(self->results))
 		elog(ERROR, "window functions returned their rows out of order");
 	tuplestore_putvalues(self->results, self->query_output, row->tts_values, row->tts_isnull);
 }
 
 static void
+set_offsets(Recompute *self, int partition)
+{
+	const Node *offsets[] = {self->node->window->startOffset, self->node->window->endOffset};
+
+	weir_row_decode(self->key, queued_key(self, partition), self->values, self->isnull);
+	for (int i = 0; i < 2; i++)
+	{
+		const Var *var = (const Var *) offsets[i];
+
+		self->offsets->params[i] = (ParamExternData){.isnull = true};
+		if (is_column(offsets[i]))
+			self->offsets->params[i] =
+				(ParamExternData){self->values[var->varattno - 1], self->isnull[var->varattno - 1],
+								  .ptype = var->vartype};
+	}
+}
+
+/* The executor reads a frame's offsets once a run. */
+static void
 attempt_partitions(void *arg, int first, int count)
 {
 	Recompute *self = arg;
 	SubqueryIO io = {read_rows, write_results, self};
+	int together = self->offsets ? 1 : count;
 
 	tuplestore_clear(self->results);
-	self->scan = (InputScan){.partition = first, .end = first + count};
-	weir_subquery_run(self->subquery, &io);
+	for (int done = 0; done < count; done += together)
+	{
+		if (self->offsets)
+			set_offsets(self, first + done);
+		self->earlier_results = tuplestore_tuple_count(self->results);
+		self->scan = (InputScan){.partition = first + done, .end = first + done + together};
+		weir_subquery_run(self->subquery, &io);
+	}
 }
 
 static void

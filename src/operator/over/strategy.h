@@ -36,7 +36,8 @@ extern void weir_recompute_explain(const Recompute *self, OperatorInfo *info);
  * The node's functions, as a query for subquery.h.  Its batches are of desc:
  * the input's columns and then an int4 that numbers the partitions.  Rows that
  * are given in the window's order come back in that order, ties included, as
- * the functions' values and then the row's number.
+ * the functions' values and then the row's number.  A frame's offset that is a
+ * column is the external Param 1 for the start, and 2 for the end.
  */
 extern Query *weir_over_query(const OverNode *node, TupleDesc desc);
 

@@ -95,6 +95,30 @@ weir_condition_is_safe(Node *expr)
 	return weir_plan_is_repeatable(expr) && !can_fail(expr, NULL);
 }
 
+static bool
+operator_may_raise(OpExpr *call)
+{
+	const char *name = get_opname(call->opno);
+	bool by_constant = weir_plan_is_constant(llast(call->args));
+	Expr *sides[2];
+
+	if (call->opno >= FirstGenbkiObjectId)
+		return !weir_plan_equality((Node *) call, sides);
+	if (call->opresulttype == BOOLOID)
+		return !by_constant && strspn(name, "<=>") != strlen(name);
+	return name[1] != '\0' || strchr(by_constant ? "+-*/%" : "+-*", name[0]) == NULL;
+}
+
+bool
+weir_call_may_raise(Node *node)
+{
+	if (IsA(node, OpExpr))
+		return operator_may_raise((OpExpr *) node);
+	if (IsA(node, FuncExpr))
+		return !is_widening_cast((FuncExpr *) node);
+	return IsA(node, CoerceViaIO) || IsA(node, CoerceToDomain) || IsA(node, ArrayCoerceExpr);
+}
+
 bool
 weir_condition_equates(Node *condition, Expr **sides)
 {

@@ -14,6 +14,12 @@ extern List *weir_condition_arms(Node *condition);
 extern bool weir_condition_is_safe(Node *expr);
 
 /*
+ * Whether one node, whatever is beneath it, is a call that data can be expected to make
+ * fail, as a division or a cast from text is.  Overflow in a sum or a product does not count.
+ */
+extern bool weir_call_may_raise(Node *node);
+
+/*
  * Whether it equates two repeatable expressions, each of one relation or of none, and
  * not of the same.  The sides are those of weir_plan_equality().
  */

@@ -95,9 +95,12 @@ is_known_in_where(const Query *query, const Var *column)
 static bool
 takes_conditions(const Planner *planner, const Query *query)
 {
-	/* Filling makes up the windows between those that have rows, so it must see them all. */
-	if (weir_query_groups(query) &&
-		(query->groupClause == NIL || query->groupingSets || planner->view->options.fill))
+	/*
+	 * Groups of events may be their only record, and a later version of the view can show
+	 * other groups only if they were kept.  Filling, too, must see all the windows.
+	 */
+	if (weir_query_groups(query) && (query->groupClause == NIL || query->groupingSets ||
+									 !planner->follows_all || planner->view->options.fill))
 		return false;
 	return !weir_query_limits(query) && !query->hasTargetSRFs && query->cteList == NIL &&
 		   !weir_plan_is_shared(query) &&

@@ -117,8 +117,7 @@ weir_rewrite_limit(Query *query)
 
 	if (!weir_query_limits(query))
 		return;
-	if (contain_volatile_functions((Node *) list_make2(query->limitCount, query->limitOffset)))
-		weir_plan_refuse("a volatile LIMIT or OFFSET", "Write its value out.");
+	Assert(!contain_volatile_functions((Node *) list_make2(query->limitCount, query->limitOffset)));
 	query->limitCount = query->limitOffset = NULL;
 	query->limitOption = LIMIT_OPTION_COUNT;
 	numbered = weir_query_nest(query);

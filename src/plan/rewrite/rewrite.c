@@ -18,6 +18,8 @@ typedef struct Pass
 } Pass;
 
 static const Rule rules[] = {
+	weir_rewrite_unread,
+	weir_rewrite_guards,
 	weir_rewrite_arrays,
 	weir_rewrite_sorted,
 	weir_rewrite_or,
@@ -28,8 +30,8 @@ static const Rule rules[] = {
 	weir_rewrite_quantifiers,
 
 	/* The query loses its ORDER BY, so these follow all that read it. */
+	weir_rewrite_parameters,
 	weir_rewrite_varying_limit,
-	weir_rewrite_direct_arguments,
 };
 
 static bool

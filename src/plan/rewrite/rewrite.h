@@ -31,13 +31,15 @@
 extern void weir_rewrite_query(Planner *planner, Query *query);
 
 /* The rules. */
+extern void weir_rewrite_unread(Planner *planner, Query *query);
+extern void weir_rewrite_guards(Planner *planner, Query *query);
 extern void weir_rewrite_arrays(Planner *planner, Query *query);
-extern void weir_rewrite_direct_arguments(Planner *planner, Query *query);
 extern void weir_rewrite_sorted(Planner *planner, Query *query);
 extern void weir_rewrite_or(Planner *planner, Query *query);
 extern void weir_rewrite_merge(Planner *planner, Query *query);
 extern void weir_rewrite_bridges(Planner *planner, Query *query);
 extern void weir_rewrite_quantifiers(Planner *planner, Query *query);
+extern void weir_rewrite_parameters(Planner *planner, Query *query);
 extern void weir_rewrite_varying_limit(Planner *planner, Query *query);
 
 /* limits.c: for any LIMIT or OFFSET, what the rule does for one that varies. */

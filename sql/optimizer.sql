@@ -146,6 +146,15 @@ CALL oracle.view('arms_exists', 'SELECT id, EXISTS (SELECT FROM towns t WHERE t.
 CALL oracle.view('arms_recursive', $$WITH RECURSIVE r(id) AS
   (SELECT 100 UNION SELECT c.id FROM r JOIN customers c ON c.id = r.id / 2 OR c.town = r.id) TABLE r$$);
 
+-- Keys in which NULL matches NULL, and the elements of an array, of which a repeated one counts once.
+CALL pairs('same_key', 'SELECT a.id, b.id AS other FROM customers a JOIN customers b ON a.town IS NOT DISTINCT FROM b.town AND b.id < 12');
+CALL pairs('elements', 'SELECT c.id, name FROM customers c JOIN towns t ON t.id = ANY (ARRAY[c.town, c.id % 5]::bigint[])');
+CALL oracle.view('same_key_left', 'SELECT t.id, c.id AS other FROM towns t LEFT JOIN customers c ON nullif(t.id + 5, 6) IS NOT DISTINCT FROM c.town');
+CALL oracle.view('elements_left', $$SELECT t.id, c.id AS other FROM towns t
+  LEFT JOIN customers c ON t.name = ANY (ARRAY[['town ' || c.id * 2], ['town ' || c.id * 3]])$$);
+CALL oracle.view('elements_subquery', $$SELECT town, (SELECT sum(price) FROM articles WHERE id = ANY (ids))
+  FROM (SELECT town, array_agg(id / 30) AS ids FROM customers GROUP BY town) q$$);
+
 -- Groups of events that a filter hides are kept, for a replacement that comes when the events are gone.
 CREATE STREAM visits (town int) WITH (retention = '0');
 CALL oracle.view('having_key', 'SELECT town, count(*) FROM visits GROUP BY town HAVING town > 2');

@@ -139,6 +139,9 @@ INSERT INTO queries VALUES
 ('round_limit', $$
   WITH RECURSIVE t (n) AS (SELECT a FROM edges WHERE cost = 1
     UNION (SELECT b FROM t JOIN edges ON a = n ORDER BY b DESC LIMIT 2)) TABLE t $$),
+('outer_limit', $$
+  WITH RECURSIVE t (n, id) AS (SELECT 0, min(a) FROM edges UNION ALL SELECT n + 1, (SELECT max(b) FROM edges WHERE a = id) FROM t)
+  SELECT n * 2 AS twice, id FROM t LIMIT 4 OFFSET 2 $$),
 ('round_total', $$
   WITH RECURSIVE t (n) AS (SELECT a FROM edges WHERE a = 1 AND cost = 1
     UNION SELECT coalesce(max(b), 2) FROM (SELECT b FROM t JOIN edges ON a = n) x) TABLE t $$),

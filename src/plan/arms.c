@@ -93,15 +93,11 @@ has_keyed_arms(const Split *split, Node *condition)
 	return keyed;
 }
 
-/* A join that the watermark bounds, or that has one row on a side, makes few pairs as it is. */
 Node *
-weir_join_find_arms(const Split *split, const Rows *sides)
+weir_join_find_arms(const Split *split)
 {
 	ListCell *cell;
 
-	if (split->keys[0] != NIL || (split->bounds != NIL && weir_join_shares_clock(sides)) ||
-		sides[0].node->single_row || sides[1].node->single_row)
-		return NULL;
 	foreach(cell, split->rest)
 		if (has_keyed_arms(split, lfirst(cell)) &&
 			weir_plan_rule_applies(split->level->planner, "a join for each arm"))

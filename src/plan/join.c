@@ -363,17 +363,33 @@ shows_unmatched_early(const JoinNode *join)
 			(join->type == JOIN_FULL && join->sides[1].retire.floor == NULL));
 }
 
+/* One that the watermark bounds, or that has one row on a side, makes few pairs without a key. */
+static bool
+lacks_key(const Split *split, const Rows *sides)
+{
+	return split->keys[0] == NIL && !(split->bounds != NIL && weir_join_shares_clock(sides)) &&
+		   !sides[0].node->single_row && !sides[1].node->single_row;
+}
+
 Rows
 weir_plan_join(Level *level, Rows left, Rows right, const JoinClause *clause)
 {
 	Split split = weir_join_split(level, clause);
 	Rows sides[2] = {left, right};
-	Node *arms = weir_join_find_arms(&split, sides);
+	const JoinClause *with_nulls = weir_join_match_nulls(&split);
+	Node *array = NULL;
+	Node *arms = NULL;
 	JoinNode draft;
 	Rows rows;
 
-	if (clause->type != JOIN_INNER && (arms != NULL || !operator_takes_rest(&split)))
+	if (with_nulls != NULL)
+		return weir_plan_join(level, left, right, with_nulls);
+	if (lacks_key(&split, sides) && (array = weir_join_find_array(&split)) == NULL)
+		arms = weir_join_find_arms(&split);
+	if (clause->type != JOIN_INNER && (array || arms || !operator_takes_rest(&split)))
 		return weir_plan_join_by_pairs(level, left, right, clause);
+	if (array != NULL)
+		return weir_join_by_elements(&split, sides, array);
 	if (arms != NULL)
 		return weir_join_by_arms(&split, sides, arms);
 	if (clause->sifts)

@@ -1,6 +1,6 @@
 /*
  * join.h
- *		The steps of planning a join, which join.c shares with asof.c and arms.c.
+ *		The steps of planning a join, which join.c shares with the files for special joins.
  */
 #ifndef WEIR_PLAN_JOIN_H
 #define WEIR_PLAN_JOIN_H
@@ -37,7 +37,14 @@ extern Rows weir_join_make(Level *level, NodeKind kind, const JoinNode *draft, c
 extern void weir_join_forget_computed(Rows *rows);
 
 /* arms.c.  Finds an OR by whose arms the join had better be made, and makes an inner join so. */
-extern Node *weir_join_find_arms(const Split *split, const Rows *sides);
+extern Node *weir_join_find_arms(const Split *split);
 extern Rows weir_join_by_arms(const Split *split, Rows *sides, Node *condition);
+
+/* hidden_keys.c.  The same for "x = ANY (array)". */
+extern Node *weir_join_find_array(const Split *split);
+extern Rows weir_join_by_elements(const Split *split, Rows *sides, Node *condition);
+
+/* The clause with each IS NOT DISTINCT FROM between the sides as a key; NULL if it has none. */
+extern JoinClause *weir_join_match_nulls(const Split *split);
 
 #endif

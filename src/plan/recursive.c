@@ -11,6 +11,7 @@
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
+#include "utils/fmgroids.h"
 
 #include "plan/rewrite/recursion.h"
 
@@ -18,6 +19,7 @@
 typedef struct PlannedRecursion
 {
 	List *entries;
+	int64 limit;
 	PlanNode *node;
 } PlannedRecursion;
 
@@ -66,6 +68,28 @@ make_work(const RangeTblEntry *result, PlanNode *start)
 	return node;
 }
 
+/*
+ * Every round after the first has a row, or is the end.  So the first n rows, which are all
+ * that a LIMIT on the result wants, come of rounds 0 to n, and round n need not be read.
+ */
+static PlanNode *
+limit_rounds(Level *level, PlanNode *term)
+{
+	int64 limit = weir_query_plain_limit(level->query);
+	List *columns = NIL;
+	Expr *is_read;
+
+	if (limit < 0)
+		return term;
+	Assert(level->query->jointree->quals == NULL);
+	for (int i = 0; i < term->desc->natts; i++)
+		columns = lappend(columns, weir_plan_column_var(term, i, 1));
+	is_read =
+		(Expr *) makeFuncExpr(F_INT48LT, BOOLOID, list_make2(llast(columns), weir_expr_int8(limit)),
+							  InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	return weir_plan_map(level, &(Rows){term}, list_make1(is_read), columns).node;
+}
+
 static PlanNode *
 plan_term(Level *level, const RangeTblEntry *result, const PlanNode *work)
 {
@@ -75,7 +99,7 @@ plan_term(Level *level, const RangeTblEntry *result, const PlanNode *work)
 
 	weir_recursion_bind(query, result, given);
 	rows = weir_plan_select(level->planner, query, NULL);
-	return trim_term(level, &rows, given->coltypes);
+	return limit_rounds(level, trim_term(level, &rows, given->coltypes));
 }
 
 static PlanNode *
@@ -117,13 +141,17 @@ find_or_make_recursion(Level *level)
 {
 	Planner *planner = level->planner;
 	List *entries = copyObject(list_truncate(list_copy(level->query->rtable), WEIR_TERM_RTI));
+	int64 limit = weir_query_plain_limit(level->query);
 	PlannedRecursion *planned;
 	ListCell *cell;
 
 	Assert(weir_query_is_recursion(level->query));
 	foreach(cell, planner->recursions)
-		if (equal(((PlannedRecursion *) lfirst(cell))->entries, entries))
-			return ((PlannedRecursion *) lfirst(cell))->node;
+	{
+		planned = lfirst(cell);
+		if (planned->limit == limit && equal(planned->entries, entries))
+			return planned->node;
+	}
 
 	/* Each may be planned twice, so that nested ones multiply. */
 	if (list_length(planner->recursions) >= WEIR_MAX_SUBQUERIES)
@@ -131,7 +159,7 @@ find_or_make_recursion(Level *level)
 				errmsg("query of a continuous view has too many nested recursive queries"),
 				errhint("Split it into views that read each other."));
 	planned = palloc(sizeof(PlannedRecursion));
-	*planned = (PlannedRecursion){entries, make_recursion(level)};
+	*planned = (PlannedRecursion){entries, limit, make_recursion(level)};
 	planner->recursions = lappend(planner->recursions, planned);
 	return planned->node;
 }

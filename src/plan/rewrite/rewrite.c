@@ -21,6 +21,9 @@ static const Rule rules[] = {
 	weir_rewrite_unread,
 	weir_rewrite_guards,
 	weir_rewrite_arrays,
+
+	/* This one asks whether a query has an ORDER BY, which the next would give it. */
+	weir_rewrite_recursion_limit,
 	weir_rewrite_sorted,
 	weir_rewrite_or,
 	weir_rewrite_merge,

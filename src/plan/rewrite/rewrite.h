@@ -34,6 +34,7 @@ extern void weir_rewrite_query(Planner *planner, Query *query);
 extern void weir_rewrite_unread(Planner *planner, Query *query);
 extern void weir_rewrite_guards(Planner *planner, Query *query);
 extern void weir_rewrite_arrays(Planner *planner, Query *query);
+extern void weir_rewrite_recursion_limit(Planner *planner, Query *query);
 extern void weir_rewrite_sorted(Planner *planner, Query *query);
 extern void weir_rewrite_or(Planner *planner, Query *query);
 extern void weir_rewrite_merge(Planner *planner, Query *query);

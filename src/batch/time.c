@@ -9,6 +9,7 @@
 #include "common/shortest_dec.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "batch/time.h"
@@ -146,6 +147,18 @@ weir_time_to_datum(int64 time, Oid type)
 			Assert(weir_time_is_type(type));
 			return Int64GetDatum(infinite ? time : clamp(time, MIN_TIMESTAMP, END_TIMESTAMP - 1));
 	}
+}
+
+char *
+weir_time_to_text(int64 time, Oid type)
+{
+	Oid output;
+	bool is_varlena;
+
+	/* A watermark need not be a whole day, nor fit the column's integer type. */
+	type = type == DATEOID ? TIMESTAMPOID : weir_time_is_integer(type) ? INT8OID : type;
+	getTypeOutputInfo(type, &output, &is_varlena);
+	return OidOutputFunctionCall(output, weir_time_to_datum(time, type));
 }
 
 static bool

@@ -51,6 +51,9 @@ extern int64 weir_time_from_datum(Datum value, Oid type);
  */
 extern Datum weir_time_to_datum(int64 time, Oid type);
 
+/* For messages: an event time or a watermark of a column of that type. */
+extern char *weir_time_to_text(int64 time, Oid type);
+
 /*
  * Reads the value of a duration option: an integer for integer types, else an
  * interval (a day is 24 hours, a month 30 days).  Refuses a negative one.

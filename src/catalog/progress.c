@@ -29,6 +29,7 @@
 #include "shared/shared.h"
 
 #define NUMBERS_PER_CURSOR 4
+#define NUMBERS_PER_TIME ((int) (sizeof(TableTime) / sizeof(int64)))
 
 enum
 {
@@ -57,6 +58,7 @@ enum
 	COLUMN_CUT,
 	COLUMN_REVISED,
 	COLUMN_RETRYING,
+	COLUMN_TABLE_TIMES,
 	NCOLUMNS
 };
 
@@ -95,6 +97,32 @@ write_cursors(const ViewProgress *progress)
 		numbers[count++] = Int64GetDatum(progress->inputs[i].row);
 		numbers[count++] = Int64GetDatum(progress->began ? progress->began[i] : 0);
 	}
+	return PointerGetDatum(
+		construct_array(numbers, count, INT8OID, sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
+}
+
+static void
+read_times(ViewProgress *progress, Datum value)
+{
+	ArrayType *array = DatumGetArrayTypeP(value);
+
+	if (ARR_HASNULL(array) ||
+		ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)) != progress->ninputs * NUMBERS_PER_TIME)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("the stored watermarks of a continuous view do not fit its inputs"));
+	progress->times = palloc(progress->ninputs * sizeof(TableTime));
+	memcpy(progress->times, ARR_DATA_PTR(array), progress->ninputs * sizeof(TableTime));
+}
+
+static Datum
+write_times(const ViewProgress *progress)
+{
+	int count = progress->ninputs * NUMBERS_PER_TIME;
+	const int64 *fields = (const int64 *) progress->times;
+	Datum *numbers = palloc(count * sizeof(Datum));
+
+	for (int i = 0; i < count; i++)
+		numbers[i] = Int64GetDatum(fields[i]);
 	return PointerGetDatum(
 		construct_array(numbers, count, INT8OID, sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
 }
@@ -145,6 +173,8 @@ from_tuple(Relation table, HeapTuple tuple)
 	progress->revised = DatumGetBool(values[COLUMN_REVISED]);
 	progress->retrying = DatumGetBool(values[COLUMN_RETRYING]);
 	read_cursors(progress, values[COLUMN_INPUTS]);
+	if (!isnull[COLUMN_TABLE_TIMES])
+		read_times(progress, values[COLUMN_TABLE_TIMES]);
 	return progress;
 }
 
@@ -178,6 +208,9 @@ to_tuple(Relation table, const ViewProgress *progress)
 	set_text(values, isnull, COLUMN_ENCODING, progress->encoding);
 	set_text(values, isnull, COLUMN_LOCALE, progress->locale);
 	set_text(values, isnull, COLUMN_DOUBTED, progress->doubted);
+	isnull[COLUMN_TABLE_TIMES] = progress->times == NULL;
+	if (progress->times != NULL)
+		values[COLUMN_TABLE_TIMES] = write_times(progress);
 	return heap_form_tuple(RelationGetDescr(table), values, isnull);
 }
 

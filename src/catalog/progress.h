@@ -12,6 +12,8 @@
 #include "storage/itemptr.h"
 #include "utils/snapshot.h"
 
+#include "catalog/table_time.h"
+
 #define WEIR_PROGRESS_TABLE "progress"
 
 /* As a cursor's row: the view has yet to read the followed table itself, which comes first. */
@@ -48,7 +50,8 @@ typedef struct ViewProgress
 	Oid filenode; /* of the result table when its TIDs were taken */
 	int ninputs;  /* in the order of the plan's inputs */
 	LogCursor *inputs;
-	int64 *began; /* by input, where in its log the view started; NULL stands for zeros */
+	int64 *began;	  /* by input, where in its log the view started; NULL stands for zeros */
+	TableTime *times; /* by input; NULL unless one is a table with event time */
 
 	int64 cut; /* at which the last step ended; 0 if none has since an upgrade or restore */
 

@@ -63,7 +63,8 @@ static const Shape shapes[] = {
 			   "journal_first int8, journal_last int8, cold_entries int8, filenode oid, "
 			   "inputs _int8, watermark int8, position int8, adopt bool, kept_column int4, "
 			   "kept_below int8",
-			   "encoding text, locale text, doubted text, cut int8, revised bool, retrying bool"}},
+			   "encoding text, locale text, doubted text, cut int8, revised bool, retrying bool, "
+			   "table_times _int8"}},
 	{"cuts", .added = {NULL, "id int8, last int8, behind _int8, goal int8, unseen _int8"}},
 	{"manifests", .added = {NULL, "id int8, manifest jsonb"}},
 	{"rejects", .takes_events = true,

@@ -73,6 +73,23 @@ reads_same_inputs(const Match *match)
 	return true;
 }
 
+/* A step must run for other durations to take effect, even if nothing is written. */
+static bool
+has_same_times(Match *match)
+{
+	for (int i = 0; i < match->plan->ninputs; i++)
+	{
+		const PlanInput *old = &match->former->plan->inputs[i];
+		const PlanInput *new = &match->plan->inputs[i];
+
+		if (weir_input_time_attribute(old) != weir_input_time_attribute(new))
+			return false;
+		match->carry.has_chores |=
+			old->time.lateness != new->time.lateness || old->time.idle_us != new->time.idle_us;
+	}
+	return true;
+}
+
 static void
 find_origins(Match *match)
 {
@@ -648,6 +665,8 @@ weir_carry_match(const PlannedView *former, const ViewDefinition *view, const Vi
 
 	if (!reads_same_inputs(&match))
 		return (Carry){.obstacle = _("it reads other inputs, or other columns of them")};
+	if (!has_same_times(&match))
+		return (Carry){.obstacle = _("it goes by other time columns")};
 	match.carry.change = compare_results(&match);
 	find_origins(&match);
 	if ((needs_cut(&match) && !(find_cut(&match) && check_cut(&match, partial))) ||

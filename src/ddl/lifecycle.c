@@ -25,6 +25,7 @@
 #include "ddl/history.h"
 #include "ddl/lifecycle.h"
 #include "ddl/loss.h"
+#include "ddl/outlive.h"
 #include "output/output.h"
 #include "output/publish.h"
 #include "plan/plan.h"
@@ -112,6 +113,7 @@ prepare_start(Oid relid, bool is_new, bool afresh)
 	progress->ninputs = start->plan->ninputs;
 	progress->inputs = palloc0(progress->ninputs * sizeof(LogCursor));
 	progress->began = palloc0(progress->ninputs * sizeof(int64));
+	progress->times = weir_outlive_blank(start->plan);
 	return start;
 }
 
@@ -400,7 +402,7 @@ gone_from_view(Oid relid, List *starts)
 
 /* starts are those of the views that are restarted with it, as far as they are known. */
 static void
-assess_history(Start *start, List *starts)
+assess_history(Start *start, RestartOptions options, List *starts)
 {
 	Progress reached = reached_by(start->old);
 	ViewIdentity identity;
@@ -415,6 +417,7 @@ assess_history(Start *start, List *starts)
 		else if (input->kind == INPUT_VIEW)
 			start->gone[i] = gone_from_view(input->relid, starts);
 	}
+	weir_outlive_assess(start, options);
 	weir_view_enter(start->view, &identity);
 	start->history = weir_history_assess(start->view->relid, start->plan, start->gone, &reached);
 	weir_view_leave(&identity);
@@ -470,6 +473,9 @@ weir_lifecycle_take_over(Start *start, int former_columns)
 static bool
 is_faithful(const Start *start)
 {
+	/* A table does not say which of its rows came late. */
+	if (start->progress.times != NULL && start->progress.rejected > 0)
+		return false;
 	for (int i = 0; i < start->plan->ninputs; i++)
 	{
 		InputKind kind = start->plan->inputs[i].kind;
@@ -518,7 +524,7 @@ prepare_restart(Oid relid, RestartOptions options, List *starts)
 		start->manifest->expired_before = expired_before(start, options);
 	}
 	enter_streams(start, options.from_now);
-	assess_history(start, starts);
+	assess_history(start, options, starts);
 	history->lost |=
 		(options.faithful && !is_faithful(start)) || (options.whole && history->kept_column >= 0);
 
@@ -534,6 +540,7 @@ prepare_restart(Oid relid, RestartOptions options, List *starts)
 	progress->adopt = true;
 	progress->kept_column = history->kept_column;
 	progress->kept_below = history->kept_below;
+	weir_outlive_finish(start, options);
 	return start;
 }
 

@@ -20,6 +20,7 @@ typedef struct RestartOptions
 	bool faithful;			/* fail unless the same events would be read, with the same outcome */
 	bool whole;				/* fail if closed windows would have to be left as they are */
 	const Manifest *former; /* if it is replaced, and that is known: with expired_at up to date */
+	const ViewPlan *former_plan; /* likewise */
 } RestartOptions;
 
 /* A view on its way to a new progress row. */

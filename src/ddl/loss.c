@@ -40,6 +40,9 @@ describe_gone(StringInfo text, const Start *start)
 			appendStringInfo(text, _("Events that stream \"%s\" no longer retains: %lld of %lld."),
 							 get_rel_name(input->relid), (long long) log->gone_events,
 							 (long long) log->events);
+		else if (input->kind == INPUT_TABLE)
+			appendStringInfo(text, _("It still counts rows that have been deleted from \"%s\"."),
+							 get_rel_name(input->relid));
 		else
 			appendStringInfo(text, _("Option \"keep\" has removed rows from \"%s\"."),
 							 get_rel_name(input->relid));
@@ -67,7 +70,11 @@ describe_ways_on(StringInfo hint, const Start *lost, const Carry *carry, int64 r
 						 _("With \"partial\", the other aggregates stay exact, and the new ones "
 						   "count from the %lld retained events on. "),
 						 (long long) retained);
-	if (history->column >= 0 && history->touched_below != WEIR_TIME_MAX)
+	if (history->column >= 0 && history->touched_below != WEIR_TIME_MAX &&
+		lost->progress.times != NULL)
+		appendStringInfoString(hint, _("Once the windows that count deleted rows have closed, "
+									   "nothing is lost, and they stay as they are. "));
+	else if (history->column >= 0 && history->touched_below != WEIR_TIME_MAX)
 		appendStringInfoString(
 			hint,
 			_("Once the open windows lie within the retained events, nothing is lost, and the "

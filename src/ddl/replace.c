@@ -274,8 +274,11 @@ prefers_restart(const Replacement *replacement)
 		return true;
 	if (start->history.touched)
 		return change == RESULT_WIDER && has_freed_whole_windows(replacement);
-	return change == RESULT_WIDER || lets_more_in(replacement) ||
-		   consults_outside(query_of(start->plan), start->plan);
+	if (change == RESULT_WIDER || lets_more_in(replacement))
+		return true;
+
+	/* A table has its rows for years.  A redeploy must not join them all to today's world. */
+	return start->progress.times == NULL && consults_outside(query_of(start->plan), start->plan);
 }
 
 /* The first reader whose state would not fit it over the definition now stored, or InvalidOid. */
@@ -363,7 +366,8 @@ weir_replace_end(Oid relid, PlannedView *former, const CreateOptions *options, b
 	RestartOptions restart = {.replaced = true,
 							  .force = options->force,
 							  .from_now = from_now,
-							  .former = former ? former->manifest : NULL};
+							  .former = former ? former->manifest : NULL,
+							  .former_plan = former ? former->plan : NULL};
 	Replacement replacement = {former, options, weir_lifecycle_assess(relid, restart)};
 	Start *start = linitial(replacement.starts);
 	bool must_keep = weir_lifecycle_find_loss(replacement.starts, restart) != NULL;

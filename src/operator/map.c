@@ -264,6 +264,31 @@ map_rows(MapOp *map, const Batch *batch)
 	}
 }
 
+/* What readers make of a table's late row depends on its origin, so that goes along. */
+static void
+emit_retraction(MapOp *map, const Batch *batch, int row, const Datum *values, const bool *isnull,
+				int64 copies)
+{
+	int32 event = weir_batch_event(batch, row);
+	int8 weight = -1;
+	Batch *result;
+
+	if (batch->origin == NULL || batch->origin->missed == NULL ||
+		batch->origin->late_at[event] == WEIR_TIME_MIN)
+	{
+		weir_emit_copies(&map->op, values, isnull, -copies);
+		return;
+	}
+	result = weir_batch_create(map->op.node->desc, 1);
+	for (int i = 0; i < result->desc->natts; i++)
+		result->columns[i] = (Column){.values = &values[i], .isnull = &isnull[i]};
+	result->weights = &weight;
+	result->origin = batch->origin;
+	result->events = &event;
+	for (int64 i = 0; i < copies; i++)
+		weir_emit_batch(&map->op, result);
+}
+
 /* Retracts the oldest evaluation of an input row, if any had results. */
 static void
 retract(MapOp *map, const Batch *batch, int row)
@@ -285,7 +310,7 @@ retract(MapOp *map, const Batch *batch, int row)
 		evaluation = weir_slice_int64(item.bytes, 0);
 		weir_row_decode(map->output_format, weir_slice_after(item.bytes, sizeof(int64)), values,
 						isnull);
-		weir_emit_copies(&map->op, values, isnull, -item.count);
+		emit_retraction(map, batch, row, values, isnull, item.count);
 		weir_list_add(map->remembered, WEIR_SLICE_OF(&key), item.bytes, -item.count, 0);
 	}
 	weir_list_close(cursor);

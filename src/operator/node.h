@@ -162,8 +162,8 @@ typedef struct AggregateCall
  *
  * NODE_HOP and NODE_SESSION: the output has window_start and window_end between
  * the keys and the calls.  deadline.column is the event's time, which is not a
- * key and never NULL, and deadline.floor is that column's: a window is over
- * when that floor has reached its end.
+ * key, and deadline.floor is that column's: a window is over when that floor has
+ * reached its end.  A row whose time is NULL is in no window.
  */
 typedef struct AggregateNode
 {
@@ -434,6 +434,13 @@ static inline const PlanNode *
 weir_plan_root(const ViewPlan *plan)
 {
 	return plan->nodes[plan->nnodes - 1];
+}
+
+/* A table's time column, or InvalidAttrNumber. */
+static inline AttrNumber
+weir_input_time_attribute(const PlanInput *input)
+{
+	return input->time.column < 0 ? InvalidAttrNumber : input->columns[input->time.column];
 }
 
 static inline bool

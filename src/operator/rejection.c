@@ -140,6 +140,11 @@ weir_reject_late(WeirOp *op, const Batch *batch, int row)
 	/* An event that comes again has been judged before. */
 	if (op->pipeline->replaying)
 		return;
+	if (batch->origin != NULL && batch->origin->missed != NULL)
+	{
+		batch->origin->missed[weir_batch_event(batch, row)] = true;
+		return;
+	}
 	weir_reject_note(op, REJECT_LATE,
 					 weir_batch_weight(batch, row) > 0
 						 ? "event came after the watermark had settled its results"

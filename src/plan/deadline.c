@@ -59,8 +59,8 @@ grace_on(const Planner *planner, FloorClock clock)
 }
 
 /* The length of one of the windows that a floor steps through. */
-static uint64
-window_length(const Floor *floor)
+uint64
+weir_plan_window_length(const Floor *floor)
 {
 	FloorState *state = weir_floor_prepare(floor);
 	int64 value = weir_floor_at(state, 1000000);
@@ -75,7 +75,8 @@ closes_sooner(const Floor *a, const Floor *b)
 	if ((a->clock == CLOCK_POSITION) != (b->clock == CLOCK_POSITION))
 		return b->clock == CLOCK_POSITION;
 	return !weir_floor_is_shifted_clock(b) &&
-		   (weir_floor_is_shifted_clock(a) || window_length(a) < window_length(b));
+		   (weir_floor_is_shifted_clock(a) ||
+			weir_plan_window_length(a) < weir_plan_window_length(b));
 }
 
 /* Of the given columns, or with NULL the first so many, the one with the finest floor; or -1. */

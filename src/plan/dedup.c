@@ -112,7 +112,8 @@ lateness_of(Planner *planner, const PlanInput *input)
 
 	check_stack_depth();
 	if (input->kind != INPUT_VIEW)
-		return input->kind == INPUT_STREAM ? weir_stream_options(input->relid)->lateness : 0;
+		return input->kind == INPUT_STREAM ? weir_stream_options(input->relid)->lateness
+										   : input->time.lateness;
 	plan = weir_plan_upstream(planner, input->relid);
 	for (int i = 0; i < plan->ninputs; i++)
 	{

@@ -109,6 +109,8 @@ weir_plan_source(Planner *planner, Oid relid, bool only)
 
 	source = palloc0(sizeof(Source));
 	source->input = (PlanInput){.kind = kind, .relid = relid, .only = only, .time.column = -1};
+	if (kind == INPUT_TABLE)
+		source->input.time = weir_plan_table_time(planner, relid, node);
 	source->node = (InputNode *) node;
 	source->node->input = list_length(planner->inputs);
 	source->node->is_stream = kind == INPUT_STREAM;

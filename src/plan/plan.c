@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 #include "utils/acl.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/stream.h"
@@ -33,6 +34,12 @@ weir_plan_refuse(const char *construct, const char *hint)
 static int
 errhint_time(const Planner *planner, const char *hint)
 {
+	const char *column = weir_plan_suggest_time(planner);
+
+	if (column != NULL && !OidIsValid(planner->lagging_view))
+		return errhint("A followed table has event time only if the view names its column, as in "
+					   "time = %s. %s",
+					   quote_literal_cstr(column), hint);
 	if (!OidIsValid(planner->lagging_view))
 		return errhint("%s", hint);
 	return errhint("Continuous view \"%s\" joins by timelines, and passes on no watermark. Give it "
@@ -136,7 +143,8 @@ limit_result(Planner *planner, Rows *rows, ViewPlan *plan)
 		refuse_option(planner, "correct_for",
 					  options->final ? "A final row is never corrected."
 									 : "Its rows have neither a window nor an event time.",
-					  options->final ? "Set the stream's lateness instead."
+					  options->final ? options->times ? "Set option \"lateness\" instead."
+													  : "Set the stream's lateness instead."
 									 : "Group by a window over the stream's time column.");
 }
 
@@ -211,8 +219,6 @@ plan_view(const ViewDefinition *view, Planner *reader, bool choosing)
 		rows = plan_rows(&planner, blank);
 	plan = planner.plan;
 
-	if (view->options.times != NIL)
-		weir_plan_refuse("option \"time\"", "Write the rows to a stream.");
 	if (planner.inputs == NIL)
 		weir_plan_refuse("a query whose rows depend on no stream, continuous view or table",
 						 "Use CREATE TABLE AS for rows that never change.");
@@ -222,6 +228,7 @@ plan_view(const ViewDefinition *view, Planner *reader, bool choosing)
 		apply_fill(&planner);
 	limit_result(&planner, &rows, plan);
 	weir_plan_finish(&planner, plan, rows.node);
+	weir_plan_finish_table_times(&planner);
 	if (planner.bounds_admit && !admits_only_to_windows(plan))
 		refuse_final(&planner);
 	if (choosing)

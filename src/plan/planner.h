@@ -200,6 +200,7 @@ extern ColumnTraits weir_plan_bucket_traits(Planner *planner, Derivation *deriva
 /* deadline.c */
 extern bool weir_plan_is_limited(const Planner *planner);
 extern int64 weir_plan_keep(const Planner *planner, FloorClock clock);
+extern uint64 weir_plan_window_length(const Floor *floor);
 extern int weir_plan_time_column(const PlanNode *node, const int *columns, int count);
 extern Deadline weir_plan_deadline(Planner *planner, const PlanNode *node, const int *keys,
 								   int nkeys);
@@ -223,6 +224,7 @@ extern Rows weir_plan_relation(Level *level, Index rti);
 /* table_time.c.  The last is for a finished plan. */
 extern bool weir_plan_needs_time(const Planner *planner);
 extern TableTimeOptions weir_plan_table_time(Planner *planner, Oid relid, PlanNode *node);
+extern char *weir_plan_suggest_time(const Planner *planner);
 extern void weir_plan_finish_table_times(const Planner *planner);
 
 /* select.c */

@@ -68,6 +68,7 @@ weir_plan_entry_is_changing(const Planner *planner, const RangeTblEntry *entry)
 	if (entry->relkind == RELKIND_VIEW)
 		return false;
 	return planner->follows_all || list_member_oid(planner->view->options.follow, entry->relid) ||
+		   weir_view_time_column(&planner->view->options, entry->relid) != InvalidAttrNumber ||
 		   list_member_oid(planner->plan->followed, entry->relid) || weir_is_stream(entry->relid) ||
 		   weir_is_view(entry->relid) ||
 		   weir_plan_is_changing(planner, (Node *) entry->tablesample);
@@ -284,7 +285,10 @@ weir_plan_prepare(Planner *planner, ViewPlan *plan)
 	query->queryId = 0; /* see shared.h */
 	weir_plan_check_size(query);
 	collect_relations((Node *) query, plan);
-	planner->follows_all = !names_stream_or_view(plan);
+
+	/* A change to a table of devices would reach readings of any age, so no window could close. */
+	planner->follows_all = !names_stream_or_view(plan) &&
+						   !(planner->view->options.times != NIL && weir_plan_needs_time(planner));
 	if (!weir_plan_is_changing(planner, (Node *) query))
 		weir_plan_refuse("a query that reads no stream, continuous view or table",
 						 "Use CREATE TABLE AS for rows that never change.");

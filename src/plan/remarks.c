@@ -103,14 +103,17 @@ static void
 remark_on_table(const Planner *planner, const char *view, Oid table)
 {
 	char kind = get_rel_relkind(table);
+	const char *hint = "Name it in option \"follow\".";
 
+	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
+		hint = "Keep its rows in an ordinary table, and name that in option \"follow\".";
+	else if (planner->view->options.times != NIL)
+		hint = "Name its time column in option \"time\" too, or join it when you read the view.";
 	weir_plan_remark(
 		planner, NOTICE,
 		psprintf("continuous view \"%s\" does not follow table \"%s\"", view, get_rel_name(table)),
 		"The table is looked up when a row comes, and later changes to it leave that row alone.",
-		kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE
-			? "Name it in option \"follow\"."
-			: "Keep its rows in an ordinary table, and name that in option \"follow\".");
+		hint);
 }
 
 /* An event is joined to the world as it then was.  Without events, nobody expects that. */
@@ -153,6 +156,21 @@ holds_rows_for_ever(const PlanNode *node)
 		   weir_over_delay(over->window, over->functions) == WEIR_FOREVER;
 }
 
+/* Such a join takes no late rows, whatever "correct_for" says. */
+static bool
+joins_in_time(const ViewPlan *plan)
+{
+	for (int id = 0; id < plan->nnodes; id++)
+	{
+		const JoinNode *join = (const JoinNode *) plan->nodes[id];
+
+		if (weir_node_is_join(&join->node) &&
+			(join->sides[0].admit.floor != NULL || join->sides[1].admit.floor != NULL))
+			return true;
+	}
+	return false;
+}
+
 void
 weir_plan_add_remarks(const Planner *planner)
 {
@@ -180,6 +198,13 @@ weir_plan_add_remarks(const Planner *planner)
 			"come, which may be never.",
 			"Look back with lag(), or set a deadline with a frame: nth_value(x, 2) OVER (... RANGE "
 			"BETWEEN CURRENT ROW AND '1 hour' FOLLOWING).");
+	if (planner->view->options.times != NIL && !planner->view->options.final &&
+		joins_in_time(planner->plan))
+		weir_plan_remark(
+			planner, NOTICE,
+			psprintf("continuous view \"%s\" takes no changes to rows behind the watermark", view),
+			"It joins rows by event time. There an insert or update is late, and a deleted row goes on counting.",
+			"Option \"lateness\" says for how long rows can change. Without option \"time\", every change counts.");
 	if (planner->bounds_admit)
 		weir_plan_remark(
 			planner, NOTICE,

@@ -26,6 +26,7 @@ typedef struct Explanation
 	OperatorInfo *infos;	/* by node */
 	OperatorTotals *totals; /* by node, then the output's; NULL if it has not run */
 	bool *shown;
+	const ViewProgress *progress; /* or NULL */
 } Explanation;
 
 PG_FUNCTION_INFO_V1(weir_explain);
@@ -58,14 +59,32 @@ totals_of(const Explanation *state, int node)
 }
 
 static void
+describe_table_time(StringInfo line, const Explanation *state, int index)
+{
+	const PlanInput *input = &state->plan->inputs[index];
+	const ViewProgress *progress = state->progress;
+
+	appendStringInfo(
+		line, " by %s",
+		quote_identifier(NameStr(TupleDescAttr(input->desc, input->time.column)->attname)));
+	if (progress != NULL && progress->times != NULL && index < progress->ninputs &&
+		progress->times[index].watermark != WEIR_TIME_MIN)
+		appendStringInfo(line, ", watermark %s",
+						 weir_time_to_text(progress->times[index].watermark, input->time.type));
+}
+
+static void
 describe_input(StringInfo line, const Explanation *state, const InputNode *node)
 {
 	static const char *const kinds[] = {
 		[INPUT_STREAM] = "stream", [INPUT_VIEW] = "view", [INPUT_TABLE] = "followed table"};
 	const PlanInput *input = &state->plan->inputs[node->input];
 
-	appendStringInfo(line, "%s %s  (rows out " INT64_FORMAT ")", kinds[input->kind],
-					 relation_name(input->relid), totals_of(state, node->node.id).counts.rows_out);
+	appendStringInfo(line, "%s %s", kinds[input->kind], relation_name(input->relid));
+	if (input->time.column >= 0)
+		describe_table_time(line, state, node->input);
+	appendStringInfo(line, "  (rows out " INT64_FORMAT ")",
+					 totals_of(state, node->node.id).counts.rows_out);
 }
 
 static void
@@ -157,6 +176,7 @@ weir_explain(PG_FUNCTION_ARGS)
 	weir_require_view(relid, false);
 	view = weir_view_definition(relid);
 	status = weir_status_of(relid, &state.totals);
+	state.progress = weir_progress_of(relid);
 	make_plan(&state, view, &status);
 	if (status.ntotals != state.plan->nnodes + 1)
 		state.totals = NULL;

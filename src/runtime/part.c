@@ -21,6 +21,7 @@
 #include "runtime/retry.h"
 #include "runtime/revise.h"
 #include "runtime/step.h"
+#include "runtime/timed.h"
 #include "source/follow.h"
 #include "stream/log.h"
 
@@ -70,13 +71,15 @@ choose_input(const Runner *runner, const bool *ended, int64 turn)
 
 /* Returns how many events it counts as. */
 static int64
-push_entry(StepPart *part, int input, const LogEntry *entry)
+push_entry(StepPart *part, int input, LogEntry *entry)
 {
 	Pipeline *pipeline = part->runner->pipeline;
 	int64 events = entry->batch ? Max(entry->batch->nrows, 1) : 1;
 
 	part->events += events;
-	if (entry->batch != NULL && entry->batch->nrows > 0)
+	if (part->runner->plan->inputs[input].time.column >= 0)
+		weir_timed_push(part->runner, part->progress, input, entry);
+	else if (entry->batch != NULL && entry->batch->nrows > 0)
 		weir_pipeline_push(pipeline, input, entry->batch);
 	weir_pipeline_advance(pipeline, input, &entry->progress);
 	return events;
@@ -98,7 +101,7 @@ read_entry(StepPart *part, int input, LogReader *reader, int64 max_rows)
 static bool
 read_table(StepPart *part, int input)
 {
-	LogEntry entry = {NULL, WEIR_NO_PROGRESS};
+	LogEntry entry = {NULL, WEIR_NO_PROGRESS, weir_clock_now()};
 
 	if (!weir_first_read_next(part->first_reads[input], &entry.batch))
 		return false;
@@ -194,11 +197,13 @@ evaluate(Step *step, CutRange cuts, StepResult *result)
 	step->phase = PHASE_EVALUATE;
 	weir_output_begin(runner->output, progress, runner->feeds, cuts);
 	weir_pipeline_begin(runner->pipeline, progress->steps == 0, backlog, step->clock);
+	weir_timed_begin(runner, progress, step->clock);
 	if (progress->revised)
 		weir_revise(runner, progress);
 	if (progress->retrying)
 		weir_retry_in_step(runner->plan, runner->pipeline, progress);
 	read_inputs(part, step->stride.cut);
+	weir_timed_end(runner, progress);
 	weir_pipeline_finish(runner->pipeline, result);
 	weir_test_point("step-after-state");
 	settled_at = GetCurrentTimestamp();

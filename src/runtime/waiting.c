@@ -71,6 +71,17 @@ layout_if_stream(const LogInfo *log)
 	return weir_layout_of_log(log->id);
 }
 
+/* One of a view's logs, or NULL.  That of a table has the watermark that this view gives it. */
+static LogInfo *
+read_input(const ViewProgress *view, int input)
+{
+	LogInfo *log = weir_log_read(view->inputs[input].log);
+
+	if (log != NULL && view->times != NULL)
+		log->watermark = Max(log->watermark, view->times[input].watermark);
+	return log;
+}
+
 /* The logs that the writer of a feed reads; NIL if no view writes it. */
 static List *
 logs_upstream(const LogInfo *log)
@@ -80,7 +91,7 @@ logs_upstream(const LogInfo *log)
 
 	for (int i = 0; writer != NULL && i < writer->ninputs; i++)
 	{
-		LogInfo *input = weir_log_read(writer->inputs[i].log);
+		LogInfo *input = read_input(writer, i);
 
 		if (input != NULL)
 			logs = lappend(logs, input);
@@ -182,8 +193,7 @@ weir_waiting_to_emit(const ViewProgress *progress)
 
 	for (int i = 0; releases != NULL && i < progress->ninputs; i++)
 	{
-		const LogInfo *log =
-			releases[i] != WEIR_TIME_MAX ? weir_log_read(progress->inputs[i].log) : NULL;
+		const LogInfo *log = releases[i] != WEIR_TIME_MAX ? read_input(progress, i) : NULL;
 		int64 could;
 
 		if (log == NULL)

@@ -6,6 +6,7 @@
  * the sequencer applies whenever it places a batch.  A quiet log is given an
  * empty batch only at the moment that some view has work to do, so a database
  * in which nothing waits writes nothing.
+ * The same goes for a table that a view has given "idle", but there the view applies the clock.
  *
  * A stream that has never had an event has no time for the clock to carry on
  * from.  The clock's own would be wrong in a replay: if "looks" is at 09:00 of
@@ -23,6 +24,7 @@
 #include "utils/timestamp.h"
 
 #include "shared/shared.h"
+#include "stream/table_watermark.h"
 #include "stream/watermark.h"
 
 /* The least time between two ticks of one log. */
@@ -34,11 +36,18 @@ typedef struct Upstream
 	const LogLayout *layout;
 } Upstream;
 
-/* The streams that a view's rows come from. */
+typedef struct TimedTable
+{
+	const LogInfo *log;
+	const TableTime *time; /* for one of its views */
+} TimedTable;
+
+/* The streams and tables that a view's rows come from. */
 typedef struct Ancestry
 {
 	List *seen;	   /* relations; views form no cycles, but many paths may lead to one log */
 	List *streams; /* Upstream of each that has a time */
+	List *tables;  /* TimedTables */
 	bool locked;   /* one was passed over */
 } Ancestry;
 
@@ -68,6 +77,13 @@ add_inputs(Ancestry *ancestry, const ViewProgress *view)
 	{
 		LogInfo *log = weir_log_read(view->inputs[i].log);
 
+		if (log != NULL && view->times != NULL)
+		{
+			TimedTable *table = palloc(sizeof(TimedTable));
+
+			*table = (TimedTable){log, &view->times[i]};
+			ancestry->tables = lappend(ancestry->tables, table);
+		}
 		if (log == NULL || list_member_oid(ancestry->seen, log->relid))
 			continue;
 		ancestry->seen = lappend_oid(ancestry->seen, log->relid);
@@ -80,12 +96,14 @@ add_inputs(Ancestry *ancestry, const ViewProgress *view)
 
 /* The time that a stream without one may borrow, or WEIR_TIME_MIN. */
 static int64
-time_to_lend(List *streams, TimestampTz now)
+time_to_lend(const Ancestry *ancestry, TimestampTz now)
 {
 	int64 furthest = WEIR_TIME_MIN;
 	ListCell *cell;
 
-	foreach(cell, streams)
+	foreach(cell, ancestry->tables)
+		furthest = Max(furthest, ((TimedTable *) lfirst(cell))->time->watermark);
+	foreach(cell, ancestry->streams)
 	{
 		const Upstream *stream = lfirst(cell);
 		const StreamOptions *options = stream->layout->options;
@@ -153,6 +171,19 @@ await_stream(const Upstream *stream, int64 time, int64 lent, TimestampTz now)
 	return now + 2 * TICK_US;
 }
 
+static TimestampTz
+await_table(const TimedTable *table, int64 time, TimestampTz now)
+{
+	TimestampTz due = weir_table_time_due(table->time, time);
+	StoredBatch tick = weir_stored_empty(table->log->id);
+
+	due = Max(due, weir_time_add(table->log->arrival, TICK_US));
+	if (due > now)
+		return due;
+	weir_stored_write(&tick, GetCurrentCommandId(true));
+	return now + 2 * TICK_US;
+}
+
 TimestampTz
 weir_log_await(const ViewProgress *view, int64 time)
 {
@@ -165,11 +196,17 @@ weir_log_await(const ViewProgress *view, int64 time)
 	if (time == WEIR_TIME_MAX)
 		return DT_NOEND;
 	add_inputs(&ancestry, view);
-	lent = time_to_lend(ancestry.streams, now);
+	lent = time_to_lend(&ancestry, now);
 	next = ancestry.locked ? now + 2 * TICK_US : DT_NOEND;
 	foreach(cell, ancestry.streams)
 	{
 		TimestampTz when = await_stream(lfirst(cell), time, lent, now);
+
+		next = Min(next, when);
+	}
+	foreach(cell, ancestry.tables)
+	{
+		TimestampTz when = await_table(lfirst(cell), time, now);
 
 		next = Min(next, when);
 	}

@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "shared/shared.h"
@@ -243,27 +242,15 @@ weir_tracker_promise(Tracker *tracker, const StoredBatch *stored)
 	}
 }
 
-static char *
-time_to_text(int64 time, Oid type)
-{
-	Oid output;
-	bool is_varlena;
-
-	/* A watermark need not be a whole day, nor fit the column's integer type. */
-	type = type == DATEOID ? TIMESTAMPOID : weir_time_is_integer(type) ? INT8OID : type;
-	getTypeOutputInfo(type, &output, &is_varlena);
-	return OidOutputFunctionCall(output, weir_time_to_datum(time, type));
-}
-
 char *
 weir_tracker_explain(const Tracker *tracker, const Verdict *verdict)
 {
 	Oid type = tracker->options->time_type;
-	char *time = time_to_text(verdict->time, type);
+	char *time = weir_time_to_text(verdict->time, type);
 
 	if (verdict->timing == TIMING_LATE)
 		return psprintf("event time %s is before the watermark %s", time,
-						time_to_text(verdict->watermark, type));
+						weir_time_to_text(verdict->watermark, type));
 	if (verdict->time == WEIR_TIME_MAX)
 		return psprintf("event time %s can never be reached", time);
 	return psprintf("event time %s is more than max_ahead beyond %s", time,

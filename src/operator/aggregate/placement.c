@@ -124,6 +124,8 @@ weir_hops_place(Grouping *g, const Batch *batch, Placement **placements)
 	{
 		int64 time = weir_time_from_datum(batch->columns[column].values[row], type);
 
+		if (weir_column_isnull(&batch->columns[column], row))
+			continue;
 		if (time < span.from || time > span.to)
 			span = span_around(g->node, time);
 		if (span.has_windows && place_row(g, batch, row, &span, *placements + nrows))

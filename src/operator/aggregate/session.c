@@ -380,6 +380,8 @@ evaluate_batch(Grouping *g, const Batch *batch, int offset)
 	for (int row = 0; row < batch->nrows; row++)
 	{
 		prefetch_sessions(keys, groups.group_of + row, batch->nrows - row);
+		if (weir_column_isnull(&batch->columns[g->node->deadline.column], row))
+			continue;
 		placed[nrows] =
 			place_row((SessionOp *) g, (SessionKey *) keys[groups.group_of[row]], batch, row);
 		if (placed[nrows] != NULL)

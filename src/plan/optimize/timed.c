@@ -50,6 +50,8 @@ reads_event_time(Node *node, Planner *planner)
 		return false;
 	if ((stream = weir_stream_options(entry->relid)) != NULL)
 		return stream->time != InvalidAttrNumber;
+	if (weir_view_time_column(&planner->view->options, entry->relid) != InvalidAttrNumber)
+		return true;
 	return weir_is_view(entry->relid) &&
 		   any_has_event_time(weir_plan_root(weir_plan_upstream(planner, entry->relid)));
 }

@@ -262,7 +262,6 @@ narrow_input(ViewPlan *plan, Source *source, Bitmapset *read)
 	int count = 0;
 	int column = -1;
 
-	read_column(&read, source->input.time.column);
 	node->desc = source->input.desc = CreateTemplateTupleDesc(bms_num_members(read));
 	node->traits = palloc(node->desc->natts * sizeof(ColumnTraits));
 	source->input.columns = palloc(node->desc->natts * sizeof(AttrNumber));
@@ -272,8 +271,6 @@ narrow_input(ViewPlan *plan, Source *source, Bitmapset *read)
 		source->input.columns[count] = (AttrNumber) (column + 1);
 		places[column] = count++;
 	}
-	if (source->input.time.column >= 0)
-		source->input.time.column = places[source->input.time.column];
 	plan->inputs[source->node->input] = source->input;
 
 	for (int i = 0; i < plan->nnodes; i++)

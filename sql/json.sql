@@ -23,7 +23,7 @@ SELECT weir.send('clicks', '"text"');
 SELECT weir.send('clicks', '[[{"userid": 8}]]');
 \set VERBOSITY terse
 SELECT weir.send('clicks', '{userid: 8}');
-SELECT weir.send('clicks', repeat('[', 1000000));
+SELECT weir.send('clicks', '{"deep": ' || repeat('[', 1000000));
 SELECT weir.send('pg_class', '{}');
 \set VERBOSITY default
 SELECT count(*) FROM clicks;

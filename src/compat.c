@@ -12,7 +12,9 @@
 
 #include "access/tableam.h"
 #include "commands/trigger.h"
+#include "common/jsonapi.h"
 #include "executor/executor.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -26,6 +28,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "weir.h"
 
 /*
  * Raises an error unless the current user has the privileges that a statement's
@@ -355,5 +358,32 @@ weir_update_row(EState *estate, ResultRelInfo *target, ItemPointer tid, TupleTab
 	return indexes == TU_All ? weir_index_new_row(estate, target, slot) : NIL;
 #else
 	return indexes ? weir_index_new_row(estate, target, slot) : NIL;
+#endif
+}
+
+JsonLexContext *
+weir_json_lexer(Slice text, bool unescapes)
+{
+#if PG_VERSION_NUM >= 170000
+	return makeJsonLexContextCstringLen(NULL, text.data, text.len, GetDatabaseEncoding(),
+										unescapes);
+#else
+	return makeJsonLexContextCstringLen(unconstify(char *, text.data), text.len,
+										GetDatabaseEncoding(), unescapes);
+#endif
+}
+
+void
+weir_json_lexer_free(JsonLexContext *lex)
+{
+#if PG_VERSION_NUM >= 170000
+	freeJsonLexContext(lex);
+#else
+	if (lex->strval != NULL)
+	{
+		pfree(lex->strval->data);
+		pfree(lex->strval);
+	}
+	pfree(lex);
 #endif
 }

@@ -27,10 +27,18 @@
 #define weir_range_serialize(type, lower, upper, empty)                                            \
 	range_serialize(type, lower, upper, empty, NULL)
 #define weir_relids_in_join_tree(tree) get_relids_in_jointree(tree, true, true)
+
+/* What the JSON parser's callbacks return, and how; and how its errors are raised. */
+#define WeirJsonAction JsonParseErrorType
+#define WEIR_JSON_GO_ON return JSON_SUCCESS
+#define weir_json_raise(error, lex) json_errsave_error(error, lex, NULL)
 #else
 #define weir_function_aclcheck pg_proc_aclcheck
 #define weir_range_serialize range_serialize
 #define weir_relids_in_join_tree(tree) get_relids_in_jointree(tree, true)
+#define WeirJsonAction void
+#define WEIR_JSON_GO_ON return
+#define weir_json_raise json_ereport_error
 #endif
 
 #if PG_VERSION_NUM >= 170000
@@ -53,16 +61,23 @@
 
 /* Where a grouping set leaves a key out, it is NULL wherever it occurs, even if constant. */
 #define WEIR_GROUPING_NULLS_ALL_COPIES true
+
+#define WEIR_EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
+#define WEIR_EXECUTOR_RUN_ARGUMENTS query, direction, count
 #else
 #define weir_generated_is_virtual(kind) false
 #define weir_attribute_changed(desc, column) ((void) 0)
 #define WEIR_GROUPING_NULLS_ALL_COPIES false
+#define WEIR_EXECUTOR_RUN_PARAMETERS                                                               \
+	QueryDesc *query, ScanDirection direction, uint64 count, bool once
+#define WEIR_EXECUTOR_RUN_ARGUMENTS query, direction, count, once
 #endif
 
 struct Bitmapset;
 struct EState;
 struct HeapTupleData;
 struct ItemPointerData;
+struct JsonLexContext;
 struct List;
 struct Node;
 struct ParseNamespaceItem;
@@ -70,6 +85,7 @@ struct ParseState;
 struct Query;
 struct RelationData;
 struct ResultRelInfo;
+struct Slice;
 struct SortGroupClause;
 struct TupleTableSlot;
 
@@ -80,6 +96,10 @@ extern struct Query *weir_complete_query(struct Query *query, const struct Query
 extern void weir_append_range_table(struct Query *query, struct Query *other);
 extern void weir_complete_sort_clause(struct SortGroupClause *clause);
 extern struct Node *weir_generation_expression(struct RelationData *relation, int attnum);
+
+/* A lexer for JSON in the server's encoding */
+extern struct JsonLexContext *weir_json_lexer(struct Slice text, bool unescapes);
+extern void weir_json_lexer_free(struct JsonLexContext *lex);
 
 /* Writing rows as the executor does */
 extern void weir_check_insert_privileges(struct ParseState *parse, struct ParseNamespaceItem *item,

@@ -22,6 +22,7 @@
 #include "shared/crash.h"
 #include "source/source.h"
 #include "weir.h"
+#include "json/send.h"
 
 PG_MODULE_MAGIC;
 
@@ -118,6 +119,7 @@ _PG_init(void)
 
 	weir_ddl_install_hooks();
 	weir_refusal_install_hooks();
+	weir_send_install_hook();
 	weir_revive_hook = weir_lifecycle_revive;
 	weir_renew_hook = weir_lifecycle_renew;
 	weir_launcher_register();

@@ -30,12 +30,13 @@
 static const char *const stream_names[] = {"time",		"arrival",	   "position", "lateness",
 										   "max_ahead", "disorder",	   "timeline", "idle",
 										   "retention", "max_backlog", NULL};
-static const char *const column_names[] = {"json", "epoch", NULL};
+static const char *const column_names[] = {"json", "epoch", "encoding", NULL};
 static const char *const no_names[] = {NULL};
 static const char *const needing_time[] = {"lateness", "max_ahead", "disorder",
 										   "timeline", "idle",		NULL};
 static const char *const disorder_words[] = {"keep", "drop", "adjust", "error", NULL};
-static const char *const epoch_words[] = {"s", "ms", "us", NULL};
+static const char *const epoch_words[] = {"d", "s", "ms", "us", "ns", NULL};
+static const char *const encoding_words[] = {"base64", NULL};
 
 static int
 find_word(const char *const *words, const char *word)
@@ -326,6 +327,8 @@ weir_stream_validator(PG_FUNCTION_ARGS)
 		parse_with(jsonpath_in, "json", CStringGetDatum(value));
 	if ((value = find_option(options, "epoch")) != NULL)
 		parse_word("epoch", value, epoch_words);
+	if ((value = find_option(options, "encoding")) != NULL)
+		parse_word("encoding", value, encoding_words);
 	PG_RETURN_VOID();
 }
 

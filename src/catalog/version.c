@@ -78,7 +78,8 @@ static const Shape shapes[] = {
 	 .added = {"id int8, stream regclass, log int8, owner regrole, every_us int8, events int8, "
 			   "kind text, settings _text, identity _text, partitions _text, position _text, "
 			   "channel text, relation regclass, cursor_column text, overlap text, "
-			   "brokers text, config jsonb"}},
+			   "brokers text, config jsonb",
+			   "unmatched int8"}},
 	{"source_chunks", .takes_events = true,
 	 .added = {"source int8, number int8, label text, data bytea"}},
 };

@@ -287,19 +287,25 @@ check_adjusted_column(Relation relation, AttrNumber column)
 }
 
 static void
-check_epoch(Relation relation, Form_pg_attribute attribute)
+check_column_options(Relation relation, Form_pg_attribute attribute)
 {
 	Oid type = getBaseType(attribute->atttypid);
+	bool is_time =
+		type == TIMESTAMPTZOID || type == TIMESTAMPOID || type == DATEOID || type == INTERVALOID;
 	ListCell *cell;
 
-	if (type == TIMESTAMPTZOID || type == TIMESTAMPOID || type == DATEOID)
-		return;
 	foreach(cell, GetForeignColumnOptions(RelationGetRelid(relation), attribute->attnum))
-		if (pg_strcasecmp(lfirst_node(DefElem, cell)->defname, "epoch") == 0)
+	{
+		const char *name = lfirst_node(DefElem, cell)->defname;
+		bool is_epoch = pg_strcasecmp(name, "epoch") == 0;
+
+		if (is_epoch ? !is_time : pg_strcasecmp(name, "encoding") == 0 && type != BYTEAOID)
 			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-					errmsg("option \"epoch\" does not apply to column \"%s\" of type %s",
+					errmsg("option \"%s\" does not apply to column \"%s\" of type %s", name,
 						   NameStr(attribute->attname), format_type_be(attribute->atttypid)),
-					errhint("Use timestamptz, timestamp or date."));
+					is_epoch ? errhint("Use timestamptz, timestamp, date or interval.")
+							 : errhint("Use bytea."));
+	}
 }
 
 static void
@@ -315,7 +321,7 @@ check_columns(Relation relation, const StreamOptions *stream)
 		check_adjusted_column(relation, stream->time);
 	for (int i = 0; i < desc->natts; i++)
 		if (!TupleDescAttr(desc, i)->attisdropped)
-			check_epoch(relation, TupleDescAttr(desc, i));
+			check_column_options(relation, TupleDescAttr(desc, i));
 	weir_stream_options_warn(relation, stream);
 }
 

@@ -326,8 +326,8 @@ interval_of(int64 us)
 /* A row of weir.sources, filled from left to right. */
 typedef struct StatusRow
 {
-	Datum values[15];
-	bool isnull[15];
+	Datum values[16];
+	bool isnull[16];
 	int count;
 } StatusRow;
 
@@ -395,6 +395,7 @@ weir_sources(PG_FUNCTION_ARGS)
 		put(&row, slot.busy_since != 0, TimestampTzGetDatum(slot.busy_since));
 		put_kafka_count(&row, source, KAFKA_TOMBSTONES);
 		put_kafka_count(&row, source, KAFKA_EXPIRED);
+		put(&row, source->kind != SOURCE_POLL, Int64GetDatum(source->unmatched));
 		Assert(row.count == result->setDesc->natts);
 		tuplestore_putvalues(result->setResult, result->setDesc, row.values, row.isnull);
 	}

@@ -45,6 +45,7 @@ enum
 	COLUMN_OVERLAP,
 	COLUMN_BROKERS,
 	COLUMN_CONFIG,
+	COLUMN_UNMATCHED,
 	NCOLUMNS
 };
 
@@ -140,6 +141,7 @@ source_of_tuple(Relation table, HeapTuple tuple)
 	source->owner = DatumGetObjectId(values[COLUMN_OWNER]);
 	source->every_us = DatumGetInt64(values[COLUMN_EVERY]);
 	source->events_when_read = source->events = DatumGetInt64(values[COLUMN_EVENTS]);
+	source->unmatched_when_read = source->unmatched = DatumGetInt64(values[COLUMN_UNMATCHED]);
 	source->kind = kind_of_name(TextDatumGetCString(values[COLUMN_KIND]));
 	source->settings = array_to_strings(values[COLUMN_SETTINGS]);
 	source->identity = array_to_strings(values[COLUMN_IDENTITY]);
@@ -172,7 +174,8 @@ tuple_of_source(Relation table, const Source *source)
 							  [COLUMN_PARTITIONS] = strings_to_array(source->partitions),
 							  [COLUMN_POSITION] = strings_to_array(source->position),
 							  [COLUMN_RELATION] = ObjectIdGetDatum(source->relation),
-							  [COLUMN_CONFIG] = PointerGetDatum(source->config)};
+							  [COLUMN_CONFIG] = PointerGetDatum(source->config),
+							  [COLUMN_UNMATCHED] = Int64GetDatum(source->unmatched)};
 	bool isnull[NCOLUMNS] = {[COLUMN_RELATION] = !OidIsValid(source->relation),
 							 [COLUMN_CONFIG] = source->config == NULL};
 
@@ -243,6 +246,7 @@ weir_source_hold(Source *source)
 	/* A turn must not undo what REASSIGN OWNED or weir.retry() did while it was reading. */
 	source->owner = latest->owner;
 	source->events += latest->events - source->events_when_read;
+	source->unmatched += latest->unmatched - source->unmatched_when_read;
 	source->held = true;
 	return true;
 }

@@ -42,9 +42,11 @@ typedef struct Source
 
 	/* Saved with the events.  What position holds is the kind's own business. */
 	int64 events;
+	int64 unmatched; /* see JsonTally */
 	List *position;
 
 	int64 events_when_read;
+	int64 unmatched_when_read;
 	ItemPointerData tid;
 	bool held; /* by weir_source_hold() */
 } Source;

@@ -30,7 +30,7 @@
 #include "source/kafka.h"
 #include "source/payload.h"
 #include "source/slots.h"
-#include "stream/json.h"
+#include "json/inserter.h"
 
 #define FETCH_WAIT_MS 50
 #define PATIENCE_US (30 * USECS_PER_SEC)
@@ -257,21 +257,19 @@ decode_message(const Merge *merge, Message *message)
 	Payload *payload = &message->payload;
 	int64 time;
 
-	if (!payload->document)
+	if (payload->is_raw)
 	{
 		char *text = pg_any_to_server(payload->text.data, payload->text.len, PG_UTF8);
-		Jsonb *parsed = weir_json_parse(text);
 
-		payload->document =
-			memcpy(MemoryContextAlloc(merge->filling->buffer_context, VARSIZE(parsed)), parsed,
-				   VARSIZE(parsed));
+		if (text != payload->text.data)
+			payload->text =
+				WEIR_SLICE(MemoryContextStrdup(merge->filling->buffer_context, text), strlen(text));
+		payload->is_raw = false;
 	}
-	if (merge->clock && weir_json_time(merge->clock, payload->document, &time) &&
-		time <= merge->latest)
+	if (merge->clock && weir_json_time(merge->clock, payload->text, &time) && time <= merge->latest)
 		message->time = time;
 }
 
-/* Parsing leaves kilobytes of garbage for each message, which must not pile up in the buffer. */
 static void
 decode_messages(void *arg, int first, int count)
 {
@@ -287,13 +285,13 @@ decode_messages(void *arg, int first, int count)
 	MemoryContextSwitchTo(caller);
 }
 
-/* A reject is recorded when its offset is passed; a bad time is found again then. */
+/* A reject is recorded when its offset is passed; bad JSON is found again then. */
 static void
 note_error(void *arg, int row, ErrorData *error)
 {
 	Message *message = &((Merge *) arg)->filling->buffer[row];
 
-	if (!message->payload.document)
+	if (message->payload.is_raw)
 		message->error = error;
 }
 
@@ -337,7 +335,10 @@ fill_buffer(Merge *merge, Partition *partition)
 			value.data = copy;
 		}
 		partition->buffer[partition->count++] =
-			(Message){.payload = {.text = value, .partition = partition->number, .offset = offset},
+			(Message){.payload = {.text = value,
+								  .is_raw = true,
+								  .partition = partition->number,
+								  .offset = offset},
 					  .time = PG_INT64_MIN};
 		partition->fetched = offset + 1;
 		bytes += value.len;
@@ -367,7 +368,7 @@ take_message(Merge *merge, Partition *partition)
 	if (!message->payload.text.data)
 		merge->tombstones++;
 	else if (message->error)
-		weir_payload_reject(merge->source, &message->payload, message->error, NULL);
+		weir_payload_reject(merge->source, &message->payload, message->error);
 	else
 		merge->piece[merge->count++] = message->payload;
 	if (merge->count == SOURCE_PIECE_ROWS)

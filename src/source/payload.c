@@ -2,19 +2,21 @@
  * payload.c
  *		Writes JSON payloads to a source's stream, and rejects what does not fit.
  *
- * The unit of rejection is the event: the other objects of an array go on.
+ * The unit of rejection is the event: the other lines of a text, and the other
+ * elements of an array, go on.
  */
 #include "postgres.h"
 
 #include "libpq/pqformat.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "batch/guard.h"
 #include "catalog/rejects.h"
 #include "source/payload.h"
 #include "source/retry.h"
-#include "stream/json.h"
+#include "json/inserter.h"
 
 #define REJECTED_TEXT_BYTES (1024 * 1024)
 
@@ -22,12 +24,17 @@ typedef struct Delivery
 {
 	Source *source;
 	const Payload *payloads;
-	int64 written; /* by the last attempt */
-
-	/* The payload that is being taken apart, and its document if it is JSON. */
-	const Payload *failed;
-	Jsonb *document;
+	JsonTally tally; /* of the last attempt */
 } Delivery;
+
+/* What can be made of a payload that has failed. */
+typedef struct Salvage
+{
+	Slice text;
+	Jsonb *document;
+	List *pieces;
+	bool are_elements;
+} Salvage;
 
 char *
 weir_source_describe(const ErrorData *error)
@@ -59,12 +66,22 @@ weir_payload_show(Slice text)
 	return JsonbValueToJsonb(&string);
 }
 
+static void
+parse_payload(void *arg)
+{
+	Salvage *salvage = arg;
+
+	salvage->document = weir_json_parse(salvage->text);
+}
+
 void
-weir_payload_reject(const Source *source, const Payload *payload, const ErrorData *error,
-					Jsonb *event)
+weir_payload_reject(const Source *source, const Payload *payload, const ErrorData *error)
 {
 	static const char route = ROUTE_JSON;
 	char *message = weir_source_describe(error);
+	Salvage salvage = {payload->text};
+	Jsonb *event =
+		payload->is_raw || weir_guard_call(parse_payload, &salvage) ? NULL : salvage.document;
 	StringInfoData place;
 
 	if (source->kind == SOURCE_KAFKA)
@@ -85,91 +102,72 @@ weir_payload_reject(const Source *source, const Payload *payload, const ErrorDat
 }
 
 static void
+write_some(void *arg, int first, int count)
+{
+	Delivery *delivery = arg;
+	JsonInserter *inserter = weir_json_begin(delivery->source->stream);
+
+	for (const Payload *payload = delivery->payloads + first; count-- > 0; payload++)
+		(void) weir_json_add_text(inserter, payload->text, payload->is_element);
+	delivery->tally = weir_json_end(inserter);
+}
+
+static void
 count_written(void *arg, int first, int count)
 {
 	Delivery *delivery = arg;
 
-	delivery->source->events += delivery->written;
+	delivery->source->events += delivery->tally.events;
+	delivery->source->unmatched += delivery->tally.unmatched;
 }
 
 static void
-write_elements(void *arg, int first, int count)
+divide_payload(void *arg)
 {
-	Delivery *delivery = arg;
-	JsonInserter *inserter = weir_json_begin(delivery->source->stream);
+	Salvage *salvage = arg;
 
-	for (int i = first; i < first + count; i++)
-		weir_json_add_event(inserter, getIthJsonbValueFromContainer(&delivery->document->root, i));
-	delivery->written = weir_json_end(inserter);
-}
-
-static void
-reject_element(void *arg, int row, ErrorData *error)
-{
-	Delivery *delivery = arg;
-	JsonbValue *element = getIthJsonbValueFromContainer(&delivery->document->root, row);
-
-	weir_payload_reject(delivery->source, delivery->failed, error, JsonbValueToJsonb(element));
-}
-
-static void
-write_whole(void *arg, int first, int count)
-{
-	Delivery *delivery = arg;
-	JsonInserter *inserter = weir_json_begin(delivery->source->stream);
-
-	for (int i = first; i < first + count; i++)
-	{
-		const Payload *payload = &delivery->payloads[i];
-
-		if (payload->document)
-			weir_json_add(inserter, payload->document);
-		else
-			weir_json_add_text(inserter, payload->text.data);
-	}
-	delivery->written = weir_json_end(inserter);
-}
-
-static void
-parse_failed(void *arg)
-{
-	Delivery *delivery = arg;
-
-	delivery->document = weir_json_parse(delivery->failed->text.data);
+	salvage->pieces = weir_json_divide(salvage->text, &salvage->are_elements);
 }
 
 static void
 take_apart(void *arg, int row, ErrorData *error)
 {
-	static const GuardMethods by_element = {.attempt = write_elements,
-											.accept = count_written,
-											.reject = reject_element,
-											.is_also_data = weir_error_is_violation};
 	Delivery *delivery = arg;
+	const Payload *failed = &delivery->payloads[row];
+	Salvage salvage = {failed->text};
+	Payload *pieces;
 
-	delivery->failed = &delivery->payloads[row];
-	delivery->document = delivery->failed->document;
-	if (!delivery->document)
-		(void) weir_guard_call(parse_failed, delivery);
-	if (delivery->document && JB_ROOT_IS_ARRAY(delivery->document))
-		weir_guard_rows(&by_element, delivery, (int) JB_ROOT_COUNT(delivery->document));
-	else
-		weir_payload_reject(delivery->source, delivery->failed, error, delivery->document);
+	if (!failed->is_element)
+		(void) weir_guard_call(divide_payload, &salvage);
+	if (salvage.pieces == NIL)
+	{
+		weir_payload_reject(delivery->source, failed, error);
+		return;
+	}
+	pieces = palloc_extended(list_length(salvage.pieces) * sizeof(Payload), MCXT_ALLOC_HUGE);
+	for (int i = 0; i < list_length(salvage.pieces); i++)
+	{
+		pieces[i] = *failed;
+		pieces[i].text = *(Slice *) list_nth(salvage.pieces, i);
+		pieces[i].is_element = salvage.are_elements;
+	}
+	weir_payloads_write(delivery->source, pieces, list_length(salvage.pieces));
 }
 
 void
 weir_payloads_write(Source *source, const Payload *payloads, int count)
 {
-	static const GuardMethods by_payload = {.attempt = write_whole,
-											.accept = count_written,
-											.reject = take_apart,
-											.is_also_data = weir_error_is_violation};
+	static const GuardMethods methods = {.attempt = write_some,
+										 .accept = count_written,
+										 .reject = take_apart,
+										 .is_also_data = weir_error_is_violation};
 	Delivery delivery = {.source = source, .payloads = payloads};
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "Weir payloads", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 
-	weir_guard_rows(&by_payload, &delivery, count);
+	check_stack_depth();
+	weir_guard_rows(&methods, &delivery, count);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 }
@@ -183,8 +181,9 @@ weir_payloads_retry(Source *source, const StoredReject *rejects, int count)
 	{
 		StringInfoData place = {unconstify(char *, rejects[i].kit.payload.data),
 								rejects[i].kit.payload.len};
+		char *text = JsonbToCString(NULL, &rejects[i].event->root, (int) VARSIZE(rejects[i].event));
 
-		payloads[i].document = rejects[i].event;
+		payloads[i].text = WEIR_SLICE(text, strlen(text));
 		if (place.len == 0)
 			continue;
 		payloads[i].partition = (int) pq_getmsgint(&place, sizeof(int32));

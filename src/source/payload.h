@@ -10,21 +10,21 @@
 
 typedef struct Payload
 {
-	/* Followed by a zero byte.  It must be in the server's encoding unless it has been parsed. */
 	Slice text;
-	Jsonb *document; /* NULL if it has not */
+	bool is_raw;	 /* not in the server's encoding, and so good only for a reject */
+	bool is_element; /* of an array, and so it must be an object */
 
 	/* Of a Kafka message. */
 	int partition;
 	int64 offset;
 } Payload;
 
-/* Adds to source->events. */
+/* Adds to the source's counts. */
 extern void weir_payloads_write(Source *source, const Payload *payloads, int count);
 
-/* Records a reject of the source's stream.  Without an event, the payload's text stands in. */
+/* Records a reject of the source's stream.  Text that is not JSON is shown as a string. */
 extern void weir_payload_reject(const Source *source, const Payload *payload,
-								const ErrorData *error, Jsonb *event);
+								const ErrorData *error);
 
 /* Text as a JSON string.  Bytes that are none in the server's encoding become question marks. */
 extern Jsonb *weir_payload_show(Slice text);

@@ -24,8 +24,8 @@
 #include "storage/fd.h"
 
 #include "source/records.h"
-#include "stream/json.h"
 #include "stream/writer.h"
+#include "json/reader.h"
 
 #define READ_BYTES (64 * 1024)
 

@@ -115,12 +115,14 @@ static void
 save_count(Source *source)
 {
 	int64 written = source->events - source->events_when_read;
+	int64 unmatched = source->unmatched - source->unmatched_when_read;
 
 	if (written == 0 || !weir_source_hold(source))
 		return;
 	source = weir_source_read(source->id);
 	(void) weir_source_hold(source);
 	source->events += written;
+	source->unmatched += unmatched;
 	weir_source_update(source);
 }
 

@@ -122,6 +122,7 @@ write_range(void *arg, int first, int count)
 {
 	RowCopy *copy = arg;
 	StreamInserter *inserter = weir_insert_begin(copy->source->stream);
+	int64 written = 0;
 
 	for (int row = first; row < first + count; row++)
 	{
@@ -137,9 +138,10 @@ write_range(void *arg, int first, int count)
 				ExecEvalExprSwitchContext(copy->casts[i], copy->context, &copy->isnull[i]);
 		}
 		copy->casting = NULL;
-		weir_insert_row(inserter, copy->values, copy->isnull, copy->given);
+		written += weir_insert_row(inserter, copy->values, copy->isnull, copy->given);
 	}
-	copy->written = weir_insert_end(inserter);
+	weir_insert_end(inserter);
+	copy->written = written;
 }
 
 static void

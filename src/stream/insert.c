@@ -37,7 +37,6 @@ struct StreamInserter
 	StreamWriter *writer;
 	ColumnDefault *defaults;
 	bool whole_privilege; /* else each column that is given needs its own */
-	int64 count;
 };
 
 static void
@@ -74,10 +73,17 @@ weir_insert_begin(Oid relid)
 	inserter->slot = ExecInitExtraTupleSlot(estate, RelationGetDescr(stream), &TTSOpsVirtual);
 	inserter->defaults = palloc0(sizeof(ColumnDefault) * RelationGetNumberOfAttributes(stream));
 	inserter->writer = weir_writer_begin(stream);
-	AfterTriggerBeginQuery();
+	if (weir_insert_fires_triggers(inserter))
+		AfterTriggerBeginQuery();
 	ExecBSInsertTriggers(estate, inserter->target);
 	MemoryContextSwitchTo(caller);
 	return inserter;
+}
+
+bool
+weir_insert_fires_triggers(const StreamInserter *inserter)
+{
+	return inserter->target->ri_TrigDesc != NULL;
 }
 
 TupleDesc
@@ -147,7 +153,7 @@ fill_slot(StreamInserter *inserter, const Datum *values, const bool *isnull, con
 	slot->tts_tableOid = relid;
 }
 
-void
+bool
 weir_insert_row(StreamInserter *inserter, const Datum *values, const bool *isnull,
 				const bool *given)
 {
@@ -156,39 +162,40 @@ weir_insert_row(StreamInserter *inserter, const Datum *values, const bool *isnul
 	TupleTableSlot *slot = inserter->slot;
 	const TupleConstr *constraints = weir_insert_desc(inserter)->constr;
 	MemoryContext caller;
+	bool written;
 
 	CHECK_FOR_INTERRUPTS();
 	ResetPerTupleExprContext(estate);
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
 	fill_slot(inserter, values, isnull, given);
 	MemoryContextSwitchTo(estate->es_query_cxt);
-	if (target->ri_TrigDesc == NULL || !target->ri_TrigDesc->trig_insert_before_row ||
-		ExecBRInsertTriggers(estate, target, slot))
+	written = target->ri_TrigDesc == NULL || !target->ri_TrigDesc->trig_insert_before_row ||
+			  ExecBRInsertTriggers(estate, target, slot);
+	if (written)
 	{
 		if (constraints != NULL && constraints->has_generated_stored)
 			ExecComputeStoredGenerated(target, estate, slot, CMD_INSERT);
 		weir_writer_add_slot(inserter->writer, target, slot, estate);
 		ExecARInsertTriggers(estate, target, slot, NIL, NULL);
-		inserter->count++;
 	}
 	MemoryContextSwitchTo(caller);
+	return written;
 }
 
-int64
+void
 weir_insert_end(StreamInserter *inserter)
 {
 	EState *estate = inserter->estate;
 	Relation stream = inserter->stream;
-	int64 count = inserter->count;
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
 
 	weir_writer_end(inserter->writer);
 	ExecASInsertTriggers(estate, inserter->target, NULL);
-	AfterTriggerEndQuery(estate);
+	if (weir_insert_fires_triggers(inserter))
+		AfterTriggerEndQuery(estate);
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	ExecCloseResultRelations(estate);
 	MemoryContextSwitchTo(caller);
 	FreeExecutorState(estate);
 	table_close(stream, NoLock);
-	return count;
 }

@@ -50,11 +50,16 @@ typedef struct StreamInserter StreamInserter;
 extern StreamInserter *weir_insert_begin(Oid relid);
 extern TupleDesc weir_insert_desc(const StreamInserter *inserter);
 
-/* A column that is not given gets its default.  Generated columns count as not given. */
-extern void weir_insert_row(StreamInserter *inserter, const Datum *values, const bool *isnull,
+/* If so, it must end before the query that it was begun in goes on. */
+extern bool weir_insert_fires_triggers(const StreamInserter *inserter);
+
+/*
+ * A column that is not given gets its default.  Generated columns count as not given.
+ * Returns false if a trigger has suppressed the row.
+ */
+extern bool weir_insert_row(StreamInserter *inserter, const Datum *values, const bool *isnull,
 							const bool *given);
 
-/* Returns the number of rows that no trigger has suppressed. */
-extern int64 weir_insert_end(StreamInserter *inserter);
+extern void weir_insert_end(StreamInserter *inserter);
 
 #endif

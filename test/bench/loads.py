@@ -118,6 +118,18 @@ def by_json(bench: Bench, part: int) -> None:
                       FROM plain.json_{part}, jsonb_populate_recordset(NULL::events, objects) e""")
 
 
+def by_object(bench: Bench, part: int) -> None:
+    """One object a call."""
+    if bench.value(f"SELECT to_regclass('plain.objects_{part}') IS NULL"):
+        bench.sql(f"""CREATE TABLE plain.objects_{part} AS
+                      SELECT to_jsonb(p) AS object FROM plain.part_{part} p ORDER BY ts""")
+    elif bench.value("SELECT relkind = 'f' FROM pg_class WHERE oid = 'events'::regclass"):
+        bench.sql(f"SELECT sum(weir.send('events', object)) FROM plain.objects_{part}")
+    else:
+        bench.sql(f"""INSERT INTO events SELECT e.*
+                      FROM plain.objects_{part}, jsonb_populate_record(NULL::events, object) e""")
+
+
 TEXT = by_copy("FORMAT text")
 SHUFFLED = by_copy(
     "FORMAT text", "ts + (user_id % 10 = 0)::int * (1 + amount % 30) * interval '1 second'"
@@ -252,6 +264,7 @@ def routes(bench: Bench) -> None:
             "W1 by CSV COPY": against_table(bench, Load(alike(W1), by_copy("FORMAT csv"))),
             "W1 with numeric amounts": against_table(bench, Load(as_numeric, TEXT, "numeric")),
             "W1 by weir.send": against_table(bench, Load(alike(W1), by_json)),
+            "W1 by weir.send, one object a call": against_table(bench, Load(alike(W1), by_object)),
         },
     )
     compare(

@@ -5,6 +5,7 @@
 passed=0
 failed=0
 skipped=0
+tallies=()
 
 # The exit status of a check that has tested nothing.
 nothing_ran=77
@@ -34,6 +35,36 @@ report() {
 		echo "skip  $label: $reason"
 	done
 	rm "$output"
+}
+
+# report_aside COMMAND...: runs a command that reports, beside up to WEIR_TEST_JOBS less one others.
+# Tests mostly wait for their servers, so there are more jobs than cores.
+report_aside() {
+	while [ "$(jobs -pr | wc -l)" -ge "${WEIR_TEST_JOBS:-$(($(nproc) + 1))}" ]; do
+		wait -n || true
+	done
+	tallies+=("$(mktemp)")
+	count_into "${tallies[-1]}" "$@" &
+}
+
+count_into() {
+	local passed=0 failed=0 skipped=0
+
+	"${@:2}"
+	echo "$passed $failed $skipped" >"$1"
+}
+
+# Waits for those commands.  One that did not come to its end counts as a failure.
+await_reports() {
+	local tally good bad left_out
+
+	wait
+	for tally in "${tallies[@]}"; do
+		read -r good bad left_out <"$tally" || good=0 bad=1 left_out=0
+		passed=$((passed + good)) failed=$((failed + bad)) skipped=$((skipped + left_out))
+		rm "$tally"
+	done
+	tallies=()
 }
 
 # skip REASON: a check that cannot be made here.

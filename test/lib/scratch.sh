@@ -54,12 +54,16 @@ build_in() {
 	shift
 
 	mkdir -p "$dir"
-	find "$dir" -type l -delete
-	while read -r file; do
-		[ -d "$dir/${file%/*}" ] || mkdir -p "$dir/${file%/*}"
-		ln -s "$PWD/$file" "$dir/$file"
-	done < <(find ./Makefile ./weir.control sql/extension src -type f ! -name '*.[od]' ! -name '*.so')
-	MAKEFLAGS='' make -C "$dir" "${make_options[@]}" "$@"
+	{
+		# Tests that run side by side may build the same commit.
+		flock 9
+		find "$dir" -type l -delete
+		while read -r file; do
+			[ -d "$dir/${file%/*}" ] || mkdir -p "$dir/${file%/*}"
+			ln -s "$PWD/$file" "$dir/$file"
+		done < <(find ./Makefile ./weir.control sql/extension src -type f ! -name '*.[od]' ! -name '*.so')
+		MAKEFLAGS='' make -C "$dir" "${make_options[@]}" "$@"
+	} 9>"$dir/.lock"
 }
 
 # PostgreSQL finds its files relative to its programs, so a copy keeps their full paths.

@@ -43,6 +43,9 @@ CREATE FUNCTION bans_of(who int) RETURNS bigint LANGUAGE sql STABLE RETURN (SELE
 CREATE TABLE counted WITH (continuous) AS SELECT id, bans_of(id + 1) FROM bans;
 CREATE TABLE stamped WITH (continuous) AS SELECT id, bans_of(id) FROM s;
 
+-- How a table stores a value cannot be seen from its copy.
+CREATE TABLE sizes WITH (continuous) AS SELECT pg_column_size(until) FROM bans;
+
 -- Rows that wait for a next one.
 CREATE TABLE nexts WITH (continuous) AS SELECT id, lead(ts) OVER (PARTITION BY id ORDER BY ts) FROM s;
 CREATE TABLE in_time WITH (continuous) AS

@@ -127,3 +127,16 @@ ALTER TYPE size RENAME VALUE 'large' TO 'huge';
 DROP CONTINUOUS VIEW by_size;
 ALTER TYPE size RENAME VALUE 'large' TO 'huge';
 ALTER TYPE parcel DROP ATTRIBUTE kg;
+
+-- Of texts that are equal, a group shows one that its input still has.
+CREATE TABLE towns (id int, name text COLLATE blind);
+INSERT INTO towns VALUES (1, 'OSLO'), (2, 'Oslo'), (3, NULL), (4, 'Bergen');
+CALL oracle.view('town_counts', 'SELECT name, count(*) FROM towns GROUP BY ROLLUP (name)');
+CALL oracle.view('town_names', $$SELECT name FROM towns EXCEPT SELECT 'Bergen'$$);
+SELECT weir.flush();
+DELETE FROM towns WHERE id = 1;
+SELECT weir.flush();
+TABLE town_names ORDER BY 1;
+UPDATE towns SET name = 'oslo' WHERE id = 2;
+SELECT weir.flush();
+TABLE town_counts ORDER BY 1, 2;

@@ -13,12 +13,11 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_collation.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
 #include "batch/value.h"
-#include "plan/planner.h"
+#include "plan/rewrite/query.h"
 
 /* Has an entry of a range table stand for the first columns of rows that are planned already. */
 RangeTblEntry *
@@ -76,17 +75,9 @@ with_spellings(List *values)
 	foreach(cell, values)
 	{
 		Node *value = lfirst(cell);
-		CoerceViaIO *spelling;
 
-		if (weir_value_is_exact(weir_value_type(exprType(value)), exprCollation(value)))
-			continue;
-		spelling = makeNode(CoerceViaIO);
-		spelling->arg = (Expr *) value;
-		spelling->resulttype = TEXTOID;
-		spelling->resultcollid = C_COLLATION_OID;
-		spelling->coerceformat = COERCE_IMPLICIT_CAST;
-		spelling->location = -1;
-		keys = lappend(keys, spelling);
+		if (!weir_value_is_exact(weir_value_type(exprType(value)), exprCollation(value)))
+			keys = lappend(keys, weir_expr_spelling((Expr *) value));
 	}
 	return keys;
 }

@@ -7,14 +7,19 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_agg.h"
+#include "parser/parse_coerce.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
 
+#include "batch/value.h"
 #include "compat.h"
+#include "functions/one_row.h"
 #include "plan/rewrite/unnest.h"
 
 #define MAX_GROUPING_SETS 256
@@ -260,6 +265,64 @@ plan_aggregate(Level *level, Rows rows, List *keys, List *aggrefs, const WindowC
 	return groups;
 }
 
+/* Whether a key is a text that can equal one with other letters, as 'Oslo' may equal 'OSLO'. */
+static bool
+has_spellings(const Node *key)
+{
+	Oid type = getBaseType(exprType(key));
+	Oid collation = exprCollation(key);
+
+	if (TypeCategory(type) != TYPCATEGORY_STRING || !OidIsValid(collation))
+		return false;
+	return !get_collation_isdeterministic(collation) ||
+		   (type >= FirstNormalObjectId && !weir_value_is_exact(weir_value_type(type), collation));
+}
+
+/*
+ * As plan_aggregate().  The operator shows a key as it first came.  But once a row is corrected
+ * from 'OSLO' to 'Oslo', the former is nowhere in the input, so a further aggregate picks a
+ * spelling that is.  It would have none to pick for a window that is filled in.
+ */
+static Rows
+plan_groups(Level *level, Rows rows, List *keys, List *aggrefs, const WindowCall *window,
+			bool always_one_row)
+{
+	List *calls = list_copy(aggrefs);
+	List *respelt = NIL;
+	List *outputs = NIL;
+	Rows groups;
+	ListCell *cell;
+	int count;
+
+	foreach(cell, rows.node->changing && !level->planner->view->options.fill ? keys : NIL)
+	{
+		Expr *key = lfirst(cell);
+
+		if (!has_spellings((Node *) key) || contain_volatile_functions((Node *) key) ||
+			!weir_plan_rule_applies(level->planner, "present spellings"))
+			continue;
+		respelt = lappend_int(respelt, foreach_current_index(cell));
+		calls = lappend(calls, weir_expr_aggregate(weir_first_aggregate(), exprType((Node *) key),
+												   list_make2(key, weir_expr_spelling(key))));
+	}
+	groups = plan_aggregate(level, rows, keys, calls, window, always_one_row);
+	if (respelt == NIL)
+		return groups;
+
+	count = groups.node->desc->natts - list_length(respelt);
+	for (int i = 0; i < count; i++)
+		outputs = lappend(outputs, weir_plan_column_var(groups.node, i, 1));
+	foreach(cell, respelt)
+		lfirst(list_nth_cell(outputs, lfirst_int(cell))) =
+			weir_plan_column_var(groups.node, count + foreach_current_index(cell), 1);
+	rows = weir_plan_map(level, &groups, NIL, outputs);
+	foreach(cell, respelt)
+		weir_plan_copy_column(rows.node, lfirst_int(cell), groups.node, lfirst_int(cell));
+	rows.node->has_identity = true;
+	rows.exprs = list_truncate(groups.exprs, count);
+	return rows;
+}
+
 /* Whether the groups are windows of fixed bounds, so that an empty one can be named. */
 static bool
 can_fill(const AggregateNode *aggregate)
@@ -358,11 +421,11 @@ plan_set(Level *level, Rows rows, const Needs *needs, List *set, List **fillable
 	}
 	keys = list_concat(keys, needs->dependents);
 	aggrefs = level->query->groupingSets ? aggrefs_for_set(needs, keys) : needs->aggrefs;
-	groups = plan_aggregate(level, rows, keys, aggrefs, window, set == NIL);
+	groups = plan_groups(level, rows, keys, aggrefs, window, set == NIL);
 	groups.exprs =
 		list_concat(list_truncate(groups.exprs, list_length(groups.exprs) - list_length(aggrefs)),
 					needs->aggrefs);
-	if (can_fill((AggregateNode *) groups.node))
+	if (weir_node_is_grouping(groups.node) && can_fill((AggregateNode *) groups.node))
 		*fillable = lappend(*fillable, groups.node);
 	return groups;
 }
@@ -531,5 +594,5 @@ weir_plan_distinct(Level *level, Rows rows, List *exprs, List *aggrefs)
 
 	if (weir_plan_time_column(rows.node, columns, list_length(exprs)) < 0)
 		weir_plan_limit_history(level->planner, &rows);
-	return plan_aggregate(level, rows, exprs, aggrefs, NULL, false);
+	return plan_groups(level, rows, exprs, aggrefs, NULL, false);
 }

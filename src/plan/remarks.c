@@ -10,6 +10,7 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_proc.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 
@@ -30,6 +31,7 @@ typedef struct Unwatched
 	const Planner *planner;
 	List *tables;
 	List *functions;
+	Oid asks_storage; /* a function that tells how a value is stored */
 } Unwatched;
 
 void
@@ -61,6 +63,8 @@ note_function(Oid function, void *context)
 {
 	Unwatched *unwatched = context;
 
+	if (function == F_PG_COLUMN_COMPRESSION || function == F_PG_COLUMN_SIZE)
+		unwatched->asks_storage = function;
 	if (function >= FirstNormalObjectId && func_volatile(function) != PROVOLATILE_IMMUTABLE)
 		unwatched->functions = list_append_unique_oid(unwatched->functions, function);
 	return false;
@@ -137,6 +141,13 @@ remark_on_unwatched(const Planner *planner, const char *view)
 						 "reach the view.",
 						 "Write what it reads into the query, as a join or a subquery. If it "
 						 "depends on its arguments alone, declare it IMMUTABLE.");
+	if (OidIsValid(unwatched.asks_storage) && has_input(plan, INPUT_TABLE))
+		weir_plan_remark(
+			planner, NOTICE,
+			psprintf("continuous view \"%s\" calls %s() on copies of its tables' values", view,
+					 get_func_name(unwatched.asks_storage)),
+			"A copy is not compressed or stored as the original is.",
+			"For the size of the value itself, use octet_length().");
 }
 
 /* A final view cannot show that a row has no next one, unless the search for it has an end. */

@@ -62,6 +62,41 @@ def join_on_or(random: Random, left: Relation, right: Relation) -> Relation:
 
 
 @operator(2)
+def join_on_hidden_key(random: Random, left: Relation, right: Relation) -> Relation:
+    on = random.choice(
+        [
+            "x.k IS NOT DISTINCT FROM y.k",
+            "x.v = ANY (ARRAY[y.k, y.v])",
+            "y.v = ANY (ARRAY[x.v, x.k, x.v])",
+            "(x.v = y.v OR x.k IS NULL AND y.k = 1)",
+            "(x.ts = y.ts OR x.v = y.v AND x.k IS NOT DISTINCT FROM y.k)",
+        ]
+    ) + random.choice(["", " AND x.v <= y.v", f" AND {some_filter(random, 'x', 'y')}"])
+    kind = random.choice(["", "LEFT ", "RIGHT "])
+    query = random.choice(
+        [
+            f"SELECT x.ts, {JOINED} FROM {{0}} x {kind}JOIN {{1}} y ON {on}",
+            f"SELECT * FROM {{0}} x WHERE EXISTS (SELECT FROM {{1}} y WHERE {on})",
+        ]
+    )
+    return unbounded(query, left, right, rows=left.rows * (1 + right.rows / KEYS / 3))
+
+
+@operator(2, needs="0.2")
+def guarded_subquery(random: Random, left: Relation, right: Relation) -> Relation:
+    """The subquery would divide by zero for the rows that do not ask for it."""
+    condition = random.choice(["y.k = 2 / x.k", "y.k = x.k AND y.v / x.k > 2"])
+    test = random.choice(
+        [
+            "x.k = 0 OR EXISTS (SELECT FROM {{1}} y WHERE {})",
+            "CASE WHEN x.k <> 0 THEN (SELECT count(*) FROM {{1}} y WHERE {}) END % 2 = 0",
+            "CASE x.k WHEN 0 THEN true ELSE x.v NOT IN (SELECT v FROM {{1}} y WHERE {}) END",
+        ]
+    ).format(condition)
+    return unbounded(f"SELECT * FROM {{0}} x WHERE {test}", left, right, rows=left.rows)
+
+
+@operator(2)
 def filtered_join(random: Random, left: Relation, right: Relation) -> Relation:
     kind = random.choice(["", "LEFT ", "RIGHT ", "FULL "])
     on = "x.k = y.k" + random.choice(

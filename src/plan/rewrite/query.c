@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_aggregate.h"
+#include "catalog/pg_collation.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -378,6 +379,20 @@ weir_expr_is(Expr *expr, BoolTestType test)
 	result->booltesttype = test;
 	result->location = -1;
 	return (Expr *) result;
+}
+
+/* A value's text, which is equal to no other text. */
+Expr *
+weir_expr_spelling(Expr *value)
+{
+	CoerceViaIO *spelling = makeNode(CoerceViaIO);
+
+	spelling->arg = value;
+	spelling->resulttype = TEXTOID;
+	spelling->resultcollid = C_COLLATION_OID;
+	spelling->coerceformat = COERCE_IMPLICIT_CAST;
+	spelling->location = -1;
+	return (Expr *) spelling;
 }
 
 /* A scalar subquery. */

@@ -99,6 +99,7 @@ extern Expr *weir_expr_int8(int64 value);
 extern Expr *weir_expr_when(Expr *condition, Expr *result, Expr *otherwise);
 extern Expr *weir_expr_coalesce(Expr *first, Expr *second);
 extern Expr *weir_expr_is(Expr *expr, BoolTestType test);
+extern Expr *weir_expr_spelling(Expr *value);
 extern Expr *weir_expr_subquery(Query *query);
 extern Aggref *weir_expr_aggregate(Oid function, Oid type, List *args);
 

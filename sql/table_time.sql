@@ -141,6 +141,19 @@ SELECT weir.flush();
 TABLE regions ORDER BY 1, 2;
 SELECT ts, message FROM late WHERE relation = 'regions'::regclass;
 
+-- A change counts in those of its hopping windows that are open, even within one transaction.
+CREATE TABLE beats AS SELECT 7 AS t;
+CREATE CONTINUOUS VIEW hops WITH (time = 'beats.t', emit = 'final') AS
+	SELECT window_start, array_agg(t ORDER BY t) FROM beats, weir.hop(t, 10, 5) GROUP BY 1;
+SELECT weir.flush();
+BEGIN;
+INSERT INTO beats VALUES (11), (8), (15), (12);
+DELETE FROM beats WHERE t = 11;
+INSERT INTO beats VALUES (30);
+COMMIT;
+SELECT weir.flush();
+TABLE hops ORDER BY 1;
+
 -- A table of history and a stream.  The table holds the view back until it is idle.
 SELECT weir_internal.set_clock('2024-06-01');
 CREATE TABLE history AS SELECT timestamptz '2024-05-01' + h * interval '8 hours' AS ts FROM generate_series(0, 4) h;

@@ -22,6 +22,10 @@ CALL oracle.view('in_test', 'SELECT id, CASE WHEN n <> 0 THEN 6 / n IN (SELECT v
 CALL oracle.view('in_function', $$SELECT id, CASE WHEN jsonb_typeof(list) = 'array'
   THEN ARRAY(SELECT v FROM jsonb_array_elements(list) e JOIN b ON b.id = e::int ORDER BY 1) END AS x FROM a$$);
 CALL oracle.view('in_group_key', 'SELECT id, CASE WHEN n <> 0 THEN (SELECT v / a.n + 1 FROM b GROUP BY v / a.n ORDER BY count(*), 1 LIMIT 1) END AS x FROM a');
+CALL oracle.view('in_object', 'SELECT id, CASE WHEN n <> 0 THEN (SELECT jsonb_object_agg(b.id * 9 / a.n, v) FROM b WHERE b.k = a.k) END AS x FROM a');
+CALL oracle.view('in_arrays', 'SELECT id, CASE WHEN n <> 0 THEN ARRAY(SELECT array_fill(v, ARRAY[a.n]) FROM b WHERE b.k = a.k ORDER BY id) END AS x FROM a');
+CALL oracle.view('in_frame', 'SELECT id, CASE WHEN n <> 0 THEN (SELECT sum(v) OVER (ORDER BY id ROWS 6 / a.n PRECEDING) FROM b ORDER BY id DESC LIMIT 1) END AS x FROM a');
+CALL oracle.view('in_from', 'SELECT id, CASE WHEN n <> 0 THEN (SELECT 60 / coalesce(x, 0) FROM (SELECT v / a.n + 1 AS x FROM b WHERE b.id = a.id) q) END AS x FROM a');
 CALL oracle.view('two_down', 'SELECT id, CASE WHEN n <> 0 THEN EXISTS (SELECT FROM b WHERE b.k = a.k AND v > (SELECT min(v) FROM b c WHERE c.id = b.id / a.n)) END AS x FROM a');
 CALL oracle.view('by_or', 'SELECT id FROM a WHERE n = 0 OR EXISTS (SELECT FROM b WHERE b.id = 12 / a.n AND v > 2)');
 CALL oracle.view('by_coalesce', $$SELECT id, coalesce(nullif(id % 2, 0), (SELECT v FROM b WHERE b.id = a.word::int)) AS x FROM a$$);

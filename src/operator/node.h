@@ -356,7 +356,7 @@ typedef struct OverNode
 	int *partition;
 	int nsort;
 	SortColumn *sort;
-	WindowClause *window; /* for its frame, whose offsets are Consts */
+	WindowClause *window; /* for its frame, whose offsets are Consts or keys */
 	List *functions;	  /* WindowFuncs; arguments and filters are plain Vars or Consts */
 	bool in_order;
 	Deadline deadline;

@@ -10,8 +10,7 @@
  * call in it that could fail on an outer row's values gets the guards of CASE, COALESCE, AND
  * and OR.  Where they do not hold, nothing reads the subquery's value.
  *
- * The guard goes on the call and not into WHERE, so a key stays a key, and is not computed
- * for rows that it would fail on.
+ * A guard in WHERE would not be enough, since a join's keys are computed for all its rows.
  */
 #include "postgres.h"
 
@@ -24,6 +23,7 @@
 #include "utils/lsyscache.h"
 
 #include "plan/optimize/conditions.h"
+#include "plan/rewrite/recursion.h"
 #include "plan/rewrite/rewrite.h"
 
 /* A place in the outer query. */
@@ -72,17 +72,22 @@ has_outer_value(Node *node, int *depth)
 	return !weir_time_is_type(type) || weir_time_is_integer(type);
 }
 
+static List *
+guards_within(const Within *within)
+{
+	List *guards = copyObject(within->guards);
+
+	IncrementVarSublevelsUp((Node *) guards, within->depth, 0);
+	return guards;
+}
+
 static Node *
 guarded(Node *expr, const Within *within)
 {
-	List *guards;
-
 	if (!has_outer_value(expr, &(int){within->depth}) || has_placeholder(expr, NULL) ||
 		expression_returns_set(expr) || get_typtype(exprType(expr)) == TYPTYPE_PSEUDO)
 		return expr;
-	guards = copyObject(within->guards);
-	IncrementVarSublevelsUp((Node *) guards, within->depth, 0);
-	return (Node *) weir_plan_only_if(guards, (Expr *) expr);
+	return (Node *) weir_plan_only_if(guards_within(within), (Expr *) expr);
 }
 
 static Node *guard_calls(Node *node, Within *within);
@@ -105,6 +110,28 @@ guard_arguments(const FuncExpr *original, Within *within)
 	return (Node *) call;
 }
 
+/*
+ * The NULL of a guarded call may itself be an error for what takes it in: as the key of
+ * json_object_agg(), or a frame's offset.  So such a query is to have no rows for it.
+ */
+static Node *
+guard_query(Query *original, Within *within)
+{
+	Query *query = query_tree_mutator(original, guard_calls, within, QTW_IGNORE_JOINALIASES);
+	bool from_inputs = !query->setOperations && !weir_query_is_recursion(query) &&
+					   !equal(query->rtable, original->rtable);
+	bool from_calls =
+		(query->hasAggs || query->hasWindowFuncs) &&
+		!equal(list_make3(query->targetList, query->havingQual, query->windowClause),
+			   list_make3(original->targetList, original->havingQual, original->windowClause));
+
+	if (from_inputs || from_calls)
+		query->jointree->quals = make_and_qual(
+			(Node *) weir_plan_only_if(guards_within(within), (Expr *) makeBoolConst(true, false)),
+			query->jointree->quals);
+	return (Node *) query;
+}
+
 /* Equal expressions come out equal wherever they stand, as the keys of GROUP BY must. */
 static Node *
 guard_calls(Node *node, Within *within)
@@ -112,9 +139,7 @@ guard_calls(Node *node, Within *within)
 	if (node == NULL || weir_query_level_of(node) >= within->depth)
 		return node;
 	if (IsA(node, Query))
-		return (Node *) query_tree_mutator((Query *) node, guard_calls,
-										   &(Within){within->guards, within->depth + 1},
-										   QTW_IGNORE_JOINALIASES);
+		return guard_query((Query *) node, &(Within){within->guards, within->depth + 1});
 	if (IsA(node, RangeTblFunction) && IsA(((RangeTblFunction *) node)->funcexpr, FuncExpr))
 	{
 		RangeTblFunction *function = copyObject((RangeTblFunction *) node);

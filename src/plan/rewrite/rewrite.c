@@ -19,8 +19,8 @@ typedef struct Pass
 
 static const Rule rules[] = {
 	weir_rewrite_unread,
-	weir_rewrite_guards,
 	weir_rewrite_arrays,
+	weir_rewrite_guards,
 
 	/* This one asks whether a query has an ORDER BY, which the next would give it. */
 	weir_rewrite_recursion_limit,

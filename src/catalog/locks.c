@@ -124,6 +124,23 @@ weir_locks_take(List *wanted)
 	}
 }
 
+/* Asking for a lock is the one way that every major has to learn whether it is held. */
+void
+weir_locks_let_go(Oid relid)
+{
+	LockAcquireResult result;
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
+	do
+	{
+		result = LockAcquire(&tag, AccessShareLock, false, true);
+		if (result != LOCKACQUIRE_NOT_AVAIL)
+			(void) LockRelease(&tag, AccessShareLock, false);
+	} while ((result == LOCKACQUIRE_ALREADY_HELD || result == LOCKACQUIRE_ALREADY_CLEAR) &&
+			 LockRelease(&tag, AccessShareLock, false));
+}
+
 static bool
 holds_up(const LockData *locks, const LockInstanceData *waiter)
 {

@@ -33,6 +33,7 @@
 #include "runtime/fit.h"
 #include "shared/attempt.h"
 #include "source/follow.h"
+#include "source/start_mark.h"
 
 PG_FUNCTION_INFO_V1(weir_rebuild);
 
@@ -227,6 +228,9 @@ finish_start(Start *start, List *adopting)
 				errmsg("continuous view \"%s\" starts from the present rows of its inputs",
 					   get_rel_name(progress->relid)),
 				errdetail("WITH NO DATA skips past events, and its inputs have none."));
+	for (int i = 0; i < progress->ninputs; i++)
+		if (start->plan->inputs[i].time.column >= 0)
+			weir_start_mark_ask(progress->inputs[i].log, progress->id);
 	weir_progress_insert(progress);
 	weir_manifest_write(progress->id, start->manifest);
 	CommandCounterIncrement();

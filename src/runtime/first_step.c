@@ -10,6 +10,8 @@
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
+#include "catalog/locks.h"
+#include "catalog/members.h"
 #include "runtime/first_step.h"
 
 #define LEAST_MEMORY_KB 64
@@ -20,15 +22,47 @@ is_unread(const StepPart *part, int input)
 	return part->progress->inputs[input].row == WEIR_ROW_UNREAD;
 }
 
+static bool
+is_named(const ViewPlan *plan, Oid relid)
+{
+	ListCell *query;
+	ListCell *entry;
+
+	foreach(query, plan->privileges)
+		foreach(entry, lfirst_node(Query, query)->rtable)
+			if (lfirst_node(RangeTblEntry, entry)->relid == relid)
+				return true;
+	return false;
+}
+
+/*
+ * Leaves the partitions to be locked by those who read them, so that a first read
+ * can let go of each.  Lookups lock theirs, as none has been planned yet.
+ */
+static void
+unlock_descendants(const ViewPlan *plan, const PlanInput *input)
+{
+	ListCell *cell;
+
+	foreach(cell, weir_members_list(input->relid, input->only, NULL))
+		if (lfirst_oid(cell) != input->relid && !is_named(plan, lfirst_oid(cell)))
+			weir_locks_let_go(lfirst_oid(cell));
+}
+
 bool
 weir_first_step_lock(Step *step)
 {
 	StepPart *part = step->current;
 	const ViewPlan *plan = part->runner->plan;
+	bool alone = step->nparts == 1;
 	int count = 0;
 
 	for (int i = 0; i < plan->ninputs; i++)
+	{
 		count += is_unread(part, i);
+		if (alone && is_unread(part, i))
+			unlock_descendants(plan, &plan->inputs[i]);
+	}
 	if (count == 0)
 		return true;
 
@@ -38,12 +72,13 @@ weir_first_step_lock(Step *step)
 		const PlanInput *input = &plan->inputs[i];
 		FirstReadRequest request = {.relid = input->relid,
 									.only = input->only,
+									.view = part->progress->id,
 									.cursor = part->progress->inputs[i],
 									.desc = input->desc,
 									.columns = input->columns,
 									.time_column = input->time.column,
 									.memory_kb = Max(maintenance_work_mem / count, LEAST_MEMORY_KB),
-									.may_unlock = step->nparts == 1};
+									.may_unlock = alone};
 
 		if (is_unread(part, i) && (part->first_reads[i] = weir_first_read_lock(&request)) == NULL)
 			return false;

@@ -24,6 +24,7 @@
 #include "runtime/timed.h"
 #include "source/follow.h"
 #include "stream/log.h"
+#include "stream/table_watermark.h"
 
 /* A lap is this many time slices, so that an ordinary step is done before the first ends. */
 #define SLICES_PER_LAP 2
@@ -97,17 +98,25 @@ read_entry(StepPart *part, int input, LogReader *reader, int64 max_rows)
 	return true;
 }
 
-/* The same for a table's own rows, which stand for all its entries up to the cut. */
+/*
+ * The same for a table's own rows.  They all arrive at one moment, or the table
+ * could fall idle among them and make the rest late.
+ */
 static bool
-read_table(StepPart *part, int input)
+read_table(StepPart *part, int input, TimestampTz arrival)
 {
-	LogEntry entry = {NULL, WEIR_NO_PROGRESS, weir_clock_now()};
+	LogEntry entry = {NULL, WEIR_NO_PROGRESS, arrival};
 
 	if (!weir_first_read_next(part->first_reads[input], &entry.batch))
+	{
+		if (part->progress->times != NULL)
+			weir_table_time_loaded(&part->progress->times[input]);
 		return false;
+	}
 	if (entry.batch != NULL)
 		(void) push_entry(part, input, &entry);
 	weir_first_step_report(part);
+	weir_test_point("first-read");
 	return true;
 }
 
@@ -126,11 +135,12 @@ end_lap(const StepPart *part)
 }
 
 static void
-read_inputs(StepPart *part, int64 cut)
+read_inputs(StepPart *part, int64 cut, TimestampTz clock)
 {
 	const ViewPlan *plan = part->runner->plan;
 	ViewProgress *progress = part->progress;
-	LogReader **readers = palloc0(plan->ninputs * sizeof(LogReader *));
+	LogReader **readers = palloc(plan->ninputs * sizeof(LogReader *));
+	bool *in_table = palloc(plan->ninputs * sizeof(bool));
 	bool *ended = palloc0(plan->ninputs * sizeof(bool));
 	int64 limit = part->view->suspects > 0 ? Max(part->view->suspects / 2, 1) : PG_INT64_MAX;
 	TimestampTz began = GetCurrentTimestamp();
@@ -142,19 +152,19 @@ read_inputs(StepPart *part, int64 cut)
 
 	for (int i = 0; i < plan->ninputs; i++)
 	{
-		if (progress->inputs[i].row == WEIR_ROW_UNREAD)
+		in_table[i] = progress->inputs[i].row == WEIR_ROW_UNREAD;
+		if (in_table[i])
 			progress->inputs[i] = weir_first_read_begin(part->first_reads[i], cut);
-		else
-			readers[i] = weir_reader_open(&progress->inputs[i], cut, plan->inputs[i].desc,
-										  plan->inputs[i].columns);
+		readers[i] = weir_reader_open(&progress->inputs[i], cut, plan->inputs[i].desc,
+									  plan->inputs[i].columns);
 	}
 	while (part->events < limit && (input = choose_input(part->runner, ended, turn++)) >= 0)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
 
 		CHECK_FOR_INTERRUPTS();
-		if (readers[input] != NULL ? !read_entry(part, input, readers[input], limit - part->events)
-								   : !read_table(part, input))
+		in_table[input] = in_table[input] && read_table(part, input, clock);
+		if (!in_table[input] && !read_entry(part, input, readers[input], limit - part->events))
 			ended[input] = true;
 		else if (lap_end == 0)
 		{
@@ -169,8 +179,6 @@ read_inputs(StepPart *part, int64 cut)
 	}
 	for (int i = 0; i < plan->ninputs; i++)
 	{
-		if (readers[i] == NULL)
-			continue;
 		progress->inputs[i] = weir_reader_cursor(readers[i]);
 		weir_reader_close(readers[i]);
 	}
@@ -202,7 +210,7 @@ evaluate(Step *step, CutRange cuts, StepResult *result)
 		weir_revise(runner, progress);
 	if (progress->retrying)
 		weir_retry_in_step(runner->plan, runner->pipeline, progress);
-	read_inputs(part, step->stride.cut);
+	read_inputs(part, step->stride.cut, step->clock);
 	weir_timed_end(runner, progress);
 	weir_pipeline_finish(runner->pipeline, result);
 	weir_test_point("step-after-state");

@@ -1,56 +1,51 @@
 /*
  * first_read.c
- *		Gives a new view the rows that a followed table had at a cut.
+ *		Gives a new view the rows that a followed table had at some place in its log.
  *
  * The view's other inputs can be read up to a cut only, and the snapshot of a cut
  * is long gone.  But a table and its log change in the same transactions, so any
  * snapshot sees just those changes in the log that it sees in the table:
  *
- *		entries up to the cut	|	later entries	batches without a place
- *		passed over				|	undone, and read by the next steps
+ *		entries up to the place		|	later entries	batches without a place
+ *		passed over					|	undone, and then read as usual
  *
  * So nobody waits for anybody, and nothing is stored until the step commits.  A
  * read that is cut short, or dumped, is simply begun again under a new snapshot.
  *
- * Rows that have a time are sorted by it, so that windows close as they come.
+ * The place is the step's cut, which leaves least to undo.  With event time, though,
+ * it matters when a row came and went.  Say a script creates a rollup and drops
+ * last year's partition: the rollup must have that year, however long its worker
+ * was in coming.  So there the place is the end of the transaction that started it.
+ *
+ * Rows that have a time are sorted by it, so that windows close as they come.  The
+ * same sort undoes changes that are too many for memory.
  */
 #include "postgres.h"
 
-#include "executor/tuptable.h"
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
-#include "utils/tuplesort.h"
-#include "utils/typcache.h"
 
-#include "shared/shared.h"
 #include "source/first_read.h"
+#include "source/row_sort.h"
+#include "source/start_mark.h"
 #include "source/tree_scan.h"
 #include "source/undo.h"
 #include "stream/layout.h"
 #include "stream/revive.h"
-
-/* Puts rows in order of time. */
-typedef struct Sorter
-{
-	Tuplesortstate *sort;
-	TupleTableSlot *in;
-	TupleTableSlot *out;
-	int64 rows_in;
-	int64 rows_out;
-} Sorter;
 
 struct FirstRead
 {
 	MemoryContext context;
 	FirstReadRequest request;
 	Snapshot snapshot;
-	TreeScan *tree;
-
 	const LogLayout *layout;
-	Undo *undo; /* NULL once all passes are done */
-	int npasses;
-	int passes_done;
-	Sorter *sorter; /* NULL without a time, and at the end */
+
+	/* Rows go through these in turn.  The last two are NULL if not needed, or no longer. */
+	TreeScan *tree;
+	Undo *undo;
+	RowSort *sort;
+	bool scanned; /* the first two have no more */
 };
 
 /* Rejects are to look like those of the log's entries, and be retried like them. */
@@ -90,37 +85,30 @@ weir_first_read_rows(const FirstRead *read)
 	return weir_tree_rows(read->tree);
 }
 
+/* The entry after that mark if it is not 0, and at the latest the first after the cut. */
 static LogCursor
-find_changes_after(const LogCursor *start, int64 cut)
+find_place(const LogCursor *start, int32 mark, int64 cut)
 {
 	LogCursor cursor = {start->log, start->entry, 0};
 	LogPreview *ahead = weir_preview_open(&cursor);
+	bool marked = false;
 
-	for (; !ahead->at_end && ahead->cuts.first <= cut; weir_preview_next(ahead))
+	for (; !marked && !ahead->at_end && ahead->cuts.first <= cut; weir_preview_next(ahead))
 	{
 		CHECK_FOR_INTERRUPTS();
 		Assert(ahead->cuts.last <= cut);
+		marked = mark != 0 && ahead->start == mark;
 		cursor.entry++;
 	}
 	weir_preview_close(ahead);
 	return cursor;
 }
 
-static Sorter *
-begin_sort(const FirstReadRequest *request)
+static bool
+sort_undone(void *sort, const Batch *changes)
 {
-	Sorter *sorter = palloc0(sizeof(Sorter));
-	AttrNumber key = (AttrNumber) (request->time_column + 1);
-	Oid type = TupleDescAttr(request->desc, request->time_column)->atttypid;
-	Oid less = lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr;
-	Oid collation = InvalidOid;
-	bool nulls_first = true;
-
-	sorter->sort = tuplesort_begin_heap(request->desc, 1, &key, &less, &collation, &nulls_first,
-										request->memory_kb, NULL, TUPLESORT_NONE);
-	sorter->in = MakeSingleTupleTableSlot(request->desc, &TTSOpsVirtual);
-	sorter->out = MakeSingleTupleTableSlot(request->desc, &TTSOpsMinimalTuple);
-	return sorter;
+	weir_sort_put(sort, changes, -1);
+	return true;
 }
 
 LogCursor
@@ -128,98 +116,70 @@ weir_first_read_begin(FirstRead *read, int64 cut)
 {
 	const FirstReadRequest *request = &read->request;
 	MemoryContext caller = MemoryContextSwitchTo(read->context);
-	LogCursor after = find_changes_after(&request->cursor, cut);
+	bool timed = request->time_column >= 0;
+	LaterChanges changes = {
+		find_place(&request->cursor, timed ? weir_start_mark_of(request->view) : 0, cut),
+		request->desc, request->columns};
 
-	read->layout = weir_layout_of_log(after.log);
-	read->undo =
-		weir_undo_begin(&after, request->desc, request->columns, (Size) request->memory_kb * 1024);
-	read->npasses = weir_undo_passes(read->undo);
-	if (request->time_column >= 0)
-		read->sorter = begin_sort(request);
+	read->layout = weir_layout_of_log(changes.from.log);
+	read->undo = weir_undo_begin(&changes, (Size) request->memory_kb * 1024);
+	if (timed || read->undo == NULL)
+		read->sort = weir_sort_begin(request->desc, request->time_column, read->undo == NULL,
+									 request->memory_kb);
+	if (read->undo == NULL)
+		(void) weir_undo_visit(&changes, sort_undone, read->sort);
+	if (request->may_unlock)
+		weir_tree_let_go(read->tree);
 	MemoryContextSwitchTo(caller);
-	return after;
+	return changes.from;
+}
+
+/* The table has changed behind its triggers' backs. */
+static void
+require_agreement(const FirstRead *read, bool agrees)
+{
+	if (!agrees)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("followed table \"%s\" lacks rows that its log has; run weir.rebuild()",
+					   get_rel_name(read->request.relid)));
 }
 
 /* Some more rows in no order, maybe none; or NULL at the end. */
 static const Batch *
 next_unsorted(FirstRead *read)
 {
-	if (read->request.may_unlock && read->npasses == 1)
-		weir_tree_let_go(read->tree);
-	read->request.may_unlock = false;
+	const Batch *rows;
 
-	while (read->undo != NULL)
-	{
-		const Batch *rows = weir_tree_next(read->tree);
-
-		if (rows != NULL)
-			return weir_undo_filter(read->undo, rows);
-		if ((rows = weir_undo_restore(read->undo)) != NULL)
-			return rows;
-		read->passes_done++;
-		if (weir_undo_next_pass(read->undo))
-			weir_tree_rewind(read->tree);
-		else
-			read->undo = NULL;
-	}
+	if ((rows = weir_tree_next(read->tree)) != NULL)
+		return read->undo != NULL ? weir_undo_filter(read->undo, rows) : rows;
+	if (read->undo != NULL && (rows = weir_undo_restore(read->undo)) != NULL)
+		return rows;
+	if (read->undo != NULL)
+		require_agreement(read, weir_undo_end(read->undo));
+	read->undo = NULL;
+	read->scanned = true;
 	return NULL;
 }
 
-static void
-feed_sort(Sorter *sorter, const Batch *rows)
-{
-	for (int row = 0; row < rows->nrows; row++)
-	{
-		ExecClearTuple(sorter->in);
-		weir_batch_get_row(rows, row, sorter->in->tts_values, sorter->in->tts_isnull);
-		tuplesort_puttupleslot(sorter->sort, ExecStoreVirtualTuple(sorter->in));
-	}
-	sorter->rows_in += rows->nrows;
-}
-
-/* NULL at the end. */
-static const Batch *
-drain_sort(Sorter *sorter)
-{
-	TupleTableSlot *slot = sorter->out;
-	BatchBuilder *builder = weir_builder_create(slot->tts_tupleDescriptor);
-	bool full = false;
-
-	for (; !full && sorter->rows_out < sorter->rows_in; sorter->rows_out++)
-	{
-		if (!tuplesort_gettupleslot(sorter->sort, true, false, slot, NULL))
-			elog(ERROR, "the sort of a first read has lost rows");
-		slot_getallattrs(slot);
-		full = weir_builder_add(builder, slot->tts_values, slot->tts_isnull, +1);
-	}
-	return weir_builder_rows(builder) > 0 ? weir_builder_batch(builder) : NULL;
-}
-
-static void
-end_sort(FirstRead *read)
-{
-	ExecDropSingleTupleTableSlot(read->sorter->in);
-	ExecDropSingleTupleTableSlot(read->sorter->out);
-	tuplesort_end(read->sorter->sort);
-	read->sorter = NULL;
-}
-
+/* As weir_first_read_next(). */
 static bool
 next_sorted(FirstRead *read, const Batch **batch)
 {
-	if (read->undo != NULL)
+	if (!read->scanned)
 	{
 		const Batch *rows = next_unsorted(read);
 
 		if (rows != NULL)
-			feed_sort(read->sorter, rows);
+			weir_sort_put(read->sort, rows, +1);
 		else
-			tuplesort_performsort(read->sorter->sort);
+			weir_sort_perform(read->sort);
 		return true;
 	}
-	if ((*batch = drain_sort(read->sorter)) == NULL)
-		end_sort(read);
-	return *batch != NULL;
+	if ((*batch = weir_sort_next(read->sort)) != NULL)
+		return true;
+	require_agreement(read, weir_sort_end(read->sort));
+	read->sort = NULL;
+	return false;
 }
 
 static Jsonb *
@@ -265,30 +225,24 @@ bool
 weir_first_read_next(FirstRead *read, const Batch **batch)
 {
 	*batch = NULL;
-	if (read->sorter != NULL ? !next_sorted(read, batch) : (*batch = next_unsorted(read)) == NULL)
+	if (read->sort != NULL ? !next_sorted(read, batch) : (*batch = next_unsorted(read)) == NULL)
 		return false;
 	if (*batch != NULL)
 		*batch = with_origin(read, *batch);
-	weir_test_point("first-read");
 	return true;
 }
 
 double
 weir_first_read_fraction(const FirstRead *read)
 {
-	const Sorter *sorter = read->sorter;
-	double scanned = 1;
+	double scanned = read->scanned ? 1 : weir_tree_fraction(read->tree);
 
-	if (read->undo != NULL)
-		scanned = (read->passes_done + weir_tree_fraction(read->tree)) / read->npasses;
-	if (sorter == NULL)
-		return scanned;
-	return (scanned + (double) sorter->rows_out / (double) Max(sorter->rows_in, 1)) / 2;
+	return read->sort != NULL ? (scanned + weir_sort_fraction(read->sort)) / 2 : scanned;
 }
 
 void
 weir_first_read_end(FirstRead *read)
 {
-	Assert(read->undo == NULL && read->sorter == NULL);
+	Assert(read->undo == NULL && read->sort == NULL);
 	UnregisterSnapshot(read->snapshot);
 }

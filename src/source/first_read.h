@@ -1,6 +1,6 @@
 /*
  * first_read.h
- *		Gives a new view the rows that a followed table had at a cut.
+ *		Gives a new view the rows that a followed table had at some place in its log.
  *
  * A first read lives in the context that it was made in, within one transaction.
  * Call these in order.
@@ -16,16 +16,18 @@ typedef struct FirstReadRequest
 {
 	Oid relid; /* which the caller has locked */
 	bool only;
-	LogCursor cursor; /* in its log, as the view got it at CREATE */
+	int64 view;
+	LogCursor cursor; /* in the table's log, as the view got it at CREATE */
 
 	/* As for weir_reader_open(). */
 	TupleDesc desc;
 	const AttrNumber *columns;
 
-	int time_column; /* of desc, by which the rows are to ascend, NULLs first; or -1 */
+	/* Of desc, or -1.  The rows ascend by it, and the view has asked for a start mark. */
+	int time_column;
 	int memory_kb;
 
-	/* The caller needs its lock no more once rows come: see weir_tree_let_go(). */
+	/* The caller needs its lock no more after the beginning: see weir_tree_let_go(). */
 	bool may_unlock;
 } FirstReadRequest;
 
@@ -43,11 +45,11 @@ extern int64 weir_first_read_rows(const FirstRead *read);
 
 /*
  * The log must be complete up to the cut, which no entry straddles and which has
- * seen the view's CREATE.  Returns where the changes after it begin.
+ * seen the view's CREATE.  Returns where the changes to those rows begin.
  */
 extern LogCursor weir_first_read_begin(FirstRead *read, int64 cut);
 
-/* Does a little more; false at the end.  *batch is in the current context, or is NULL. */
+/* Does a little more; false at the end, once.  *batch is in the current context, or is NULL. */
 extern bool weir_first_read_next(FirstRead *read, const Batch **batch);
 
 /* How much is done, from 0 to 1. */

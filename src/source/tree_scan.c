@@ -23,6 +23,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "catalog/locks.h"
 #include "catalog/members.h"
 #include "source/tree_scan.h"
 
@@ -128,16 +129,9 @@ weir_tree_rows(const TreeScan *scan)
 void
 weir_tree_let_go(TreeScan *scan)
 {
-	Relation root = table_open(scan->relid, AccessShareLock);
-	LOCKTAG tag;
-
 	scan->lets_go = true;
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, scan->relid);
-	while (root->rd_rel->relkind == RELKIND_PARTITIONED_TABLE &&
-		   CheckRelationLockedByMe(root, AccessShareLock, false) &&
-		   LockRelease(&tag, AccessShareLock, false))
-		continue;
-	table_close(root, NoLock);
+	if (get_rel_relkind(scan->relid) == RELKIND_PARTITIONED_TABLE)
+		weir_locks_let_go(scan->relid);
 }
 
 static void
@@ -226,14 +220,6 @@ weir_tree_next(TreeScan *scan)
 		close_member(scan);
 	}
 	return weir_builder_rows(builder) > 0 ? weir_builder_batch(builder) : NULL;
-}
-
-void
-weir_tree_rewind(TreeScan *scan)
-{
-	Assert(scan->table == NULL && !scan->lets_go);
-	scan->member = 0;
-	scan->blocks_read = 0;
 }
 
 double

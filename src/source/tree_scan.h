@@ -29,16 +29,13 @@ extern bool weir_tree_set_snapshot(TreeScan *scan, Snapshot snapshot);
 extern int64 weir_tree_rows(const TreeScan *scan);
 
 /*
- * From now on each member is unlocked once it has been read, and a partitioned
- * table at once, even if the caller has locked it.  The scan cannot be rewound.
+ * From now on the scan unlocks each member once it has read it.  A partitioned
+ * table is unlocked at once, even if the caller has locked it.
  */
 extern void weir_tree_let_go(TreeScan *scan);
 
 /* Some more rows, in the current context; or NULL at the end. */
 extern Batch *weir_tree_next(TreeScan *scan);
-
-/* Only at the end. */
-extern void weir_tree_rewind(TreeScan *scan);
 
 /* How much has been read, from 0 to 1. */
 extern double weir_tree_fraction(const TreeScan *scan);

@@ -8,25 +8,18 @@
  *		the table has		a a b d
  *		the changes are		+a  -c +d  +e -e
  *		so it had			a b c
- *
- * If the netted changes exceed the memory allowed, as they may while a large
- * transaction is being placed, rows are divided among passes by their hash.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "batch/row.h"
 #include "source/undo.h"
 #include "stream/layout.h"
-
-/* A few huge rows fit no limit, however they are divided. */
-#define MOST_PASSES 1024
 
 typedef struct NetRow
 {
@@ -36,17 +29,11 @@ typedef struct NetRow
 	char status;
 } NetRow;
 
-static inline uint32
-hash_image(Slice image)
-{
-	return hash_bytes((const unsigned char *) image.data, image.len);
-}
-
 #define SH_PREFIX net
 #define SH_ELEMENT_TYPE NetRow
 #define SH_KEY_TYPE Slice
 #define SH_KEY image
-#define SH_HASH_KEY(table, key) hash_image(key)
+#define SH_HASH_KEY(table, key) hash_bytes((const unsigned char *) (key).data, (key).len)
 #define SH_EQUAL(table, a, b) ((a).len == (b).len && memcmp((a).data, (b).data, (a).len) == 0)
 #define SH_STORE_HASH
 #define SH_GET_HASH(table, row) (row)->hash
@@ -58,151 +45,143 @@ hash_image(Slice image)
 struct Undo
 {
 	MemoryContext context;
-	LogCursor from;
 	TupleDesc desc;
-	const AttrNumber *columns;
 	Size limit_bytes;
-	const LogLayout *layout;
 	RowFormat *format;
 	StringInfoData image;
 
-	int npasses; /* a power of two */
-	int pass;
-	MemoryContext pass_context;
 	net_hash *rows;
 	int64 to_skip; /* the sum of what rows have gained */
 	net_iterator restoring;
 	NetRow *next_lost; /* or NULL if it has yet to be found */
 };
 
-/* Leaves the image in undo->image, and returns whether the row belongs to this pass. */
+typedef struct Visit
+{
+	const LaterChanges *changes;
+	bool (*function)(void *, const Batch *);
+	void *arg;
+	MemoryContext scratch;
+} Visit;
+
 static bool
-take_image(Undo *undo, const Batch *batch, int row, uint32 *hash)
+visit_entries(const Visit *visit)
+{
+	const LaterChanges *changes = visit->changes;
+	LogReader *reader =
+		weir_reader_open(&changes->from, PG_INT64_MAX, changes->desc, changes->columns);
+	MemoryContext caller = MemoryContextSwitchTo(visit->scratch);
+	bool goes_on = true;
+	LogEntry entry;
+
+	while (goes_on && weir_reader_next(reader, PG_INT32_MAX, &entry))
+	{
+		CHECK_FOR_INTERRUPTS();
+		goes_on = entry.batch == NULL || visit->function(visit->arg, entry.batch);
+		MemoryContextReset(visit->scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	weir_reader_close(reader);
+	return goes_on;
+}
+
+static bool
+visit_unplaced(const Visit *visit)
+{
+	const LaterChanges *changes = visit->changes;
+	const LogLayout *layout = weir_layout_of_log(changes->from.log);
+	Relation table = weir_table_open("batches", AccessShareLock);
+	List *batches = weir_pending_list(GetActiveSnapshot(), layout->log);
+	int *columns = palloc(changes->desc->natts * sizeof(int));
+	MemoryContext caller = MemoryContextSwitchTo(visit->scratch);
+	bool goes_on = true;
+
+	for (int i = 0; i < changes->desc->natts; i++)
+		columns[i] = weir_layout_column(layout, changes->columns[i]);
+	for (int i = 0; goes_on && i < list_length(batches); i++)
+	{
+		StoredBatch stored = *(StoredBatch *) list_nth(batches, i);
+
+		CHECK_FOR_INTERRUPTS();
+		if (stored.nrows == 0)
+			continue;
+		weir_stored_fetch(table, GetActiveSnapshot(), &stored);
+		goes_on = visit->function(visit->arg, weir_layout_decode(layout, &stored,
+																 weir_stored_bytes(stored.data),
+																 changes->desc, columns));
+		MemoryContextReset(visit->scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	table_close(table, NoLock);
+	return goes_on;
+}
+
+bool
+weir_undo_visit(const LaterChanges *changes, bool (*visit)(void *, const Batch *), void *arg)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "Weir entry", ALLOCSET_DEFAULT_SIZES);
+	Visit state = {changes, visit, arg, scratch};
+	bool whole = visit_entries(&state) && visit_unplaced(&state);
+
+	MemoryContextDelete(scratch);
+	return whole;
+}
+
+/* It lasts until the next call. */
+static Slice
+image_of(Undo *undo, const Batch *batch, int row)
 {
 	resetStringInfo(&undo->image);
 	weir_row_encode_at(undo->format, batch, row, &undo->image);
-	*hash = hash_image(WEIR_SLICE_OF(&undo->image));
-
-	/* Mixed again, as the table goes by the same low bits. */
-	return (int) (murmurhash32(*hash) & (undo->npasses - 1)) == undo->pass;
+	return WEIR_SLICE_OF(&undo->image);
 }
 
-/* Returns whether they fit.  Later passes are about as large as the first, and always do. */
+/* Returns whether they fit. */
 static bool
-add_changes(Undo *undo, const Batch *changes)
+add_changes(void *arg, const Batch *changes)
 {
-	for (int row = 0; changes != NULL && row < changes->nrows; row++)
-	{
-		uint32 hash;
-		bool found;
-		NetRow *net;
+	Undo *undo = arg;
 
-		if (!take_image(undo, changes, row, &hash))
-			continue;
-		net = net_insert_hash(undo->rows, WEIR_SLICE_OF(&undo->image), hash, &found);
+	for (int row = 0; row < changes->nrows; row++)
+	{
+		Slice image = image_of(undo, changes, row);
+		bool found;
+		NetRow *net = net_insert(undo->rows, image, &found);
+
 		if (!found)
 		{
-			net->image.data = memcpy(MemoryContextAlloc(undo->pass_context, undo->image.len),
-									 undo->image.data, undo->image.len);
+			net->image.data =
+				memcpy(MemoryContextAlloc(undo->context, image.len), image.data, image.len);
 			net->gained = 0;
 		}
 		undo->to_skip -= Max(net->gained, 0);
 		net->gained += weir_batch_weight(changes, row);
 		undo->to_skip += Max(net->gained, 0);
 	}
-	return undo->pass > 0 || undo->npasses == MOST_PASSES ||
-		   MemoryContextMemAllocated(undo->pass_context, false) <= undo->limit_bytes;
-}
-
-static bool
-add_entries(Undo *undo, MemoryContext scratch)
-{
-	LogReader *reader = weir_reader_open(&undo->from, PG_INT64_MAX, undo->desc, undo->columns);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	bool fits = true;
-	LogEntry entry;
-
-	while (fits && weir_reader_next(reader, PG_INT32_MAX, &entry))
-	{
-		CHECK_FOR_INTERRUPTS();
-		fits = add_changes(undo, entry.batch);
-		MemoryContextReset(scratch);
-	}
-	MemoryContextSwitchTo(caller);
-	weir_reader_close(reader);
-	return fits;
-}
-
-static bool
-add_unplaced(Undo *undo, MemoryContext scratch)
-{
-	Relation table = weir_table_open("batches", AccessShareLock);
-	List *batches = weir_pending_list(GetActiveSnapshot(), undo->from.log);
-	int *columns = palloc(undo->desc->natts * sizeof(int));
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	bool fits = true;
-
-	for (int i = 0; i < undo->desc->natts; i++)
-		columns[i] = weir_layout_column(undo->layout, undo->columns[i]);
-	for (int i = 0; fits && i < list_length(batches); i++)
-	{
-		StoredBatch *stored = list_nth(batches, i);
-
-		CHECK_FOR_INTERRUPTS();
-		if (stored->nrows == 0)
-			continue;
-		weir_stored_fetch(table, GetActiveSnapshot(), stored);
-		fits = add_changes(undo,
-						   weir_layout_decode(undo->layout, stored, weir_stored_bytes(stored->data),
-											  undo->desc, columns));
-		MemoryContextReset(scratch);
-	}
-	MemoryContextSwitchTo(caller);
-	list_free_deep(batches);
-	table_close(table, NoLock);
-	return fits;
-}
-
-/* Returns whether its changes fit. */
-static bool
-begin_pass(Undo *undo)
-{
-	MemoryContext scratch =
-		AllocSetContextCreate(undo->context, "Weir entry", ALLOCSET_DEFAULT_SIZES);
-	bool fits;
-
-	MemoryContextReset(undo->pass_context);
-	undo->rows = net_create(undo->pass_context, 64, NULL);
-	undo->to_skip = 0;
-	fits = add_entries(undo, scratch) && add_unplaced(undo, scratch);
-	net_start_iterate(undo->rows, &undo->restoring);
-	MemoryContextDelete(scratch);
-	return fits;
+	return MemoryContextMemAllocated(undo->context, false) <= undo->limit_bytes;
 }
 
 Undo *
-weir_undo_begin(const LogCursor *from, TupleDesc desc, const AttrNumber *columns, Size limit_bytes)
+weir_undo_begin(const LaterChanges *changes, Size limit_bytes)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "Weir undo", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Undo *undo = palloc(sizeof(Undo));
 
-	*undo = (Undo){context, *from, desc, columns, limit_bytes, .npasses = 1};
-	undo->layout = weir_layout_of_log(from->log);
-	undo->format = weir_row_format(desc, desc->natts, NULL);
+	*undo = (Undo){context, changes->desc, limit_bytes};
+	undo->format = weir_row_format(changes->desc, changes->desc->natts, NULL);
 	initStringInfo(&undo->image);
-	undo->pass_context = AllocSetContextCreate(context, "Weir undo pass", ALLOCSET_DEFAULT_SIZES);
-	while (!begin_pass(undo))
-		undo->npasses *= 2;
+	undo->rows = net_create(context, 64, NULL);
 	MemoryContextSwitchTo(caller);
+	if (!weir_undo_visit(changes, add_changes, undo))
+	{
+		MemoryContextDelete(context);
+		return NULL;
+	}
+	net_start_iterate(undo->rows, &undo->restoring);
 	return undo;
-}
-
-int
-weir_undo_passes(const Undo *undo)
-{
-	return undo->npasses;
 }
 
 const Batch *
@@ -211,17 +190,13 @@ weir_undo_filter(Undo *undo, const Batch *rows)
 	int32 *kept;
 	int count = 0;
 
-	if (undo->to_skip == 0 && undo->npasses == 1)
+	if (undo->to_skip == 0)
 		return rows;
 	kept = palloc(rows->nrows * sizeof(int32));
 	for (int row = 0; row < rows->nrows; row++)
 	{
-		uint32 hash;
-		NetRow *net;
+		NetRow *net = net_lookup(undo->rows, image_of(undo, rows, row));
 
-		if (!take_image(undo, rows, row, &hash))
-			continue;
-		net = net_lookup_hash(undo->rows, WEIR_SLICE_OF(&undo->image), hash);
 		if (net == NULL || net->gained <= 0)
 			kept[count++] = row;
 		else
@@ -241,18 +216,12 @@ weir_undo_restore(Undo *undo)
 	bool *isnull = palloc(undo->desc->natts * sizeof(bool));
 	bool full = false;
 
-	/* The next attempt starts after those changes, and so has no need of them. */
-	if (undo->to_skip > 0)
-		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("table \"%s\" lacks rows that its log has just gained",
-					   get_rel_name(undo->layout->relid)));
-
 	while (!full && (undo->next_lost != NULL ||
 					 (undo->next_lost = net_iterate(undo->rows, &undo->restoring)) != NULL))
 	{
 		NetRow *lost = undo->next_lost;
 
-		if (lost->gained == 0)
+		if (lost->gained >= 0)
 		{
 			undo->next_lost = NULL;
 			continue;
@@ -265,11 +234,10 @@ weir_undo_restore(Undo *undo)
 }
 
 bool
-weir_undo_next_pass(Undo *undo)
+weir_undo_end(Undo *undo)
 {
-	Assert(undo->to_skip == 0 && undo->next_lost == NULL);
-	if (++undo->pass < undo->npasses)
-		return begin_pass(undo);
+	bool found_all = undo->to_skip == 0;
+
 	MemoryContextDelete(undo->context);
-	return false;
+	return found_all;
 }

@@ -80,6 +80,7 @@ typedef struct LogPreview
 	bool at_end; /* there is none */
 	CutRange cuts;
 	int64 nrows;
+	int64 start; /* the number of the mark that it is, or 0 */
 } LogPreview;
 
 typedef struct LogReader LogReader;
@@ -107,6 +108,9 @@ extern void weir_log_rename_column(Oid relid, const char *old_name, const char *
  * the transaction ends.  The cursor's row may be negative: store it as it is.
  */
 extern LogCursor weir_log_start(int64 id, bool from_now);
+
+/* Writes an empty batch that will follow just that in the log.  The number is negative. */
+extern void weir_log_mark(int64 id, int32 number);
 
 /*
  * Reads up to a cut, under the active snapshot.  Batches have the given descriptor,

@@ -35,7 +35,7 @@ weir_preview_next(LogPreview *preview)
 
 	Assert(!preview->at_end);
 	if (weir_stored_next(&((PreviewScan *) preview)->entries, &entry))
-		*preview = (LogPreview){false, entry.cuts, entry.nrows};
+		*preview = (LogPreview){false, entry.cuts, entry.nrows, entry.start};
 	else
 		preview->at_end = true;
 }

@@ -46,29 +46,28 @@ typedef struct EntryOrigin
 	Batch *whole; /* decoded for the first event that is described */
 } EntryOrigin;
 
-/* Writes the mark for a view that starts after all that this transaction sees. */
-static int32
-mark_start(int64 id)
+void
+weir_log_mark(int64 id, int32 number)
 {
 	StoredBatch mark = weir_stored_empty(id);
 	List *earlier = weir_pending_latest(GetLatestSnapshot(), id);
 	Size size = VARHDRSZ + sizeof(int64) * list_length(earlier);
 	ListCell *cell;
 
-	mark.start = -1 - weir_new_id() % PG_INT32_MAX;
+	mark.start = number;
 	mark.data = palloc(size);
 	SET_VARSIZE(mark.data, size);
 	foreach(cell, earlier)
 		memcpy(VARDATA(mark.data) + sizeof(int64) * foreach_current_index(cell),
 			   &((StoredBatch *) lfirst(cell))->number, sizeof(int64));
 	weir_stored_write(&mark, GetCurrentCommandId(true));
-	return (int32) mark.start;
 }
 
 LogCursor
 weir_log_start(int64 id, bool from_now)
 {
 	LogInfo *log;
+	int32 mark;
 
 	weir_log_lock(id, LOG_LOCK_PIN, true);
 	weir_backlog_exempt();
@@ -77,7 +76,9 @@ weir_log_start(int64 id, bool from_now)
 		elog(ERROR, "log " INT64_FORMAT " is missing", id);
 	if (!from_now)
 		return (LogCursor){id, log->first_entry, 0};
-	return (LogCursor){id, log->last_entry + 1, mark_start(id)};
+	mark = (int32) (-1 - weir_new_id() % PG_INT32_MAX);
+	weir_log_mark(id, mark);
+	return (LogCursor){id, log->last_entry + 1, mark};
 }
 
 LogReader *

@@ -20,6 +20,7 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
+#include "stream/spelling.h"
 #include "json/record.h"
 #include "json/value.h"
 
@@ -116,6 +117,11 @@ takes_json(const JsonTarget *target)
 static Datum
 from_text(JsonTarget *target, char *text)
 {
+	const char *end = text + strlen(text);
+	Datum value;
+
+	if (weir_spelling_scan(target->base, target->typmod, text, end, &value) == end)
+		return value;
 	return InputFunctionCall(&target->input, text, target->input_param, target->typmod);
 }
 

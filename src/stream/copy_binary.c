@@ -12,6 +12,7 @@
 #include "utils/date.h"
 
 #include "stream/copy_row.h"
+#include "stream/spelling.h"
 
 /* The bytes of a value: -1 if they vary, and 0 for a type that has no typed path. */
 static inline int
@@ -32,7 +33,7 @@ width_of(const CopyField *field)
 			return 8;
 		case TIMESTAMPOID:
 		case TIMESTAMPTZOID:
-			return weir_copy_is_precise(field) ? 8 : 0;
+			return weir_typmod_keeps_microseconds(field->typmod) ? 8 : 0;
 		case TEXTOID:
 		case VARCHAROID:
 			return -1;

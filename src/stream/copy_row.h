@@ -12,7 +12,6 @@
 
 #include "commands/copy.h"
 #include "commands/copyfrom_internal.h"
-#include "datatype/timestamp.h"
 
 #include "compat.h"
 #include "weir.h"
@@ -29,6 +28,8 @@ typedef struct CopyField
 	/* In the current line, if it is left to the type's input function; data is NULL for NULL. */
 	bool deferred;
 	Slice text;
+
+	bool was_long; /* in the line before */
 } CopyField;
 
 typedef struct CopyReader CopyReader;
@@ -46,6 +47,8 @@ struct CopyReader
 
 	bool ends_field[256]; /* for text and CSV: bytes that a plain field cannot hold */
 	bool ends_quoted[256];
+	char field_ends[8]; /* the same as strings */
+	char quoted_ends[8];
 	bool same_encoding; /* for binary: text needs no conversion */
 
 	int scratch_used;
@@ -60,26 +63,12 @@ struct CopyReader
 extern void weir_copy_prepare_text(CopyReader *reader);
 extern void weir_copy_prepare_binary(CopyReader *reader);
 
-/*
- * Reads a value in its commonest spelling, from text that ends in a zero byte at
- * or after end.  Returns where it stopped, or NULL.  In copy_value.c.
- */
-extern const char *weir_copy_scan_value(const CopyField *field, const char *at, const char *end,
-										Datum *value);
-
 /* Whether a field takes len bytes of text as they are. */
 static inline bool
 weir_copy_takes_text(const CopyField *field, int len)
 {
 	return field->type == TEXTOID ||
 		   (field->type == VARCHAROID && (field->typmod < 0 || len <= field->typmod - VARHDRSZ));
-}
-
-/* Whether a timestamp field keeps microseconds. */
-static inline bool
-weir_copy_is_precise(const CopyField *field)
-{
-	return field->typmod < 0 || field->typmod == MAX_TIMESTAMP_PRECISION;
 }
 
 /* The result lasts until the next row is read, or the current context is reset. */

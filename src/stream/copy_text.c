@@ -13,6 +13,10 @@
 #include "postgres.h"
 
 #include "stream/copy_row.h"
+#include "stream/spelling.h"
+
+/* From about this length on, strcspn() is faster than a loop. */
+#define LONG_FIELD_BYTES 24
 
 static inline const char *
 find_stop(const bool *stops, const char *at)
@@ -34,17 +38,21 @@ scan_null(const CopyReader *reader, const char *at)
 	return reader->ends_field[(uint8) *at] ? at : NULL;
 }
 
-/* Reads a value up to the first of the stops, and returns where that is. */
+/* Reads a value up to the first byte that it cannot plainly hold, and returns where that is. */
 static inline const char *
-scan_value(CopyReader *reader, CopyField *field, const bool *stops, const char *at, const char *end,
+scan_value(CopyReader *reader, CopyField *field, bool quoted, const char *at, const char *end,
 		   Datum *value)
 {
+	const bool *stops = quoted ? reader->ends_quoted : reader->ends_field;
 	const char *stop;
 
-	if (field->type != TEXTOID && (stop = weir_copy_scan_value(field, at, end, value)) != NULL &&
+	if (field->type != TEXTOID &&
+		(stop = weir_spelling_scan(field->type, field->typmod, at, end, value)) != NULL &&
 		stops[(uint8) *stop])
 		return stop;
-	stop = find_stop(stops, at);
+	stop = field->was_long ? at + strcspn(at, quoted ? reader->quoted_ends : reader->field_ends)
+						   : find_stop(stops, at);
+	field->was_long = stop - at >= LONG_FIELD_BYTES;
 	if (weir_copy_takes_text(field, stop - at))
 		*value = weir_copy_make_text(reader, at, stop - at);
 	else
@@ -71,8 +79,7 @@ scan_field(CopyReader *reader, CopyField *field, const char *at, const char *end
 		field->text.data = NULL;
 		return stop;
 	}
-	stop = scan_value(reader, field, quoted ? reader->ends_quoted : reader->ends_field, at + quoted,
-					  end, value);
+	stop = scan_value(reader, field, quoted, at + quoted, end, value);
 	if (!quoted)
 		return stop;
 	return *stop == options->quote[0] ? stop + 1 : NULL;
@@ -135,7 +142,7 @@ read_line(CopyReader *reader, Datum *values, bool *isnull)
 	return true;
 }
 
-/* Whether the scanners of copy_value.c stop at a byte. */
+/* Whether the scanners of spelling.c stop at a byte. */
 static bool
 stops_scanners(char byte)
 {
@@ -163,6 +170,15 @@ has_plain_options(const CopyReader *reader)
 	return strcmp(options->null_print, "\\N") == 0 || strchr(options->null_print, '\\') == NULL;
 }
 
+static void
+list_stops(const bool *stops, char *string)
+{
+	for (int byte = 1; byte <= PG_UINT8_MAX; byte++)
+		if (stops[byte])
+			*string++ = (char) byte;
+	*string = '\0';
+}
+
 void
 weir_copy_prepare_text(CopyReader *reader)
 {
@@ -178,5 +194,7 @@ weir_copy_prepare_text(CopyReader *reader)
 		stops[(uint8) options->quote[0]] = stops[(uint8) options->escape[0]] = true;
 	memcpy(reader->ends_field, stops, sizeof(reader->ends_field));
 	reader->ends_field[(uint8) options->delim[0]] = true;
+	list_stops(reader->ends_field, reader->field_ends);
+	list_stops(reader->ends_quoted, reader->quoted_ends);
 	reader->read = read_line;
 }

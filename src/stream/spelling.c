@@ -1,5 +1,5 @@
 /*
- * copy_value.c
+ * spelling.c
  *		The commonest spellings of numbers and times, read without a general parser.
  *
  * Each spelling here means the same under every DateStyle and locale.  Anything
@@ -10,10 +10,11 @@
 
 #include <float.h>
 
+#include "catalog/pg_type.h"
 #include "utils/date.h"
 #include "utils/datetime.h"
 
-#include "stream/copy_row.h"
+#include "stream/spelling.h"
 
 /* So many digits fit an int64; so many are exact in a float8. */
 #define INTEGER_DIGITS 18
@@ -194,11 +195,11 @@ scan_timestamp(const char *at, bool zoned, Datum *value)
 }
 
 const char *
-weir_copy_scan_value(const CopyField *field, const char *at, const char *end, Datum *value)
+weir_spelling_scan(Oid type, int32 typmod, const char *at, const char *end, Datum *value)
 {
 	DateADT date;
 
-	switch (field->type)
+	switch (type)
 	{
 		case INT2OID:
 			return scan_integer(at, PG_INT16_MAX, value);
@@ -218,9 +219,9 @@ weir_copy_scan_value(const CopyField *field, const char *at, const char *end, Da
 			return at + DATE_LEN;
 		case TIMESTAMPOID:
 		case TIMESTAMPTZOID:
-			if (end - at < TIMESTAMP_LEN || !weir_copy_is_precise(field))
+			if (end - at < TIMESTAMP_LEN || !weir_typmod_keeps_microseconds(typmod))
 				return NULL;
-			return scan_timestamp(at, field->type == TIMESTAMPTZOID, value);
+			return scan_timestamp(at, type == TIMESTAMPTZOID, value);
 		default:
 			return NULL;
 	}

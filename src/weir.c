@@ -17,9 +17,11 @@
 #include "compat.h"
 #include "ddl/hooks.h"
 #include "ddl/lifecycle.h"
+#include "runtime/gather.h"
 #include "runtime/process.h"
 #include "shared/cluster.h"
 #include "shared/crash.h"
+#include "source/capture.h"
 #include "source/source.h"
 #include "weir.h"
 #include "json/send.h"
@@ -71,6 +73,10 @@ define_settings(void)
 		"weir.state_memory", "Sets the shared memory for the state of all continuous views.",
 		"Beyond it, cold state moves to disk.", &weir_state_memory_kb, weir_state_memory_kb, 64,
 		MAX_KILOBYTES, PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
+	DefineCustomIntVariable("weir.gather_delay",
+							"Sets how long small writes may gather while they keep coming.", NULL,
+							&weir_gather_delay_ms, weir_gather_delay_ms, 0, 10000, PGC_SIGHUP,
+							GUC_UNIT_MS, NULL, NULL, NULL);
 	DefineCustomIntVariable("weir.reject_retention", "Sets how long rejected events are kept.",
 							NULL, &weir_reject_retention_s, weir_reject_retention_s, 0, INT_MAX,
 							PGC_SIGHUP, GUC_UNIT_S, NULL, NULL, NULL);
@@ -120,6 +126,7 @@ _PG_init(void)
 	weir_ddl_install_hooks();
 	weir_refusal_install_hooks();
 	weir_send_install_hook();
+	weir_capture_install_hook();
 	weir_revive_hook = weir_lifecycle_revive;
 	weir_renew_hook = weir_lifecycle_renew;
 	weir_launcher_register();

@@ -62,6 +62,9 @@ typedef struct Batch
 	/* +1 or -1 a row; NULL if all are +1.  A -1 follows the equal +1 that it cancels. */
 	const int8 *weights;
 
+	/* Only on the way into and out of a table's log: by row, as in BatchOrigin. */
+	const bool *updates;
+
 	const BatchOrigin *origin; /* NULL for rows that an operator made from its state */
 	const int32 *events;	   /* by row, its event in origin; NULL if row i is event i */
 } Batch;
@@ -122,6 +125,9 @@ extern BatchBuilder *weir_builder_create(TupleDesc desc);
 /* Returns whether the builder is now full. */
 extern bool weir_builder_add(BatchBuilder *builder, const Datum *values, const bool *isnull,
 							 int weight);
+
+/* Says that the last row is the old one of an UPDATE.  The new one must be added next. */
+extern void weir_builder_mark_update(BatchBuilder *builder);
 extern int weir_builder_rows(const BatchBuilder *builder);
 
 /* The rows so far, valid until the builder is next changed. */

@@ -41,6 +41,7 @@ struct BatchBuilder
 	int capacity;
 	int8 *weights;
 	bool has_retractions;
+	bool *updates; /* NULL until a row is marked */
 
 	int ncolumns;
 	BuilderColumn columns[FLEXIBLE_ARRAY_MEMBER];
@@ -80,6 +81,8 @@ grow(BatchBuilder *builder)
 	int capacity = builder->capacity * 4;
 
 	builder->weights = repalloc(builder->weights, capacity);
+	if (builder->updates != NULL)
+		builder->updates = repalloc(builder->updates, capacity * sizeof(bool));
 	for (int i = 0; i < builder->ncolumns; i++)
 	{
 		BuilderColumn *column = &builder->columns[i];
@@ -158,8 +161,20 @@ weir_builder_add(BatchBuilder *builder, const Datum *values, const bool *isnull,
 	}
 	builder->weights[row] = weight;
 	builder->has_retractions |= weight < 0;
+	if (builder->updates != NULL)
+		builder->updates[row] = false;
 	builder->nrows = row + 1;
 	return builder->nrows >= WEIR_BATCH_ROWS || builder->bytes >= WEIR_BATCH_BYTES;
+}
+
+void
+weir_builder_mark_update(BatchBuilder *builder)
+{
+	Assert(builder->nrows > 0 && builder->weights[builder->nrows - 1] < 0);
+	if (builder->updates == NULL)
+		builder->updates =
+			MemoryContextAllocZero(builder->context, builder->capacity * sizeof(bool));
+	builder->updates[builder->nrows - 1] = true;
 }
 
 int
@@ -176,7 +191,8 @@ weir_builder_batch(BatchBuilder *builder)
 	*batch = (Batch){.desc = batch->desc,
 					 .nrows = builder->nrows,
 					 .columns = batch->columns,
-					 .weights = builder->has_retractions ? builder->weights : NULL};
+					 .weights = builder->has_retractions ? builder->weights : NULL,
+					 .updates = builder->updates};
 	for (int i = 0; i < builder->ncolumns; i++)
 	{
 		BuilderColumn *column = &builder->columns[i];

@@ -36,6 +36,14 @@ typedef enum ColumnForm
 
 #define HAS_NULLS 0x80
 
+/* What a batch says of its rows, in a bit for each. */
+typedef enum RowFlags
+{
+	FLAGS_NONE,
+	FLAGS_RETRACTIONS,
+	FLAGS_UPDATES /* after the retractions */
+} RowFlags;
+
 /* Where a column lies in the stored bytes. */
 typedef struct StoredColumn
 {
@@ -172,9 +180,15 @@ encode_weights(const Batch *batch, bool *work, StringInfo out)
 	if (batch->weights != NULL)
 		for (int i = 0; i < batch->nrows; i++)
 			any |= work[i] = batch->weights[i] < 0;
-	weir_bytes_put_number(out, any);
-	if (any)
-		weir_bytes_put_flags(out, work, batch->nrows);
+	if (!any)
+	{
+		weir_bytes_put_number(out, FLAGS_NONE);
+		return;
+	}
+	weir_bytes_put_number(out, batch->updates != NULL ? FLAGS_UPDATES : FLAGS_RETRACTIONS);
+	weir_bytes_put_flags(out, work, batch->nrows);
+	if (batch->updates != NULL)
+		weir_bytes_put_flags(out, batch->updates, batch->nrows);
 }
 
 bytea *
@@ -314,20 +328,27 @@ decode_from_encoding(const ValueType *type, const StoredColumn *stored, int nrow
 	return job.column;
 }
 
-static const int8 *
-decode_weights(ByteReader *in, int nrows)
+static void
+decode_weights(ByteReader *in, Batch *batch)
 {
+	RowFlags flags = weir_bytes_get_number(in, FLAGS_UPDATES);
+	int nrows = batch->nrows;
 	bool *negative;
 	int8 *weights;
 
-	if (weir_bytes_get_number(in, 1) == 0)
-		return NULL;
+	if (flags == FLAGS_NONE)
+		return;
 	negative = weir_bytes_get_flags(in, nrows);
 	weights = palloc(nrows);
 	for (int i = 0; i < nrows; i++)
 		weights[i] = negative[i] ? -1 : 1;
+	batch->weights = weights;
+	if (flags == FLAGS_UPDATES)
+		batch->updates = weir_bytes_get_flags(in, nrows);
+	for (int i = 0; flags == FLAGS_UPDATES && i < nrows; i++)
+		if (batch->updates[i] && (!negative[i] || i + 1 == nrows || negative[i + 1]))
+			weir_bytes_damaged("An update lacks one of its two rows.");
 	pfree(negative);
-	return weights;
 }
 
 static StoredColumn *
@@ -382,7 +403,7 @@ weir_batch_decode(Slice data, TupleDesc desc, const int *stored)
 	int ncolumns = weir_bytes_get_number(&in, PG_INT16_MAX);
 	StoredColumn *columns;
 
-	batch->weights = decode_weights(&in, batch->nrows);
+	decode_weights(&in, batch);
 	columns = locate_columns(&in, ncolumns);
 	for (int i = 0; i < desc->natts; i++)
 	{
@@ -399,4 +420,22 @@ weir_batch_decode(Slice data, TupleDesc desc, const int *stored)
 	}
 	pfree(columns);
 	return batch;
+}
+
+Bitmapset *
+weir_batch_stored_columns(Slice data)
+{
+	int encoding;
+	ByteReader in = open_batch(data, &encoding);
+	Batch rows = {.nrows = (int) weir_bytes_get_number(&in, WEIR_BATCH_ROWS)};
+	int ncolumns = (int) weir_bytes_get_number(&in, PG_INT16_MAX);
+	Bitmapset *stored = NULL;
+	StoredColumn *columns;
+
+	decode_weights(&in, &rows);
+	columns = locate_columns(&in, ncolumns);
+	for (int i = 0; i < ncolumns; i++)
+		if (columns[i].form != FORM_ABSENT)
+			stored = bms_add_member(stored, i);
+	return stored;
 }

@@ -8,9 +8,11 @@
 #ifndef WEIR_BATCH_CODEC_H
 #define WEIR_BATCH_CODEC_H
 
+#include "nodes/bitmapset.h"
+
 #include "batch/batch.h"
 
-/* Encodes the weights and columns.  A dropped column keeps its number, and takes one byte. */
+/* Encodes the weights, updates and columns.  A dropped column keeps its number, in one byte. */
 extern bytea *weir_batch_encode(const Batch *batch);
 
 /*
@@ -19,5 +21,8 @@ extern bytea *weir_batch_encode(const Batch *batch);
  * Values may point into data, which is detoasted, at any alignment.
  */
 extern Batch *weir_batch_decode(Slice data, TupleDesc desc, const int *stored);
+
+/* The numbers of the stored columns that are not NULL throughout. */
+extern Bitmapset *weir_batch_stored_columns(Slice data);
 
 #endif

@@ -26,9 +26,8 @@
 #include "catalog/trigger.h"
 #include "compat.h"
 
-/* InvalidOid where Weir is not installed.  The caller needs no rights on the schema. */
-static Oid
-function_of(TriggerRole role)
+Oid
+weir_trigger_function(TriggerRole role)
 {
 	Oid schema = get_namespace_oid(WEIR_INTERNAL_SCHEMA, true);
 	oidvector *arguments = buildoidvector(NULL, 0);
@@ -63,8 +62,8 @@ read_trigger(Relation catalog, HeapTuple tuple, TriggerRole role)
 static List *
 scan_triggers(Oid index, int nkeys, ScanKey keys)
 {
-	Oid guard = function_of(TRIGGER_GUARDS);
-	Oid follow = function_of(TRIGGER_FOLLOWS);
+	Oid guard = weir_trigger_function(TRIGGER_GUARDS);
+	Oid follow = weir_trigger_function(TRIGGER_FOLLOWS);
 	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
 	SysScanDesc scan = systable_beginscan(catalog, index, nkeys > 0, NULL, nkeys, keys);
 	List *found = NIL;
@@ -146,8 +145,9 @@ weir_trigger_create(Oid relid, TriggerRole role, const char *name, int16 type, L
 
 	GetUserIdAndSecContext(&user, &context);
 	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, context | SECURITY_LOCAL_USERID_CHANGE);
-	CreateTriggerFiringOn(stmt, NULL, relid, InvalidOid, InvalidOid, InvalidOid, function_of(role),
-						  InvalidOid, NULL, false, false, TRIGGER_FIRES_ALWAYS);
+	CreateTriggerFiringOn(stmt, NULL, relid, InvalidOid, InvalidOid, InvalidOid,
+						  weir_trigger_function(role), InvalidOid, NULL, false, false,
+						  TRIGGER_FIRES_ALWAYS);
 	SetUserIdAndSecContext(user, context);
 	CommandCounterIncrement();
 }

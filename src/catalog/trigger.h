@@ -15,7 +15,7 @@
 typedef enum TriggerRole
 {
 	TRIGGER_GUARDS, /* a result table or its partition, against writes */
-	TRIGGER_FOLLOWS /* a table, into a feed */
+	TRIGGER_FOLLOWS /* a table, into a log */
 } TriggerRole;
 
 typedef struct OwnTrigger
@@ -27,6 +27,9 @@ typedef struct OwnTrigger
 	char enabled;
 	List *args; /* C strings */
 } OwnTrigger;
+
+/* InvalidOid where Weir is not installed.  The caller needs no rights on the schema. */
+extern Oid weir_trigger_function(TriggerRole role);
 
 /* These read the catalog without locking the table, and pass over users' triggers. */
 extern OwnTrigger *weir_trigger_by_oid(Oid oid);

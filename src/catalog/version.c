@@ -66,6 +66,7 @@ static const Shape shapes[] = {
 			   "encoding text, locale text, doubted text, cut int8, revised bool, retrying bool, "
 			   "table_times _int8"}},
 	{"cuts", .added = {NULL, "id int8, last int8, behind _int8, goal int8, unseen _int8"}},
+	{"followers", .added = {NULL, "log int8, reader int8, stored_column int8"}},
 	{"manifests", .added = {NULL, "id int8, manifest jsonb"}},
 	{"rejects", .takes_events = true,
 	 .added = {"id int8, at timestamptz, relation regclass, reason text, message text, "

@@ -68,7 +68,7 @@ reads_same_inputs(const Match *match)
 		return false;
 	for (int i = 0; i < former->ninputs; i++)
 		if (former->inputs[i].kind != match->plan->inputs[i].kind ||
-			!weir_fit_log(&match->plan->inputs[i], match->progress->inputs[i].log))
+			!weir_fit_log(&match->plan->inputs[i], match->progress, i))
 			return false;
 	return true;
 }

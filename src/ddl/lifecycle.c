@@ -33,6 +33,7 @@
 #include "runtime/fit.h"
 #include "shared/attempt.h"
 #include "source/follow.h"
+#include "source/followers.h"
 #include "source/start_mark.h"
 
 PG_FUNCTION_INFO_V1(weir_rebuild);
@@ -144,6 +145,19 @@ enter_streams(Start *start, bool from_now)
 	}
 }
 
+static void
+enter_tables(Start *start)
+{
+	for (int i = 0; i < start->plan->ninputs; i++)
+	{
+		const PlanInput *input = &start->plan->inputs[i];
+
+		if (input->kind == INPUT_TABLE)
+			start->progress.inputs[i] = weir_follow_start(
+				input->relid, input->only, start->progress.id, input->desc->natts, input->columns);
+	}
+}
+
 static Progress
 reached_by(const ViewProgress *progress)
 {
@@ -196,16 +210,10 @@ open_feed(const Start *start, int index, List *adopting)
 	const PlanInput *input = &start->plan->inputs[index];
 	int64 feed;
 
-	if (input->kind == INPUT_VIEW)
-		lock_feeds_of_view(input->relid);
+	lock_feeds_of_view(input->relid);
 	feed = weir_feed_create(input->relid, start->progress.id, input->desc->natts, input->columns);
 	CommandCounterIncrement();
 
-	if (input->kind == INPUT_TABLE)
-	{
-		weir_follow_start(weir_log_read(feed), input->only);
-		return (LogCursor){.log = feed, .entry = 1, .row = WEIR_ROW_UNREAD};
-	}
 	if (!list_member_oid(adopting, input->relid))
 		seed_from_view(weir_log_read(feed), start->from_now && has_events(start->plan, index));
 	return (LogCursor){.log = feed, .entry = 1};
@@ -219,7 +227,7 @@ finish_start(Start *start, List *adopting)
 
 	for (int i = 0; i < progress->ninputs; i++)
 	{
-		if (start->plan->inputs[i].kind != INPUT_STREAM)
+		if (start->plan->inputs[i].kind == INPUT_VIEW)
 			progress->inputs[i] = open_feed(start, i, adopting);
 		any_events |= has_events(start->plan, i);
 	}
@@ -247,15 +255,29 @@ add_locks_to_start(List *wanted, const ViewPlan *plan)
 	return wanted;
 }
 
-/* Adds the locks on the tables that have triggers for a progress row, which may be NULL. */
+static bool
+follows(const ViewPlan *plan, Oid relid)
+{
+	for (int i = 0; plan != NULL && i < plan->ninputs; i++)
+		if (plan->inputs[i].relid == relid)
+			return true;
+	return false;
+}
+
+/*
+ * Adds the locks on the tables that have triggers for a progress row, unless the
+ * plan that takes its place keeps them.  Either may be NULL.
+ */
 static List *
-add_locks_to_stop(List *wanted, const ViewProgress *progress)
+add_locks_to_stop(List *wanted, const ViewProgress *progress, const ViewPlan *next)
 {
 	for (int i = 0; progress != NULL && i < progress->ninputs; i++)
 	{
 		LogInfo *feed = weir_log_read(progress->inputs[i].log);
 
-		if (feed != NULL && feed->reader == progress->id && !weir_is_view(feed->relid))
+		if (feed == NULL || feed->reader == 0 || weir_is_view(feed->relid))
+			continue;
+		if (feed->reader != WEIR_MANY_READERS || !follows(next, feed->relid))
 			wanted = weir_follow_locks_to_stop(wanted, feed);
 	}
 	return wanted;
@@ -271,6 +293,7 @@ weir_lifecycle_start(Oid relid, bool from_now)
 		weir_cycle_lock();
 	weir_locks_take(add_locks_to_start(NIL, start->plan));
 	enter_streams(start, from_now);
+	enter_tables(start);
 	finish_start(start, NIL);
 	if (has_sink)
 		weir_cycle_check();
@@ -285,13 +308,15 @@ discard_progress(const ViewProgress *progress)
 	{
 		LogInfo *feed = weir_log_read(progress->inputs[i].log);
 
-		if (feed == NULL || feed->reader != progress->id)
-			continue;
-		if (weir_is_view(feed->relid))
+		if (feed == NULL)
+			weir_followers_leave(progress->inputs[i].log, progress->id);
+		else if (weir_is_view(feed->relid))
+		{
 			lock_feeds_of_view(feed->relid);
-		else
-			weir_follow_stop(feed);
-		weir_log_drop(feed->id);
+			weir_log_drop(feed->id);
+		}
+		else if (feed->reader != 0)
+			weir_follow_stop(feed, progress->id);
 	}
 	weir_store_drop(progress->id);
 	weir_manifest_delete(progress->id);
@@ -306,7 +331,7 @@ weir_lifecycle_forget(Oid relid)
 
 	if (progress == NULL)
 		return;
-	weir_locks_take(add_locks_to_stop(NIL, progress));
+	weir_locks_take(add_locks_to_stop(NIL, progress, NULL));
 	discard_progress(progress);
 	weir_rejects_forget(relid);
 }
@@ -590,7 +615,8 @@ weir_lifecycle_finish(List *starts)
 	{
 		const Start *start = lfirst(cell);
 
-		tables = add_locks_to_start(add_locks_to_stop(tables, start->old), start->plan);
+		tables = add_locks_to_stop(tables, start->old, start->plan);
+		tables = add_locks_to_start(tables, start->plan);
 		if (start->progress.adopt)
 			adopting = lappend_oid(adopting, start->view->relid);
 	}
@@ -599,6 +625,8 @@ weir_lifecycle_finish(List *starts)
 	{
 		Start *start = lfirst(cell);
 
+		/* In this order a table's log and triggers stay, and its readers need not wait. */
+		enter_tables(start);
 		if (start->old != NULL)
 			discard_progress(start->old);
 		finish_start(start, adopting);
@@ -665,6 +693,7 @@ weir_lifecycle_revive(Oid relid)
 
 	weir_locks_take(add_locks_to_start(NIL, start->plan));
 	enter_streams(start, false);
+	enter_tables(start);
 	finish_start(start, NIL);
 }
 

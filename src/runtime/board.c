@@ -109,7 +109,7 @@ upkeep_due(SharedDatabase *db, TimestampTz clock, TimestampTz now)
 	if (db->sequencer != NULL)
 		return DT_NOEND;
 	if (pg_atomic_read_u32(&db->written))
-		due = Min(due, db->gather_until);
+		due = Min(due, db->gathering.until);
 	if (db->reloads_done != db->reloads_asked)
 		due = now;
 	return Max(due, db->failure.retry_at);

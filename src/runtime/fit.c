@@ -26,6 +26,7 @@
 #include "plan/meaning.h"
 #include "runtime/fit.h"
 #include "source/follow.h"
+#include "source/followers.h"
 #include "stream/registry.h"
 
 static uint64
@@ -109,9 +110,9 @@ weir_fit_assemble(const ViewDefinition *view, const ViewPlan *plan, Manifest *ma
 
 /* A plain view that has been replaced may lead the query to other relations or columns. */
 bool
-weir_fit_log(const PlanInput *input, int64 id)
+weir_fit_log(const PlanInput *input, const ViewProgress *progress, int index)
 {
-	LogInfo *log = weir_log_read(id);
+	LogInfo *log = weir_log_read(progress->inputs[index].log);
 
 	if (log == NULL || log->relid != input->relid)
 		return false;
@@ -122,7 +123,7 @@ weir_fit_log(const PlanInput *input, int64 id)
 		char *name = get_attname(input->relid, input->columns[i], true);
 		bool is_live = name != NULL && get_attnum(input->relid, name) != InvalidAttrNumber;
 
-		if (is_live && weir_log_column(log, name) < 0)
+		if (is_live && !weir_followers_has_column(log, progress->id, name))
 			return false;
 	}
 	return true;
@@ -192,7 +193,7 @@ weir_fit_stored(const ViewDefinition *view, const ViewPlan *plan, const ViewProg
 	Assembly assembly;
 
 	for (int i = 0; fits && i < plan->ninputs; i++)
-		fits = weir_fit_log(&plan->inputs[i], progress->inputs[i].log);
+		fits = weir_fit_log(&plan->inputs[i], progress, i);
 
 	/* A blank manifest numbers its spaces as release 0.1 did: by node, as they are asked for. */
 	if (!fits || (stored == NULL && weir_plan_fingerprint(plan) != progress->fingerprint))

@@ -30,7 +30,7 @@ extern Assembly weir_fit_assemble(const ViewDefinition *view, const ViewPlan *pl
 extern Assembly weir_fit_stored(const ViewDefinition *view, const ViewPlan *plan,
 								const ViewProgress *progress);
 
-/* Whether a log has what an input reads. */
-extern bool weir_fit_log(const PlanInput *input, int64 id);
+/* Whether a view's log of that index has what an input reads. */
+extern bool weir_fit_log(const PlanInput *input, const ViewProgress *progress, int index);
 
 #endif

@@ -31,6 +31,7 @@
 #include "catalog/version.h"
 #include "catalog/view.h"
 #include "runtime/access.h"
+#include "runtime/gather.h"
 #include "runtime/holds.h"
 #include "runtime/process.h"
 #include "runtime/scope.h"
@@ -189,6 +190,7 @@ await_log(Flush *flush, int64 log)
 	while (weir_sequencer_is_behind(log, ticket) && (info = weir_log_read(log)) != NULL)
 	{
 		check_log(flush, info);
+		weir_gather_cut_short(flush->db);
 		wait_for_change(flush);
 	}
 	info = weir_log_read(log);

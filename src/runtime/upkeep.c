@@ -18,18 +18,13 @@
 #include "catalog/locks.h"
 #include "catalog/table.h"
 #include "catalog/version.h"
+#include "runtime/gather.h"
 #include "runtime/holds.h"
 #include "runtime/task.h"
 #include "shared/crash.h"
 #include "source/source.h"
 #include "stream/log.h"
 #include "stream/sequencer.h"
-
-/*
- * A round and the steps that follow it cost as much for one event as for a
- * hundred.  Run after every commit, they would take the processor from writers.
- */
-#define GATHER_US (10 * USECS_PER_MS)
 
 void
 weir_task_begin(void)
@@ -150,7 +145,7 @@ sequence(SharedDatabase *db)
 	weir_holds_note_cut(db, round.cut, grown, ngrown);
 	weir_board_tidy_soon(db, GetCurrentTimestamp());
 	db->sequence_at = round.next;
-	db->gather_until = round.crowded && !round.more ? GetCurrentTimestamp() + GATHER_US : 0;
+	weir_gather_after_round(&db->gathering, round.more ? 0 : round.crowd, GetCurrentTimestamp());
 	if (round.more)
 		pg_atomic_write_u32(&db->written, 1);
 	weir_cluster_unlock();

@@ -58,6 +58,17 @@ typedef struct LogFailure
 	Failure failure;
 } LogFailure;
 
+/* Of small writes, between the sequencer's rounds: see runtime/gather.c.  By the real clock. */
+typedef struct Gathering
+{
+	TimestampTz until; /* new batches are left to pile up; or 0 */
+	TimestampTz last_round;
+	int64 wait_us;
+	int crowd;	/* the transactions in a round when the wait last grew */
+	int streak; /* of rounds in quick succession that found one each */
+	int misses; /* waits that gathered nothing */
+} Gathering;
+
 /* Freed only once its database is gone, so a backend may keep a pointer to its own. */
 typedef struct SharedDatabase
 {
@@ -84,8 +95,8 @@ typedef struct SharedDatabase
 	TimestampTz sequence_at;
 	TimestampTz trim_at;
 
-	TimestampTz tidy_at;	  /* by the real clock: when to trim because something has happened */
-	TimestampTz gather_until; /* likewise: until when new batches are left to pile up */
+	TimestampTz tidy_at; /* by the real clock: when to trim because something has happened */
+	Gathering gathering;
 
 	WorkerSlot *sequencer;							/* who reloads, sequences or trims now */
 	Failure failure;								/* of that, or of a worker's start */

@@ -1,19 +1,22 @@
 /*
  * follow.c
- *		Keeps a feed's triggers on a table and all its descendants.
+ *		Keeps a log's triggers on a table and all its descendants.
  *
- * Every member of the tree has a TRUNCATE trigger for the feed, and every member
- * that stores rows has a row trigger too.  A table's rows are in a feed exactly
- * while it has the feed's triggers, so whoever adds or removes them adds or
+ * Every member of the tree has a TRUNCATE trigger for the log, and every member
+ * that stores rows has a row trigger too.  A table's rows are in a log exactly
+ * while it has the log's triggers, so whoever adds or removes them adds or
  * retracts the rows, under a lock that keeps writers out and with a snapshot
  * taken after that lock.  A partition whose detaching is pending is no member.
  *
- * The triggers' arguments are the feed's id and whether descendants count.
+ * The triggers' arguments are the log's id and whether descendants count.
  * They are dumped with their table, and restored after its rows.
+ *
+ * All views of a table share one log, and those that say ONLY share another.  The
+ * first creates it and the last drops it.  Release 0.1 gave each view a feed of
+ * its own, which is just such a log with one reader, and stays until a rebuild.
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
@@ -27,18 +30,23 @@
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "catalog/locks.h"
+#include "catalog/members.h"
 #include "catalog/table.h"
 #include "catalog/trigger.h"
 #include "catalog/view.h"
+#include "source/capture.h"
 #include "source/follow.h"
 #include "source/follow_rows.h"
+#include "source/followers.h"
+#include "stream/registry.h"
 
 #define SCOPE_ONLY "only"
 #define SCOPE_TREE "tree"
@@ -91,114 +99,90 @@ weir_follow_check_table(Oid relid)
 }
 
 static int64
-feed_of(const OwnTrigger *trigger)
+log_of(const OwnTrigger *trigger)
 {
 	return list_length(trigger->args) == 2 ? strtoi64(linitial(trigger->args), NULL, 10) : 0;
 }
 
 static bool
-has_feed(List *feeds, int64 id)
+has_log(List *logs, int64 id)
 {
 	ListCell *cell;
 
-	foreach(cell, feeds)
+	foreach(cell, logs)
 		if (((LogInfo *) lfirst(cell))->id == id)
 			return true;
 	return false;
 }
 
-/* Adds to the list the feeds that a table has triggers for, or those that its children need. */
+/* Adds to the list the logs that a table has triggers for, or those that its children need. */
 static List *
-append_feeds(List *feeds, Oid relid, bool for_children)
+append_logs(List *logs, Oid relid, bool for_children)
 {
 	ListCell *cell;
 
 	foreach(cell, weir_trigger_list(relid, TRIGGER_FOLLOWS))
 	{
 		OwnTrigger *trigger = lfirst(cell);
-		int64 id = feed_of(trigger);
-		LogInfo *feed = has_feed(feeds, id) ? NULL : weir_log_read(id);
+		int64 id = log_of(trigger);
+		LogInfo *log = has_log(logs, id) ? NULL : weir_log_read(id);
 
-		if (feed != NULL && (!for_children || strcmp(lsecond(trigger->args), SCOPE_TREE) == 0))
-			feeds = lappend(feeds, feed);
+		if (log != NULL && (!for_children || strcmp(lsecond(trigger->args), SCOPE_TREE) == 0))
+			logs = lappend(logs, log);
 	}
-	return feeds;
-}
-
-/* A table's parents, or its children, by links that no detaching has begun to undo. */
-static List *
-list_kin(Oid relid, bool parents)
-{
-	Relation catalog = table_open(InheritsRelationId, AccessShareLock);
-	List *kin = NIL;
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
-
-	ScanKeyInit(&key, parents ? Anum_pg_inherits_inhrelid : Anum_pg_inherits_inhparent,
-				BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
-	scan = systable_beginscan(catalog, parents ? InheritsRelidSeqnoIndexId : InheritsParentIndexId,
-							  true, NULL, 1, &key);
-	while ((tuple = systable_getnext(scan)) != NULL)
-	{
-		Form_pg_inherits link = (Form_pg_inherits) GETSTRUCT(tuple);
-
-		if (!link->inhdetachpending)
-			kin = lappend_oid(kin, parents ? link->inhparent : link->inhrelid);
-	}
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return kin;
-}
-
-/* The table and, unless only, its descendants.  Takes no lock, and any of them may be gone. */
-static List *
-list_members(Oid relid, bool only)
-{
-	List *members = list_make1_oid(relid);
-
-	for (int i = 0; !only && i < list_length(members); i++)
-		members = list_concat_unique_oid(members, list_kin(list_nth_oid(members, i), false));
-	return members;
+	return logs;
 }
 
 static List *
-triggers_for(Oid relid, int64 feed)
+triggers_for(Oid relid, int64 log)
 {
 	List *triggers = weir_trigger_list(relid, TRIGGER_FOLLOWS);
 	ListCell *cell;
 
 	foreach(cell, triggers)
-		if (feed_of(lfirst(cell)) != feed)
+		if (log_of(lfirst(cell)) != log)
 			triggers = foreach_delete_current(triggers, cell);
 	return triggers;
 }
 
-static void
-require_triggers(Oid relid, const LogInfo *feed)
+static bool
+has_triggers(Oid relid, int64 log)
 {
 	int needed = get_rel_relkind(relid) == RELKIND_RELATION ? 2 : 1;
 
+	return list_length(triggers_for(relid, log)) >= needed;
+}
+
+static void
+require_triggers(Oid relid, const LogInfo *log)
+{
 	/* It may have left the tree since the caller looked. */
-	if (list_length(triggers_for(relid, feed->id)) < needed &&
-		list_member_oid(list_members(feed->relid, false), relid))
+	if (!has_triggers(relid, log->id) &&
+		list_member_oid(weir_members_list(log->relid, false, NULL), relid))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("followed table \"%s\" lacks Weir's triggers; run weir.rebuild()",
 					   get_rel_name(relid)),
 				errhint("If a dump is being restored, wait until that has finished."));
 }
 
-bool
-weir_follow_scope_differs(const LogInfo *feed, bool only)
+static bool
+has_other_scope(const LogInfo *log, bool only)
 {
-	List *triggers = triggers_for(feed->relid, feed->id);
+	List *triggers = triggers_for(log->relid, log->id);
 	const OwnTrigger *first = triggers != NIL ? linitial(triggers) : NULL;
+
+	return first != NULL && strcmp(lsecond(first->args), only ? SCOPE_ONLY : SCOPE_TREE) != 0;
+}
+
+bool
+weir_follow_scope_differs(const LogInfo *log, bool only)
+{
 	ListCell *cell;
 
-	if (first != NULL && strcmp(lsecond(first->args), only ? SCOPE_ONLY : SCOPE_TREE) != 0)
+	if (has_other_scope(log, only))
 		return true;
-	foreach(cell, list_members(feed->relid, only))
-		require_triggers(lfirst_oid(cell), feed);
+	foreach(cell, weir_members_list(log->relid, only, NULL))
+		require_triggers(lfirst_oid(cell), log);
 	return false;
 }
 
@@ -207,22 +191,22 @@ weir_follow_takes_column(Oid relid, const char *name)
 {
 	ListCell *cell;
 
-	foreach(cell, append_feeds(NIL, relid, false))
+	foreach(cell, append_logs(NIL, relid, false))
 	{
-		LogInfo *feed = lfirst(cell);
+		LogInfo *log = lfirst(cell);
 
-		for (int i = 0; i < feed->ncolumns; i++)
-			if (feed->columns[i] != NULL && strcmp(feed->columns[i], name) == 0)
+		for (int i = 0; i < log->ncolumns; i++)
+			if (log->columns[i] != NULL && strcmp(log->columns[i], name) == 0)
 				return true;
 	}
 	return false;
 }
 
 static void
-add_triggers(Relation table, int64 feed, char *scope)
+add_triggers(Relation table, int64 log, char *scope)
 {
 	Oid relid = RelationGetRelid(table);
-	char *id = psprintf(INT64_FORMAT, feed);
+	char *id = psprintf(INT64_FORMAT, log);
 	List *args = list_make2(id, scope);
 
 	check_member(table);
@@ -230,32 +214,32 @@ add_triggers(Relation table, int64 feed, char *scope)
 	weir_trigger_create(relid, TRIGGER_FOLLOWS, psprintf("weir_truncate_%s", id),
 						TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_TRUNCATE, args);
 	if (table->rd_rel->relkind == RELKIND_RELATION)
-		weir_trigger_create(relid, TRIGGER_FOLLOWS, psprintf("weir_follow_%s", id),
+		weir_trigger_create(relid, TRIGGER_FOLLOWS, psprintf(WEIR_ROW_TRIGGER_PREFIX "%s", id),
 							TRIGGER_TYPE_AFTER | TRIGGER_TYPE_ROW | TRIGGER_TYPE_INSERT |
 								TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE,
 							args);
 }
 
 static void
-drop_triggers(Oid relid, int64 feed)
+drop_triggers(Oid relid, int64 log)
 {
 	ListCell *cell;
 
-	foreach(cell, triggers_for(relid, feed))
+	foreach(cell, triggers_for(relid, log))
 		weir_trigger_remove(lfirst(cell));
 }
 
 bool
 weir_follow_has_feed(const OwnTrigger *trigger)
 {
-	return weir_log_read(feed_of(trigger)) != NULL;
+	return weir_log_read(log_of(trigger)) != NULL;
 }
 
 /*
- * A dump without data has triggers for feeds that it does not have.  It creates
+ * A dump without data has triggers for logs that it does not have.  It creates
  * each and then enables it, which would fail if it had been dropped in between.
- * So a stray goes once it is enabled and the table has a real feed, whichever
- * comes last.  Until then the feed may yet come, with a parallel restore's data.
+ * So a stray goes once it is enabled and the table has a real log, whichever
+ * comes last.  Until then the log may yet come, with a parallel restore's data.
  */
 static void
 drop_stray_triggers(Oid relid)
@@ -274,7 +258,7 @@ drop_stray_triggers(Oid relid)
 void
 weir_follow_trigger_restored(Oid relid)
 {
-	if (append_feeds(NIL, relid, false) != NIL)
+	if (append_logs(NIL, relid, false) != NIL)
 		drop_stray_triggers(relid);
 }
 
@@ -291,13 +275,13 @@ add_locks(List *wanted, List *members, LOCKMODE mode)
 List *
 weir_follow_locks_to_start(List *wanted, Oid relid, bool only)
 {
-	return add_locks(wanted, list_members(relid, only), LOCK_TO_START);
+	return add_locks(wanted, weir_members_list(relid, only, NULL), LOCK_TO_START);
 }
 
 List *
-weir_follow_locks_to_stop(List *wanted, const LogInfo *feed)
+weir_follow_locks_to_stop(List *wanted, const LogInfo *log)
 {
-	return add_locks(wanted, list_members(feed->relid, false), LOCK_TO_STOP);
+	return add_locks(wanted, weir_members_list(log->relid, false, NULL), LOCK_TO_STOP);
 }
 
 /* A child may come or go while a lock is awaited, so this looks again until nothing has. */
@@ -307,7 +291,7 @@ lock_members(Oid relid, bool only, LOCKMODE mode)
 	List *locked = NIL;
 	List *members;
 
-	while (!equal(members = list_members(relid, only), locked))
+	while (!equal(members = weir_members_list(relid, only, NULL), locked))
 	{
 		weir_locks_take(add_locks(NIL, members, mode));
 		locked = members;
@@ -315,83 +299,140 @@ lock_members(Oid relid, bool only, LOCKMODE mode)
 	return members;
 }
 
-void
-weir_follow_start(const LogInfo *feed, bool only)
+/*
+ * The log that a new view of these tables can share, or 0.  One that lacks a
+ * trigger has missed changes, and is left to the views that must be rebuilt.
+ */
+static int64
+find_shared_log(List *members, bool only, int ncolumns)
 {
 	ListCell *cell;
 
-	foreach(cell, lock_members(feed->relid, only, LOCK_TO_START))
+	foreach(cell, append_logs(NIL, linitial_oid(members), false))
+	{
+		const LogInfo *log = lfirst(cell);
+		bool fits = log->reader == WEIR_MANY_READERS && log->relid == linitial_oid(members) &&
+					!has_other_scope(log, only) &&
+					log->ncolumns + ncolumns <= MaxHeapAttributeNumber;
+
+		for (int i = 0; fits && i < list_length(members); i++)
+			fits = has_triggers(list_nth_oid(members, i), log->id);
+		if (fits)
+			return log->id;
+	}
+	return 0;
+}
+
+/* Has writers look at a log's columns again. */
+static void
+invalidate_members(List *members)
+{
+	ListCell *cell;
+
+	foreach(cell, members)
+		if (SearchSysCacheExists1(RELOID, ObjectIdGetDatum(lfirst_oid(cell))))
+			CacheInvalidateRelcacheByRelid(lfirst_oid(cell));
+	CommandCounterIncrement();
+}
+
+LogCursor
+weir_follow_start(Oid relid, bool only, int64 view, int ncolumns, const AttrNumber *columns)
+{
+	List *members = lock_members(relid, only, LOCK_TO_START);
+	int64 shared = find_shared_log(members, only, ncolumns);
+	int64 log = shared != 0 ? shared : weir_log_create(relid, WEIR_MANY_READERS, 0, NULL);
+	ListCell *cell;
+
+	foreach(cell, members)
 	{
 		Relation table;
 
 		drop_stray_triggers(lfirst_oid(cell));
 		table = table_open(lfirst_oid(cell), NoLock);
-		add_triggers(table, feed->id, only ? SCOPE_ONLY : SCOPE_TREE);
+		if (shared == 0)
+			add_triggers(table, log, only ? SCOPE_ONLY : SCOPE_TREE);
+		else
+			CheckTableNotInUse(table, "CREATE CONTINUOUS VIEW");
 		table_close(table, NoLock);
 	}
+	if (weir_followers_join(log, view, ncolumns, columns))
+		invalidate_members(members);
+	weir_log_lock(log, LOG_LOCK_PIN, true);
+	return (LogCursor){log, weir_log_read(log)->last_entry + 1, WEIR_ROW_UNREAD};
 }
 
 void
-weir_follow_stop(const LogInfo *feed)
+weir_follow_stop(const LogInfo *log, int64 view)
 {
+	List *members = lock_members(log->relid, false, LOCK_TO_START);
+	int remaining = 0;
 	ListCell *cell;
 
-	foreach(cell, lock_members(feed->relid, false, LOCK_TO_STOP))
-		drop_triggers(lfirst_oid(cell), feed->id);
+	if (log->reader == WEIR_MANY_READERS)
+	{
+		if (weir_followers_leave(log->id, view))
+			invalidate_members(members);
+		weir_followers_list(log, &remaining);
+	}
+	if (remaining > 0)
+		return;
+	foreach(cell, lock_members(log->relid, false, LOCK_TO_STOP))
+		drop_triggers(lfirst_oid(cell), log->id);
+	weir_log_drop(log->id);
 }
 
 static List *
-inherited_feeds(Oid relid)
+inherited_logs(Oid relid)
 {
-	List *feeds = NIL;
+	List *logs = NIL;
 	ListCell *cell;
 
-	foreach(cell, list_kin(relid, true))
-		feeds = append_feeds(feeds, lfirst_oid(cell), true);
-	return feeds;
+	foreach(cell, weir_members_parents(relid))
+		logs = append_logs(logs, lfirst_oid(cell), true);
+	return logs;
 }
 
-/* Has a table's rows enter (+1) or leave (-1) a feed. */
+/* Has a table's rows enter (+1) or leave (-1) a log. */
 static void
-move_rows(Oid relid, const LogInfo *feed, int weight)
+move_rows(Oid relid, const LogInfo *log, int weight)
 {
 	Relation table;
 
 	weir_locks_give_way();
 	table = table_open(relid, ShareRowExclusiveLock);
 	if (weight > 0)
-		add_triggers(table, feed->id, SCOPE_TREE);
+		add_triggers(table, log->id, SCOPE_TREE);
 	else
-		drop_triggers(relid, feed->id);
-	weir_follow_hold_rows(feed, table, weight);
+		drop_triggers(relid, log->id);
+	weir_follow_hold_rows(log->id, table, weight);
 	table_close(table, NoLock);
 }
 
 void
 weir_follow_reattach(Oid relid)
 {
-	List *wanted = inherited_feeds(relid);
-	List *present = append_feeds(NIL, relid, false);
+	List *wanted = inherited_logs(relid);
+	List *present = append_logs(NIL, relid, false);
 	bool changed = false;
 	ListCell *cell;
 
 	check_stack_depth();
 	foreach(cell, wanted)
 	{
-		LogInfo *feed = lfirst(cell);
+		LogInfo *log = lfirst(cell);
 
-		if (has_feed(present, feed->id))
+		if (has_log(present, log->id))
 			continue;
-		move_rows(relid, feed, +1);
+		move_rows(relid, log, +1);
 		changed = true;
 	}
 	foreach(cell, present)
 	{
-		LogInfo *feed = lfirst(cell);
+		LogInfo *log = lfirst(cell);
 
-		if (feed->relid == relid || has_feed(wanted, feed->id))
+		if (log->relid == relid || has_log(wanted, log->id))
 			continue;
-		move_rows(relid, feed, -1);
+		move_rows(relid, log, -1);
 		changed = true;
 	}
 	if (changed)
@@ -411,9 +452,9 @@ weir_follow_detach_pending(Oid relid)
 
 /* DROP locks all that it will remove before it removes anything, and nothing else locks a guard. */
 static bool
-is_reader_dropping(const LogInfo *feed)
+is_dropping(int64 view)
 {
-	ViewProgress *reader = weir_progress_read(feed->reader);
+	ViewProgress *reader = weir_progress_read(view);
 	OwnTrigger *guard = reader ? weir_trigger_by_name(reader->relid, WEIR_GUARD_TRIGGER) : NULL;
 	LockAcquireResult result;
 	LOCKTAG tag;
@@ -427,20 +468,32 @@ is_reader_dropping(const LogInfo *feed)
 	return result == LOCKACQUIRE_ALREADY_HELD || result == LOCKACQUIRE_ALREADY_CLEAR;
 }
 
+static bool
+are_readers_dropping(const LogInfo *log)
+{
+	int count;
+	const int64 *views = weir_followers_list(log, &count);
+
+	for (int i = 0; i < count; i++)
+		if (!is_dropping(views[i]))
+			return false;
+	return true;
+}
+
 void
 weir_follow_dropping(Oid relid)
 {
 	ListCell *cell;
 
-	foreach(cell, append_feeds(NIL, relid, false))
+	foreach(cell, append_logs(NIL, relid, false))
 	{
-		LogInfo *feed = lfirst(cell);
+		LogInfo *log = lfirst(cell);
 		Relation table;
 
-		if (feed->relid == relid || is_reader_dropping(feed))
+		if (log->relid == relid || are_readers_dropping(log))
 			continue;
 		table = table_open(relid, AccessExclusiveLock);
-		weir_follow_hold_rows(feed, table, -1);
+		weir_follow_hold_rows(log->id, table, -1);
 		table_close(table, NoLock);
 	}
 }

@@ -1,9 +1,9 @@
 /*
  * follow_rows.c
- *		The trigger on followed tables, and the changes that it holds until commit.
+ *		Holds a transaction's changes to followed tables until it commits.
  *
- * AFTER triggers do not fire in the order of the changes: those of a statement
- * that another trigger runs come before the rest of the outer statement's.  A
+ * Changes do not come in the order in which they were made: those of a statement
+ * that a trigger runs may come before some of the outer statement's.  A
  * retraction must follow the row that it cancels, so a transaction's changes are
  * held in a tuplestore with the command that made them, and written in command
  * order just before it commits or prepares.  Each also carries its
@@ -17,22 +17,19 @@
  * the truncation.  So ours retracts all rows and notes the table as emptied.
  * Its changes are passed over from then on, and what it holds when the
  * transaction ends is added in their place.
+ *
+ * A transaction that creates or drops a view between two changes alters the log's
+ * columns.  So each held row also names its shape: the columns as they were then.
  */
 #include "postgres.h"
 
-#include "access/detoast.h"
-#include "access/htup_details.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
-#include "catalog/pg_inherits.h"
 #include "catalog/pg_operator.h"
-#include "commands/trigger.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
-#include "utils/datum.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -42,46 +39,52 @@
 #include "catalog/table.h"
 #include "compat.h"
 #include "source/follow_rows.h"
+#include "stream/bundle.h"
+#include "stream/log.h"
 
 #define CACHE_LINE_BYTES 64
 
-/* The columns of a held row that come before the feed's. */
+/* The columns of a held row that come before the log's. */
 enum
 {
 	HELD_COMMAND,
 	HELD_SEQUENCE,
 	HELD_XID,
-	HELD_WEIGHT,
+	HELD_KIND,
+	HELD_SHAPE,
 	HELD_PREFIX
 };
 
-/* Where one table keeps a feed's columns. */
-typedef struct Mapping
+typedef enum RowKind
 {
-	int64 feed; /* 0 if the table's rows are to go nowhere */
-	TupleDesc desc;
-	AttrNumber *columns; /* 0 for one that has been dropped */
-	AttrNumber last_column;
+	ROW_ADDED,
+	ROW_RETRACTED,
+	ROW_REPLACED /* by the next one, in an UPDATE */
+} RowKind;
 
-	/* Room for a held row. */
+typedef struct Shape
+{
+	TupleDesc log_desc;
+	TupleDesc desc; /* of a held row */
 	Datum *values;
 	bool *isnull;
-} Mapping;
+} Shape;
 
 /* A truncated table.  Either xid is a subtransaction's, and counts unless that is rolled back. */
 typedef struct Emptied
 {
 	Oid relid;
 	TransactionId truncated_by;
-	TransactionId left_by; /* it has left the feed since; or InvalidTransactionId */
+	TransactionId left_by; /* it has left the log since; or InvalidTransactionId */
 } Emptied;
 
-/* This transaction's changes for one feed. */
+/* This transaction's changes for one log. */
 typedef struct Held
 {
-	int64 feed;
-	TupleDesc feed_desc;
-	TupleDesc desc;
+	int64 log;
+	uint64 epoch; /* of the mappings, when it began */
+	List *shapes; /* the last is that of the last row */
+	const Mapping *last_mapping;
 	Tuplestorestate *rows;
 	int64 count;
 	CommandId last_command;
@@ -90,75 +93,9 @@ typedef struct Held
 	List *emptied;
 } Held;
 
-static List *held_feeds = NIL; /* in TopTransactionContext */
+static List *held_logs = NIL; /* in TopTransactionContext */
 
-PG_FUNCTION_INFO_V1(weir_follow);
-
-static void hold_refilled_rows(const Held *held, const LogInfo *feed);
-
-static Mapping *
-map_columns(const LogInfo *feed, Relation table)
-{
-	Mapping *mapping = palloc(sizeof(Mapping));
-
-	mapping->feed = feed->id;
-	mapping->last_column = 0;
-	mapping->desc = CreateTemplateTupleDesc(feed->ncolumns);
-	mapping->columns = palloc0(feed->ncolumns * sizeof(AttrNumber));
-	mapping->values = palloc((HELD_PREFIX + feed->ncolumns) * sizeof(Datum));
-	mapping->isnull = palloc0((HELD_PREFIX + feed->ncolumns) * sizeof(bool));
-	for (int i = 0; i < feed->ncolumns; i++)
-	{
-		if (feed->columns[i] != NULL)
-			mapping->columns[i] = get_attnum(RelationGetRelid(table), feed->columns[i]);
-		if (mapping->columns[i] > 0)
-			TupleDescCopyEntry(mapping->desc, i + 1, RelationGetDescr(table), mapping->columns[i]);
-		else
-		{
-			mapping->columns[i] = 0;
-			TupleDescInitEntry(mapping->desc, i + 1, "", BOOLOID, -1, 0);
-		}
-		mapping->last_column = Max(mapping->last_column, mapping->columns[i]);
-	}
-	return mapping;
-}
-
-/* Fills the feed's part of the mapping's row.  Nothing in it points to a TOAST table. */
-static void
-read_row(Mapping *mapping, TupleTableSlot *slot)
-{
-	Datum *values = mapping->values + HELD_PREFIX;
-	bool *isnull = mapping->isnull + HELD_PREFIX;
-
-	slot_getsomeattrs(slot, mapping->last_column);
-	for (int i = 0; i < mapping->desc->natts; i++)
-	{
-		values[i] = (Datum) 0;
-		isnull[i] = true;
-		if (mapping->columns[i] != 0)
-			values[i] = slot_getattr(slot, mapping->columns[i], &isnull[i]);
-		if (!isnull[i] && TupleDescAttr(mapping->desc, i)->attlen == -1 &&
-			VARATT_IS_EXTERNAL(DatumGetPointer(values[i])))
-			values[i] = PointerGetDatum(
-				detoast_external_attr((struct varlena *) DatumGetPointer(values[i])));
-	}
-}
-
-static void
-write_batch(int64 feed, BatchBuilder *builder)
-{
-	MemoryContext context;
-	MemoryContext outer;
-
-	if (weir_builder_rows(builder) == 0)
-		return;
-	context = AllocSetContextCreate(CurrentMemoryContext, "weir feed", ALLOCSET_DEFAULT_SIZES);
-	outer = MemoryContextSwitchTo(context);
-	weir_feed_write(feed, weir_builder_batch(builder));
-	MemoryContextSwitchTo(outer);
-	MemoryContextDelete(context);
-	weir_builder_reset(builder);
-}
+static void hold_refilled_rows(const Held *held);
 
 static Tuplesortstate *
 sort_by_command(Held *held, TupleTableSlot *slot)
@@ -168,8 +105,8 @@ sort_by_command(Held *held, TupleTableSlot *slot)
 	Oid collations[] = {InvalidOid, InvalidOid};
 	bool nulls_first[] = {false, false};
 	Tuplesortstate *sort =
-		tuplesort_begin_heap(held->desc, lengthof(keys), keys, operators, collations, nulls_first,
-							 work_mem, NULL, TUPLESORT_NONE);
+		tuplesort_begin_heap(slot->tts_tupleDescriptor, lengthof(keys), keys, operators, collations,
+							 nulls_first, work_mem, NULL, TUPLESORT_NONE);
 
 	while (tuplestore_gettupleslot(held->rows, true, false, slot))
 	{
@@ -180,70 +117,144 @@ sort_by_command(Held *held, TupleTableSlot *slot)
 	return sort;
 }
 
-static void
-write_held(Held *held)
+/* Makes batches of held rows. */
+typedef struct Packer
 {
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(held->desc, &TTSOpsMinimalTuple);
+	int64 log;
+	BundleWriter *bundle;
+	MemoryContext scratch;
+	const Shape *shape; /* of the rows in the builder */
+	TupleTableSlot *slot;
+	BatchBuilder *builder;
+} Packer;
+
+static void
+write_batch(const Packer *packer)
+{
+	MemoryContext caller = MemoryContextSwitchTo(packer->scratch);
+
+	if (weir_builder_rows(packer->builder) > 0)
+		weir_bundle_add(packer->bundle, packer->log, weir_builder_batch(packer->builder));
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(packer->scratch);
+	weir_builder_reset(packer->builder);
+}
+
+/* NULL ends the last. */
+static void
+change_shape(Packer *packer, const Shape *shape)
+{
+	if (packer->shape != NULL)
+	{
+		write_batch(packer);
+		weir_builder_free(packer->builder);
+		ExecDropSingleTupleTableSlot(packer->slot);
+	}
+	packer->shape = shape;
+	if (shape != NULL)
+	{
+		packer->slot = MakeSingleTupleTableSlot(shape->desc, &TTSOpsMinimalTuple);
+		packer->builder = weir_builder_create(shape->log_desc);
+	}
+}
+
+/* The two rows of an UPDATE stay in one batch, so a batch ends while it has room for both. */
+static void
+pack_row(const Packer *packer, MinimalTuple tuple, RowKind kind)
+{
+	TupleTableSlot *slot = ExecStoreMinimalTuple(tuple, packer->slot, false);
+	bool full;
+
+	slot_getallattrs(slot);
+	full = weir_builder_add(packer->builder, slot->tts_values + HELD_PREFIX,
+							slot->tts_isnull + HELD_PREFIX, kind == ROW_ADDED ? +1 : -1);
+	if (kind == ROW_REPLACED)
+		weir_builder_mark_update(packer->builder);
+	else if (full || weir_builder_rows(packer->builder) + 2 > WEIR_BATCH_ROWS)
+		write_batch(packer);
+}
+
+static void
+write_held(Held *held, BundleWriter *bundle, MemoryContext scratch)
+{
+	/* Only the prefix is read through this slot, and all shapes have the same. */
+	const Shape *first = linitial(held->shapes);
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(first->desc, &TTSOpsMinimalTuple);
 	Tuplesortstate *sort = held->disordered ? sort_by_command(held, slot) : NULL;
-	BatchBuilder *builder = weir_builder_create(held->feed_desc);
+	Packer packer = {held->log, bundle, scratch};
 
 	while (sort ? tuplesort_gettupleslot(sort, true, false, slot, NULL)
 				: tuplestore_gettupleslot(held->rows, true, false, slot))
 	{
+		const Shape *shape;
+		bool is_copy;
+
 		CHECK_FOR_INTERRUPTS();
-		slot_getallattrs(slot);
-		if (TransactionIdIsCurrentTransactionId(DatumGetInt64(slot->tts_values[HELD_XID])) &&
-			weir_builder_add(builder, slot->tts_values + HELD_PREFIX,
-							 slot->tts_isnull + HELD_PREFIX,
-							 DatumGetInt64(slot->tts_values[HELD_WEIGHT])))
-			write_batch(held->feed, builder);
+		slot_getsomeattrs(slot, HELD_PREFIX);
+		if (!TransactionIdIsCurrentTransactionId(DatumGetInt64(slot->tts_values[HELD_XID])))
+			continue;
+		shape = list_nth(held->shapes, (int) DatumGetInt64(slot->tts_values[HELD_SHAPE]));
+		if (shape != packer.shape)
+			change_shape(&packer, shape);
+		pack_row(&packer, ExecFetchSlotMinimalTuple(slot, &is_copy),
+				 (RowKind) DatumGetInt64(slot->tts_values[HELD_KIND]));
+		Assert(!is_copy);
 	}
-	write_batch(held->feed, builder);
-	weir_builder_free(builder);
+	change_shape(&packer, NULL);
 	ExecDropSingleTupleTableSlot(slot);
 	if (sort != NULL)
 		tuplesort_end(sort);
 }
 
+/* This transaction may have dropped the log's last view since, or the extension. */
+static bool
+is_still_wanted(const Held *held)
+{
+	return held->epoch == weir_mapping_epoch() ||
+		   (weir_is_installed() && weir_log_read(held->log) != NULL);
+}
+
 void
 weir_follow_write_held(void)
 {
-	bool installed = weir_is_installed();
+	BundleWriter bundle = {CurrentMemoryContext};
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "weir held rows", ALLOCSET_DEFAULT_SIZES);
 	ListCell *cell;
 
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
-	foreach(cell, held_feeds)
+	foreach(cell, held_logs)
 	{
 		Held *held = lfirst(cell);
-		LogInfo *feed = installed ? weir_log_read(held->feed) : NULL;
 
 		if (held->broken)
 			ereport(ERROR, errcode(ERRCODE_TRANSACTION_ROLLBACK),
 					errmsg("an earlier error lost changes to a followed table"));
-
-		/* This transaction may have dropped the view since. */
-		if (feed != NULL)
+		if (is_still_wanted(held))
 		{
-			hold_refilled_rows(held, feed);
-			write_held(held);
+			hold_refilled_rows(held);
+			if (held->count > 0)
+				write_held(held, &bundle, scratch);
 		}
 		tuplestore_end(held->rows);
 	}
+	weir_bundle_end(&bundle);
 	PopActiveSnapshot();
-	held_feeds = NIL;
+	MemoryContextDelete(scratch);
+	held_logs = NIL;
 }
 
 static void
 on_transaction_event(XactEvent event, void *arg)
 {
-	if (held_feeds != NIL && (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE))
+	if (held_logs != NIL && (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE))
 		weir_follow_write_held();
-	held_feeds = NIL;
+	held_logs = NIL;
 }
 
 static Held *
-begin_holding(const Mapping *mapping)
+begin_holding(int64 log)
 {
 	static bool registered = false;
 	MemoryContext outer = MemoryContextSwitchTo(TopTransactionContext);
@@ -254,90 +265,115 @@ begin_holding(const Mapping *mapping)
 		RegisterXactCallback(on_transaction_event, NULL);
 	registered = true;
 
-	held->feed = mapping->feed;
-	held->feed_desc = CreateTupleDescCopy(mapping->desc);
-	held->desc = CreateTemplateTupleDesc(HELD_PREFIX + mapping->desc->natts);
-	for (int i = 1; i <= HELD_PREFIX; i++)
-		TupleDescInitEntry(held->desc, i, NULL, INT8OID, -1, 0);
-	for (int i = 1; i <= mapping->desc->natts; i++)
-		TupleDescCopyEntry(held->desc, HELD_PREFIX + i, mapping->desc, i);
+	held->log = log;
+	held->epoch = weir_mapping_epoch();
 
 	/* Its file must outlive the current subtransaction. */
 	CurrentResourceOwner = TopTransactionResourceOwner;
 	held->rows = tuplestore_begin_heap(false, false, work_mem);
 	CurrentResourceOwner = owner;
 
-	held_feeds = lappend(held_feeds, held);
+	held_logs = lappend(held_logs, held);
 	MemoryContextSwitchTo(outer);
 	return held;
 }
 
 static Held *
-find_held(int64 feed)
+find_held(int64 log)
 {
 	ListCell *cell;
 
-	foreach(cell, held_feeds)
-		if (((Held *) lfirst(cell))->feed == feed)
+	foreach(cell, held_logs)
+		if (((Held *) lfirst(cell))->log == log)
 			return lfirst(cell);
 	return NULL;
 }
 
 static Held *
-held_for(const Mapping *mapping)
+held_for(int64 log)
 {
-	Held *held = find_held(mapping->feed);
+	Held *held = find_held(log);
 
-	return held != NULL ? held : begin_holding(mapping);
+	return held != NULL ? held : begin_holding(log);
+}
+
+bool
+weir_follow_holds_any(int64 log)
+{
+	return find_held(log) != NULL;
 }
 
 static bool
-is_in_force(const Emptied *emptied)
+has_same_types(TupleDesc a, TupleDesc b)
 {
-	return TransactionIdIsCurrentTransactionId(emptied->truncated_by) &&
-		   !TransactionIdIsCurrentTransactionId(emptied->left_by);
+	if (a->natts != b->natts)
+		return false;
+	for (int i = 0; i < a->natts; i++)
+		if (TupleDescAttr(a, i)->atttypid != TupleDescAttr(b, i)->atttypid)
+			return false;
+	return true;
 }
 
-/* The note that the feed has none of the table's rows and awaits them at the end; or NULL. */
-static Emptied *
-find_emptied(int64 feed, Relation table)
-{
-	Held *held = find_held(feed);
-	ListCell *cell;
-
-	foreach(cell, held != NULL ? held->emptied : NIL)
-	{
-		Emptied *emptied = lfirst(cell);
-
-		if (emptied->relid == RelationGetRelid(table) && is_in_force(emptied))
-			return emptied;
-	}
-	return NULL;
-}
-
-/* Holds the row that read_row() left in the mapping. */
 static void
-hold_row(Mapping *mapping, CommandId command, int weight)
+add_shape(Held *held, TupleDesc log_desc)
 {
-	Held *held = held_for(mapping);
+	MemoryContext outer = MemoryContextSwitchTo(TopTransactionContext);
+	int ncolumns = HELD_PREFIX + log_desc->natts;
+	Shape *shape = palloc(sizeof(Shape));
+
+	*shape = (Shape){log_desc, CreateTemplateTupleDesc(ncolumns), palloc(ncolumns * sizeof(Datum)),
+					 palloc0(ncolumns * sizeof(bool))};
+	for (int i = 1; i <= HELD_PREFIX; i++)
+		TupleDescInitBuiltinEntry(shape->desc, i, "", INT8OID, -1, 0);
+	for (int i = 1; i <= log_desc->natts; i++)
+		TupleDescCopyEntry(shape->desc, HELD_PREFIX + i, log_desc, i);
+	held->shapes = lappend(held->shapes, shape);
+	MemoryContextSwitchTo(outer);
+}
+
+/* The partitions of a table have a mapping each, but share a shape. */
+static const Shape *
+shape_for(Held *held, const Mapping *mapping)
+{
+	if (mapping != held->last_mapping &&
+		(held->shapes == NIL ||
+		 !has_same_types(((Shape *) llast(held->shapes))->log_desc, mapping->desc)))
+		add_shape(held, mapping->desc);
+	held->last_mapping = mapping;
+	return llast(held->shapes);
+}
+
+static void
+hold_row(const Mapping *mapping, TupleTableSlot *row, CommandId command, RowKind kind)
+{
+	Held *held = held_for(mapping->log);
+	const Shape *shape = shape_for(held, mapping);
 	bool was_broken = held->broken;
 
-	/* A column that the query names cannot change its type, but one of a whole row can. */
-	for (int i = 0; i < mapping->desc->natts; i++)
-		if (TupleDescAttr(mapping->desc, i)->atttypid !=
-			TupleDescAttr(held->feed_desc, i)->atttypid)
-			mapping->isnull[HELD_PREFIX + i] = true;
-
-	mapping->values[HELD_COMMAND] = Int64GetDatum(command);
-	mapping->values[HELD_SEQUENCE] = Int64GetDatum(held->count++);
-	mapping->values[HELD_XID] = Int64GetDatum(GetCurrentTransactionId());
-	mapping->values[HELD_WEIGHT] = Int64GetDatum(weight);
+	weir_mapping_read(mapping, row, shape->values + HELD_PREFIX, shape->isnull + HELD_PREFIX);
+	shape->values[HELD_COMMAND] = Int64GetDatum(command);
+	shape->values[HELD_SEQUENCE] = Int64GetDatum(held->count++);
+	shape->values[HELD_XID] = Int64GetDatum(GetCurrentTransactionId());
+	shape->values[HELD_KIND] = Int64GetDatum(kind);
+	shape->values[HELD_SHAPE] = Int64GetDatum(list_length(held->shapes) - 1);
 	held->disordered |= command < held->last_command;
 	held->last_command = command;
 
 	held->broken = true;
-	tuplestore_putvalues(held->rows, held->desc, mapping->values, mapping->isnull);
+	tuplestore_putvalues(held->rows, shape->desc, shape->values, shape->isnull);
 	held->broken = was_broken;
+}
+
+void
+weir_follow_hold_change(const Mapping *mapping, TupleTableSlot *old, TupleTableSlot *new,
+						CommandId command)
+{
+	if (old != NULL && new != NULL && weir_mapping_same_row(mapping, old, new))
+		return;
+	if (old != NULL)
+		hold_row(mapping, old, command, new != NULL ? ROW_REPLACED : ROW_RETRACTED);
+	if (new != NULL)
+		hold_row(mapping, new, command, ROW_ADDED);
 }
 
 /* A scan has not looked at the rows of a page that is all visible, so each would be a wait. */
@@ -350,18 +386,17 @@ prefetch_page(const TupleTableSlot *slot)
 		__builtin_prefetch(page + offset);
 }
 
-/* Gives every row of the table to the builder, or without one holds it. */
 static void
-scan_table(Mapping *mapping, Relation table, int weight, BatchBuilder *builder)
+hold_table(const Mapping *mapping, Relation table, RowKind kind)
 {
 	MemoryContext context;
 	TupleTableSlot *slot;
 	TableScanDesc scan;
 	BlockNumber block = InvalidBlockNumber;
 
-	if (table->rd_rel->relkind != RELKIND_RELATION)
+	if (mapping == NULL || table->rd_rel->relkind != RELKIND_RELATION)
 		return;
-	context = AllocSetContextCreate(CurrentMemoryContext, "weir feed row", ALLOCSET_DEFAULT_SIZES);
+	context = AllocSetContextCreate(CurrentMemoryContext, "weir held row", ALLOCSET_DEFAULT_SIZES);
 	slot = table_slot_create(table, NULL);
 	PushActiveSnapshot(GetLatestSnapshot());
 	scan = table_beginscan_strat(table, GetActiveSnapshot(), 0, NULL, true, false);
@@ -373,53 +408,66 @@ scan_table(Mapping *mapping, Relation table, int weight, BatchBuilder *builder)
 		if (ItemPointerGetBlockNumber(&slot->tts_tid) != block)
 			prefetch_page(slot);
 		block = ItemPointerGetBlockNumber(&slot->tts_tid);
-		read_row(mapping, slot);
-		if (builder == NULL)
-			hold_row(mapping, GetCurrentCommandId(false), weight);
-		else if (weir_builder_add(builder, mapping->values + HELD_PREFIX,
-								  mapping->isnull + HELD_PREFIX, weight))
-			write_batch(mapping->feed, builder);
+		hold_row(mapping, slot, GetCurrentCommandId(false), kind);
 		MemoryContextSwitchTo(outer);
 		MemoryContextReset(context);
 	}
-	if (builder != NULL)
-		write_batch(mapping->feed, builder);
 	table_endscan(scan);
 	PopActiveSnapshot();
 	ExecDropSingleTupleTableSlot(slot);
 	MemoryContextDelete(context);
 }
 
-void
-weir_follow_write_rows(const LogInfo *feed, Relation table)
+static bool
+is_in_force(const Emptied *emptied)
 {
-	Mapping *mapping = map_columns(feed, table);
-	BatchBuilder *builder = weir_builder_create(mapping->desc);
+	return TransactionIdIsCurrentTransactionId(emptied->truncated_by) &&
+		   !TransactionIdIsCurrentTransactionId(emptied->left_by);
+}
 
-	scan_table(mapping, table, +1, builder);
-	weir_builder_free(builder);
+/* The note that the log has none of the table's rows and awaits them at the end; or NULL. */
+static Emptied *
+find_emptied(int64 log, Relation table)
+{
+	Held *held = find_held(log);
+	ListCell *cell;
+
+	foreach(cell, held != NULL ? held->emptied : NIL)
+	{
+		Emptied *emptied = lfirst(cell);
+
+		if (emptied->relid == RelationGetRelid(table) && is_in_force(emptied))
+			return emptied;
+	}
+	return NULL;
+}
+
+bool
+weir_follow_is_emptied(const Mapping *mapping, Relation table)
+{
+	return find_emptied(mapping->log, table) != NULL;
 }
 
 void
-weir_follow_hold_rows(const LogInfo *feed, Relation table, int weight)
+weir_follow_hold_rows(int64 log, Relation table, int weight)
 {
-	Emptied *emptied = find_emptied(feed->id, table);
+	Emptied *emptied = find_emptied(log, table);
 
 	Assert(emptied == NULL || weight < 0);
 	if (emptied != NULL)
 		emptied->left_by = GetCurrentTransactionId();
 	else
-		scan_table(map_columns(feed, table), table, weight, NULL);
+		hold_table(weir_mapping_of(log, table), table, weight > 0 ? ROW_ADDED : ROW_RETRACTED);
 }
 
-static void
-hold_truncation(Mapping *mapping, Relation table)
+void
+weir_follow_hold_truncation(const Mapping *mapping, Relation table)
 {
-	Held *held = held_for(mapping);
+	Held *held = held_for(mapping->log);
 	MemoryContext outer;
 	Emptied *emptied;
 
-	scan_table(mapping, table, -1, NULL);
+	hold_table(mapping, table, ROW_RETRACTED);
 	outer = MemoryContextSwitchTo(TopTransactionContext);
 	emptied = palloc(sizeof(Emptied));
 	*emptied = (Emptied){RelationGetRelid(table), GetCurrentTransactionId(), InvalidTransactionId};
@@ -428,7 +476,7 @@ hold_truncation(Mapping *mapping, Relation table)
 }
 
 static void
-hold_refilled_rows(const Held *held, const LogInfo *feed)
+hold_refilled_rows(const Held *held)
 {
 	ListCell *cell;
 
@@ -439,105 +487,7 @@ hold_refilled_rows(const Held *held, const LogInfo *feed)
 
 		if (table == NULL)
 			continue;
-		scan_table(map_columns(feed, table), table, +1, NULL);
+		hold_table(weir_mapping_of(held->log, table), table, ROW_ADDED);
 		table_close(table, NoLock);
 	}
-}
-
-/* The command of this transaction that wrote a row version, or for -1 that deleted it. */
-static CommandId
-command_of(HeapTuple tuple, int weight)
-{
-	HeapTupleHeader header = tuple->t_data;
-
-	if (weight > 0 && TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(header)))
-		return HeapTupleHeaderGetCmin(header);
-	if (weight < 0 && TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetUpdateXid(header)))
-		return HeapTupleHeaderGetCmax(header);
-
-	/* COPY FREEZE leaves no trace of the transaction. */
-	return GetCurrentCommandId(false);
-}
-
-static bool
-is_same_row(const Mapping *mapping, TupleTableSlot *old, TupleTableSlot *new)
-{
-	for (int i = 0; i < mapping->desc->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(mapping->desc, i);
-		bool isnull[2];
-		Datum values[2];
-
-		if (mapping->columns[i] == 0)
-			continue;
-		values[0] = slot_getattr(old, mapping->columns[i], &isnull[0]);
-		values[1] = slot_getattr(new, mapping->columns[i], &isnull[1]);
-		if (isnull[0] != isnull[1] ||
-			(!isnull[0] && !datum_image_eq(values[0], values[1], column->attbyval, column->attlen)))
-			return false;
-	}
-	return true;
-}
-
-static void
-hold_change(Mapping *mapping, TupleTableSlot *slot, CommandId command, int weight)
-{
-	read_row(mapping, slot);
-	hold_row(mapping, command, weight);
-}
-
-/* The trigger's mapping, made once a statement.  No table is truncated while one writes to it. */
-static Mapping *
-mapping_of(FmgrInfo *function, const TriggerData *data)
-{
-	if (function->fn_extra == NULL)
-	{
-		MemoryContext outer = MemoryContextSwitchTo(function->fn_mcxt);
-		const Trigger *trigger = data->tg_trigger;
-		LogInfo *feed =
-			trigger->tgnargs > 0 ? weir_log_read(strtoi64(trigger->tgargs[0], NULL, 10)) : NULL;
-
-		/* A dump can bring the trigger without its feed, or onto a copy of the table. */
-		if (feed != NULL && feed->reader != 0 &&
-			(feed->relid == RelationGetRelid(data->tg_relation) ||
-			 has_superclass(RelationGetRelid(data->tg_relation))) &&
-			find_emptied(feed->id, data->tg_relation) == NULL)
-			function->fn_extra = map_columns(feed, data->tg_relation);
-		else
-			function->fn_extra = palloc0(sizeof(Mapping));
-		MemoryContextSwitchTo(outer);
-	}
-	return function->fn_extra;
-}
-
-Datum
-weir_follow(PG_FUNCTION_ARGS)
-{
-	TriggerData *data = (TriggerData *) fcinfo->context;
-	Mapping *mapping;
-
-	if (!CALLED_AS_TRIGGER(fcinfo))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("function \"follow\" was not called as a trigger"));
-	mapping = mapping_of(fcinfo->flinfo, data);
-	if (mapping->feed == 0)
-		return PointerGetDatum(NULL);
-
-	if (TRIGGER_FIRED_BY_TRUNCATE(data->tg_event))
-		hold_truncation(mapping, data->tg_relation);
-	else if (!TRIGGER_FIRED_FOR_ROW(data->tg_event) || !TRIGGER_FIRED_AFTER(data->tg_event))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("function \"follow\" must be fired after each row"));
-	else if (TRIGGER_FIRED_BY_INSERT(data->tg_event))
-		hold_change(mapping, data->tg_trigslot, command_of(data->tg_trigtuple, +1), +1);
-	else if (TRIGGER_FIRED_BY_DELETE(data->tg_event))
-		hold_change(mapping, data->tg_trigslot, command_of(data->tg_trigtuple, -1), -1);
-	else if (!is_same_row(mapping, data->tg_trigslot, data->tg_newslot))
-	{
-		CommandId command = command_of(data->tg_newtuple, +1);
-
-		hold_change(mapping, data->tg_trigslot, command, -1);
-		hold_change(mapping, data->tg_newslot, command, +1);
-	}
-	return PointerGetDatum(NULL);
 }

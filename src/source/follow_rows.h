@@ -1,22 +1,28 @@
 /*
  * follow_rows.h
- *		Turns the rows of a table into weighted rows of a feed.
+ *		Turns a transaction's changes to tables into weighted rows of their logs.
  *
- * The table is the feed's relation or a descendant, and is locked against
- * writers.  Its rows are read with the latest snapshot.
+ * The table is the log's relation or a descendant.  Where all its rows are read,
+ * it is locked against writers, and they are read with the latest snapshot.
  */
 #ifndef WEIR_SOURCE_FOLLOW_ROWS_H
 #define WEIR_SOURCE_FOLLOW_ROWS_H
 
-#include "utils/relcache.h"
+#include "source/mapping.h"
 
-#include "stream/log.h"
-
-/* Writes all rows at once.  Only for a feed that no change of this transaction is held for. */
-extern void weir_follow_write_rows(const LogInfo *feed, Relation table);
+/* An INSERT has no old row and a DELETE no new one.  May leave garbage in the current context. */
+extern void weir_follow_hold_change(const Mapping *mapping, TupleTableSlot *old,
+									TupleTableSlot *new, CommandId command);
 
 /* Adds or retracts all rows, in their turn among the transaction's other changes. */
-extern void weir_follow_hold_rows(const LogInfo *feed, Relation table, int weight);
+extern void weir_follow_hold_rows(int64 log, Relation table, int weight);
+
+/* Call before the table is truncated.  From then on, the second says to pass over its changes. */
+extern void weir_follow_hold_truncation(const Mapping *mapping, Relation table);
+extern bool weir_follow_is_emptied(const Mapping *mapping, Relation table);
+
+/* Whether this transaction may yet write something that it holds to that log. */
+extern bool weir_follow_holds_any(int64 log);
 
 /* Writes what is held.  That happens by itself at commit, unless rows are held only then. */
 extern void weir_follow_write_held(void);

@@ -2,9 +2,10 @@
  * log.h
  *		Ordered logs of batches.
  *
- * A stream has one log, which all its views read.  A followed table or a view
- * that another view reads has a feed for each reader: a log of weighted rows,
- * trimmed as soon as that reader has passed them.
+ * A stream has one log, which all its views read, and so has a followed table.  A
+ * view that others read has a feed for each of them: a log of its own.  So has a
+ * table for each view that release 0.1 began.  Only a stream's log is without
+ * weights, and keeps entries that all its readers have passed.
  *
  * A batch is written in the writer's transaction, without a place.  Once it is
  * visible, the sequencer makes it an entry; entries are numbered from 1.  Only a
@@ -20,11 +21,14 @@
 #include "catalog/progress.h"
 #include "stream/cut.h"
 
+/* In place of a feed's reader, for the log of a table. */
+#define WEIR_MANY_READERS (-1)
+
 typedef struct LogInfo
 {
 	int64 id;
 	Oid relid;	  /* the stream, table or view whose rows these are */
-	int64 reader; /* for a feed, the id of the view that reads it; else 0 */
+	int64 reader; /* for a feed, the id of the view that reads it; for a stream, 0 */
 
 	/* Names of the stored columns as they are now, NULL for a dropped one. */
 	int ncolumns;
@@ -93,9 +97,6 @@ extern List *weir_log_list(void);
 /* Creates a feed for the given columns of a relation, and returns its id. */
 extern int64 weir_feed_create(Oid relid, int64 reader, int ncolumns, const AttrNumber *columns);
 
-/* Writes a table's rows, in the feed's columns.  Wakes the sequencer at commit. */
-extern void weir_feed_write(int64 log, const Batch *batch);
-
 /* Deletes a log and its batches.  The caller holds a lock that keeps writers out. */
 extern void weir_log_drop(int64 id);
 
@@ -115,6 +116,7 @@ extern void weir_log_mark(int64 id, int32 number);
 /*
  * Reads up to a cut, under the active snapshot.  Batches have the given descriptor,
  * whose column i is the relation's attribute columns[i], or NULLs if that is 0.
+ * They leave out a table's updates that changed none of those columns.
  */
 extern LogReader *weir_reader_open(const LogCursor *start, int64 cut, TupleDesc desc,
 								   const AttrNumber *columns);

@@ -19,7 +19,7 @@
 #include "utils/snapmgr.h"
 
 #include "shared/writers.h"
-#include "stream/stored.h"
+#include "stream/bundle.h"
 
 /* Xids closer than this share one range scan. */
 #define NEAR_XIDS 16
@@ -114,11 +114,14 @@ scan_range(Search *search, int64 from, int64 upto)
 	while (weir_stored_next(&scan, &stored))
 	{
 		add_xid(&search->open, stored.number);
-		if (search->log != 0 && stored.log != search->log)
-			continue;
-		stored.marks = stored.moves = stored.data = NULL;
-		search->batches =
-			lappend(search->batches, memcpy(palloc(sizeof(stored)), &stored, sizeof(stored)));
+		if (stored.log == BUNDLE_LOG)
+			search->batches = weir_bundle_list(search->batches, &stored, search->log);
+		else if (search->log == 0 || stored.log == search->log)
+		{
+			stored.marks = stored.moves = stored.data = NULL;
+			search->batches =
+				lappend(search->batches, memcpy(palloc(sizeof(stored)), &stored, sizeof(stored)));
+		}
 	}
 	weir_table_end(&scan);
 }

@@ -113,7 +113,7 @@ count_run(List *batches, int first)
 	return Max(end - first, 1);
 }
 
-/* Deletes a run of small batches, and returns their rows as one. */
+/* Deletes a run of small batches, but for those in bundles, and returns their rows as one. */
 static Batch *
 merge_run(const Placer *placer, List *batches, int first, int count)
 {
@@ -139,9 +139,12 @@ merge_run(const Placer *placer, List *batches, int first, int count)
 			{
 				weir_batch_get_row(batch, row, values, isnull);
 				weir_builder_add(builder, values, isnull, weir_batch_weight(batch, row));
+				if (batch->updates != NULL && batch->updates[row])
+					weir_builder_mark_update(builder);
 			}
 		}
-		CatalogTupleDelete(placer->table, &stored->tid);
+		if (!stored->bundled)
+			CatalogTupleDelete(placer->table, &stored->tid);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(caller);
@@ -314,10 +317,11 @@ place_run(const Placer *placer, List *batches, int first, int count)
 	{
 		whole = merge_run(placer, batches, first, count);
 		weir_layout_encode(placer->layout, whole, &entry);
-		ItemPointerSetInvalid(&entry.tid);
 	}
 	else
 		weir_stored_fetch(placer->table, placer->snapshot, &entry);
+	if (count > 1 || entry.bundled)
+		ItemPointerSetInvalid(&entry.tid);
 	if (entry.nrows < 0 || entry.nrows > WEIR_BATCH_ROWS)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("a stored batch claims to have " INT64_FORMAT " rows", entry.nrows));
@@ -353,7 +357,8 @@ weir_place_batches(LogInfo *log, List *batches, CutRange cuts, Snapshot snapshot
 
 		CHECK_FOR_INTERRUPTS();
 		place_run(&placer, batches, placed, count);
-		placed += count;
+		while (count-- > 0)
+			((StoredBatch *) list_nth(batches, placed++))->done = true;
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	} while (placed < list_length(batches) && GetCurrentTimestamp() < deadline);

@@ -10,8 +10,9 @@
 
 /*
  * Places batches, which the snapshot sees and which are sorted by ticket, and
- * saves the log.  Places at least one, and stops at the deadline.  Returns
- * whether it placed all.  The caller has locked the log and its relation.
+ * saves the log.  Places at least one, marks those as done, and stops at the
+ * deadline.  Returns whether it placed all.  The caller has locked the log and
+ * its relation, and sees to the bundles.
  */
 extern bool weir_place_batches(LogInfo *log, List *batches, CutRange cuts, Snapshot snapshot,
 							   TimestampTz deadline);

@@ -12,6 +12,7 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -41,6 +42,7 @@ typedef struct EntryOrigin
 {
 	BatchOrigin origin;
 	const LogLayout *layout;
+	int *columns; /* the stored ones that belong to an event, each in its place; else -1 */
 	StoredBatch stored;
 	Slice data;
 	Batch *whole; /* decoded for the first event that is described */
@@ -100,10 +102,13 @@ weir_reader_open(const LogCursor *start, int64 cut, TupleDesc desc, const AttrNu
 
 /* The stored columns, with no name for those that the current user may not read. */
 static TupleDesc
-readable_columns(const LogLayout *layout)
+readable_columns(const LogLayout *layout, const int *columns)
 {
 	TupleDesc desc = CreateTupleDescCopy(layout->desc);
 
+	for (int i = 0; i < desc->natts; i++)
+		if (columns[i] < 0)
+			NameStr(TupleDescAttr(desc, i)->attname)[0] = '\0';
 	if (pg_class_aclcheck(layout->relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK)
 		return desc;
 	for (int i = 0; i < desc->natts; i++)
@@ -122,9 +127,10 @@ whole_events(const BatchOrigin *origin)
 	if (entry->whole == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(entry));
-		Batch *whole = weir_layout_decode_all(entry->layout, &entry->stored, entry->data);
+		Batch *whole = weir_layout_decode(entry->layout, &entry->stored, entry->data,
+										  entry->layout->desc, entry->columns);
 
-		whole->desc = readable_columns(entry->layout);
+		whole->desc = readable_columns(entry->layout, entry->columns);
 		entry->whole = whole;
 		MemoryContextSwitchTo(caller);
 	}
@@ -174,6 +180,21 @@ read_marks(const LogReader *reader, BatchOrigin *origin)
 								   : expand_marks(&marks->columns[1], marks->nrows);
 }
 
+/* All of a stream's.  Of a table's, only the view's own: the others are there for other views. */
+static int *
+event_columns(const LogReader *reader)
+{
+	const LogLayout *layout = reader->layout;
+	int *columns = palloc(sizeof(int) * layout->desc->natts);
+
+	for (int i = 0; i < layout->desc->natts; i++)
+		columns[i] = layout->options != NULL && layout->attnums[i] != InvalidAttrNumber ? i : -1;
+	for (int i = 0; i < reader->desc->natts; i++)
+		if (reader->columns[i] >= 0)
+			columns[reader->columns[i]] = reader->columns[i];
+	return columns;
+}
+
 static Batch *
 read_rows(const LogReader *reader)
 {
@@ -183,14 +204,57 @@ read_rows(const LogReader *reader)
 	entry->origin =
 		(BatchOrigin){.describe = describe_event, .log = reader->cursor.log, .save = save_event};
 	entry->layout = reader->layout;
+	entry->columns = event_columns(reader);
 	entry->stored = reader->stored;
 	entry->data = weir_stored_bytes(reader->stored.data);
 	batch = weir_layout_decode(reader->layout, &reader->stored, entry->data, reader->desc,
 							   reader->columns);
 	if (reader->stored.marks != NULL)
 		read_marks(reader, &entry->origin);
+	entry->origin.updates = batch->updates;
+	batch->updates = NULL;
 	batch->origin = &entry->origin;
 	return batch;
+}
+
+static bool
+equals_next_row(const Batch *batch, int row)
+{
+	for (int i = 0; i < batch->desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(batch->desc, i);
+		const Column *column = &batch->columns[i];
+		bool isnull = weir_column_isnull(column, row);
+
+		if (isnull != weir_column_isnull(column, row + 1) ||
+			(column->values[row] != column->values[row + 1] &&
+			 !datum_image_eq(column->values[row], column->values[row + 1], attribute->attbyval,
+							 attribute->attlen)))
+			return false;
+	}
+	return true;
+}
+
+/* Leaves out the updates that are in a table's log for the sake of another view's columns. */
+static const Batch *
+without_idle_updates(const Batch *batch)
+{
+	const bool *updates = batch->origin->updates;
+	int32 *rows;
+	int count = 0;
+
+	if (updates == NULL)
+		return batch;
+	rows = palloc(batch->nrows * sizeof(int32));
+	for (int row = 0; row < batch->nrows; row++)
+	{
+		if (row + 1 < batch->nrows && updates[weir_batch_event(batch, row)] &&
+			equals_next_row(batch, row))
+			row++;
+		else
+			rows[count++] = row;
+	}
+	return count == batch->nrows ? batch : weir_batch_gather(batch, rows, count);
 }
 
 static Progress
@@ -247,7 +311,8 @@ weir_reader_next(LogReader *reader, int max_rows, LogEntry *entry)
 		Batch *batch = read_rows(reader);
 		int count = Min(batch->nrows - cursor->row, Max(max_rows, 1));
 
-		entry->batch = count == batch->nrows ? batch : weir_batch_range(batch, cursor->row, count);
+		entry->batch = without_idle_updates(
+			count == batch->nrows ? batch : weir_batch_range(batch, cursor->row, count));
 		cursor->row += count;
 		if (cursor->row < batch->nrows)
 			return true;

@@ -32,6 +32,7 @@
 
 #include "shared/attempt.h"
 #include "shared/shared.h"
+#include "stream/bundle.h"
 #include "stream/place.h"
 #include "stream/registry.h"
 #include "stream/sequencer.h"
@@ -148,7 +149,21 @@ place_by_cuts(Round *round, const LogWork *work, LogInfo *log)
 	return cuts.first;
 }
 
-/* Returns as the above. */
+/* Dropping a log leaves its batches in bundles.  A restored one may be ahead of its log. */
+static void
+discard_orphans(List *batches)
+{
+	ListCell *cell;
+
+	foreach(cell, batches)
+	{
+		StoredBatch *batch = lfirst(cell);
+
+		batch->done = batch->bundled && batch->ticket > 0;
+	}
+}
+
+/* Returns as place_by_cuts(). */
 static int64
 place_log(Round *round, const LogWork *work)
 {
@@ -162,7 +177,10 @@ place_log(Round *round, const LogWork *work)
 
 	/* It has been dropped, or a restore has yet to bring it and will wake us then. */
 	if (log == NULL)
+	{
+		discard_orphans(work->batches);
 		return 0;
+	}
 	if (!locked || !ConditionalLockRelationOid(log->relid, AccessShareLock) ||
 		weir_timelines_missing(log))
 	{
@@ -205,6 +223,7 @@ try_log(Round *round, LogWork *work)
 	Placing placing = {round, work};
 	ErrorData *error = weir_attempt(place, &placing);
 	LogError *failed;
+	ListCell *cell;
 
 	if (error == NULL)
 	{
@@ -213,6 +232,8 @@ try_log(Round *round, LogWork *work)
 	}
 	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
+	foreach(cell, work->batches)
+		((StoredBatch *) lfirst(cell))->done = false;
 	note_failure(work->log, error);
 	failed = palloc(sizeof(LogError));
 	*failed = (LogError){work->log, error};
@@ -220,10 +241,24 @@ try_log(Round *round, LogWork *work)
 	retry_after(round->report, FAILED_RETRY_US);
 }
 
-static bool
-is_crowd(List *batches)
+/* Roughly, since one whose batches lie apart counts more than once. */
+static int
+count_small_writers(List *batches)
 {
-	return list_length(batches) > 1 && ((StoredBatch *) linitial(batches))->nrows < FEW_ROWS;
+	int64 last_writer = 0;
+	int count = 0;
+	ListCell *cell;
+
+	foreach(cell, batches)
+	{
+		const StoredBatch *batch = lfirst(cell);
+
+		if (batch->nrows >= FEW_ROWS)
+			break;
+		count += batch->number != last_writer;
+		last_writer = batch->number;
+	}
+	return count;
 }
 
 bool
@@ -239,13 +274,14 @@ static void
 see_to_log(Round *round, List *batches, int64 slice_us)
 {
 	const StoredBatch *first = linitial(batches);
+	int crowd = count_small_writers(batches);
 	LogWork work = {first->log, batches, GetCurrentTimestamp() + slice_us,
 					weir_cuts_placed(round->before, first->log) + 1};
 
 	/* A dump may have the rest of such a batch's transaction among its entries. */
 	if (first->ticket < 0 && work.since == round->after.last)
 		work.since = WEIR_FIRST_CUT;
-	round->report->crowded |= is_crowd(batches);
+	round->report->crowd = Max(round->report->crowd, crowd);
 	if (failed_lately(work.log))
 		retry_after(round->report, FAILED_RETRY_US);
 	else
@@ -307,6 +343,7 @@ weir_sequencer_run(SequencerRound *report)
 			batches = lappend(batches, list_nth(pending, next++));
 		see_to_log(&round, batches, slice_us);
 	}
+	weir_bundles_settle(pending, round.snapshot);
 	record_cut(&round);
 	UnregisterSnapshot(round.snapshot);
 	if (report->grown != NIL)

@@ -24,7 +24,7 @@ typedef struct SequencerRound
 	List *grown;  /* LogInfo of each log that got entries */
 	List *failed; /* LogError of each log that was tried in vain */
 	bool more;	  /* it stopped early, to keep the transaction short */
-	bool crowded; /* small writes to one log come faster than rounds do */
+	int crowd;	  /* the most transactions that had made small writes to one log */
 
 	/* When to run again though nobody writes, by weir_clock_now(); or DT_NOEND. */
 	TimestampTz next;

@@ -21,7 +21,7 @@
 #include "catalog/version.h"
 #include "compat.h"
 #include "shared/shared.h"
-#include "stream/stored.h"
+#include "stream/bundle.h"
 
 /* Moves a restored ticket below all that a running server gives out. */
 #define RESTORED_TICKET_SHIFT (INT64CONST(1) << 62)
@@ -115,6 +115,7 @@ from_tuple(Relation table, HeapTuple tuple, StoredBatch *stored)
 	stored->cuts.last =
 		isnull[COLUMN_LAST_CUT] ? stored->cuts.first : DatumGetInt64(values[COLUMN_LAST_CUT]);
 	stored->tid = tuple->t_self;
+	stored->bundled = stored->done = false;
 }
 
 StoredBatch
@@ -205,11 +206,18 @@ void
 weir_stored_fetch(Relation table, Snapshot snapshot, StoredBatch *stored)
 {
 	HeapTupleData tuple = {.t_self = stored->tid};
+	StoredBatch bundle;
 	Buffer buffer;
 
 	if (!heap_fetch(table, snapshot, &tuple, &buffer, false))
 		elog(ERROR, "a batch of log " INT64_FORMAT " has vanished", stored->log);
-	from_tuple(table, heap_copytuple(&tuple), stored);
+	if (stored->bundled)
+	{
+		from_tuple(table, &tuple, &bundle);
+		stored->data = weir_bundle_data(&bundle, stored->log);
+	}
+	else
+		from_tuple(table, heap_copytuple(&tuple), stored);
 	ReleaseBuffer(buffer);
 }
 
@@ -231,7 +239,8 @@ weir_stored_drop(int64 log)
 	ListCell *cell;
 
 	foreach(cell, weir_pending_latest(GetLatestSnapshot(), log))
-		CatalogTupleDelete(table, &((StoredBatch *) lfirst(cell))->tid);
+		if (!((StoredBatch *) lfirst(cell))->bundled)
+			CatalogTupleDelete(table, &((StoredBatch *) lfirst(cell))->tid);
 	table_close(table, NoLock);
 	weir_table_delete("batches", 1, &log, log);
 }

@@ -55,6 +55,8 @@ typedef struct StoredBatch
 	struct varlena *data;  /* the rows; for a start, the xids that come before it */
 
 	ItemPointerData tid;
+	bool bundled; /* that row is a bundle, which may have batches for other logs too */
+	bool done;	  /* for the sequencer: it has been placed, or is not wanted any more */
 } StoredBatch;
 
 /* A batch of no rows and no place.  Written like this, it only brings the clock to the log. */
@@ -79,6 +81,7 @@ extern void weir_stored_fetch(Relation table, Snapshot snapshot, StoredBatch *st
 /* One of the byte fields, detoasted. */
 extern Slice weir_stored_bytes(struct varlena *field);
 
+/* Leaves what is bundled to the sequencer. */
 extern void weir_stored_drop(int64 log);
 
 /* The descriptor of StoredBatch.marks. */

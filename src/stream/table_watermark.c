@@ -180,10 +180,10 @@ weir_table_time_judge(TableTime *state, const TableTimeOptions *options, LogEntr
 static bool
 begins_update(const Batch *batch, int row)
 {
+	const bool *updates = batch->origin != NULL ? batch->origin->updates : batch->updates;
 	int event = weir_batch_event(batch, row);
 
-	return batch->origin != NULL && batch->origin->updates != NULL &&
-		   batch->origin->updates[event] && row + 1 < batch->nrows &&
+	return updates != NULL && updates[event] && row + 1 < batch->nrows &&
 		   weir_batch_event(batch, row + 1) == event + 1;
 }
 

@@ -335,15 +335,3 @@ weir_writer_publish(Oid relid)
 			store_rows(writer);
 	}
 }
-
-void
-weir_feed_write(int64 log, const Batch *batch)
-{
-	StoredBatch stored = weir_stored_empty(log);
-	const LogLayout feed = {.log = log};
-
-	weir_layout_encode(&feed, batch, &stored);
-	weir_stored_write(&stored, GetCurrentCommandId(true));
-	if (stored.data != NULL)
-		pfree(stored.data);
-}

@@ -9,6 +9,7 @@ import auctions
 import chart
 import clients
 import closure
+import following
 import history
 import loads
 import shards
@@ -22,6 +23,7 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
     "routes": loads.routes,
     "windows": loads.windows,
     "clients": clients.run,
+    "following": following.run,
     "growth": loads.growth,
     "operators": history.run,
     "recursion": closure.run,

@@ -1,4 +1,4 @@
-# Followed tables under two-phase commit and logical replication.
+# Followed tables under two-phase commit and logical replication, and changes that are bundled.
 use strict;
 use warnings;
 
@@ -45,5 +45,39 @@ $subscriber->check('prepared changes do not count');
 $subscriber->restart('immediate');
 $subscriber->sql(q{COMMIT PREPARED 'kept'; ROLLBACK PREPARED 'undone'});
 $subscriber->check('until they commit, after a crash too');
+
+# One row holds this transaction's changes to three tables, and one of their logs is locked.
+my $server = $subscriber;
+my $locker = $server->session;
+$server->sql(
+	q{CREATE TABLE parent (n int); CREATE TABLE child () INHERITS (parent); CREATE TABLE spare (n int);
+	  CALL oracle.view('family', 'SELECT count(*), sum(n) FROM parent');
+	  CREATE CONTINUOUS VIEW spared AS TABLE spare;
+	  SELECT weir.flush()});
+my $write = 'BEGIN; INSERT INTO child VALUES (1); INSERT INTO spare VALUES (1);
+			 UPDATE items SET v = v + 1; COMMIT';
+my $unplaced = 'SELECT count(*) FROM weir_internal.batches WHERE queue = 0';
+$locker->sql('BEGIN; LOCK TABLE ONLY parent');
+$server->sql($write);
+is($server->sql(q{SELECT verdict FROM oracle.check('groups')}),
+	'same', 'a locked log holds up no other of its bundle');
+is($server->sql($unplaced), 1, 'its own changes stay behind');
+$locker->quit;
+$server->check('and count once when it is free');
+
+$server->sql(q{SELECT weir_internal.arm('sequence-before-commit', 'error')});
+$server->sql($write) for 1 .. 2;
+is($server->sql($unplaced), 2, 'each transaction has stored one row');
+$server->run(qw(pg_dump -f bundles.sql));
+$server->sql(q{DROP TABLE spared; SELECT weir_internal.disarm('sequence-before-commit')});
+$server->check('a bundle outlives one of its logs');
+is($server->sql($unplaced), 0, 'and nothing of it is left');
+
+$server->sql('CREATE DATABASE restored TEMPLATE template0');
+my $restored = $server->with(database => 'restored');
+$restored->sql('\i ' . $server->dir . '/bundles.sql');
+$restored->sql($write);
+$restored->check('bundles are restored');
+is($restored->sql('SELECT count(*) FROM spared'), 4, 'with all their parts');
 
 done_testing();

@@ -1,0 +1,91 @@
+/*
+ * gather.c
+ *		Decides how long small writes gather before the sequencer's next round.
+ *
+ * A round and the steps that follow it cost as much for one event as for a
+ * hundred, in processor time and in WAL.  So while small transactions keep coming,
+ * rounds are spaced out, and further for as long as that makes them fuller.
+ *
+ * A client that writes every 3 ms looks just like one that writes, waits 3 ms for
+ * its result, and only then writes again: each round finds one transaction.  But
+ * a wait would gain much with the first, and only slow the second down.  So after
+ * a streak of such rounds, one wait is tried, just long enough for a second
+ * transaction.  If none comes, the next streak must be longer.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "runtime/board.h"
+#include "runtime/gather.h"
+
+#define FIRST_WAIT_US (10 * USECS_PER_MS)
+
+/* Rounds that are no further apart make a streak. */
+#define STREAK_GAP_US (12 * USECS_PER_MS)
+#define SHORTEST_STREAK 16
+#define STREAK_GROWTH 4
+#define MOST_MISSES 2
+
+/* After this long without a round, the writers may be others. */
+#define FORGET_US (200 * USECS_PER_MS)
+
+int weir_gather_delay_ms = 40;
+
+static void
+note_crowd(Gathering *gathering, int crowd)
+{
+	if (gathering->wait_us < FIRST_WAIT_US || crowd >= gathering->crowd * 1.5)
+	{
+		gathering->wait_us = Max(2 * gathering->wait_us, FIRST_WAIT_US);
+		gathering->crowd = crowd;
+	}
+	gathering->streak = gathering->misses = 0;
+}
+
+static void
+note_single(Gathering *gathering, int64 gap_us)
+{
+	int needed = SHORTEST_STREAK;
+
+	for (int i = 0; i < gathering->misses; i++)
+		needed *= STREAK_GROWTH;
+	gathering->crowd = 1;
+	if (gathering->wait_us > 0)
+	{
+		gathering->wait_us = gathering->streak = 0;
+		gathering->misses = Min(gathering->misses + 1, MOST_MISSES);
+	}
+	else if (gap_us > STREAK_GAP_US)
+		gathering->streak /= 2;
+	else if (++gathering->streak >= needed)
+		gathering->wait_us = gap_us * 5 / 2;
+}
+
+void
+weir_gather_after_round(Gathering *gathering, int crowd, TimestampTz now)
+{
+	int64 gap_us = now - gathering->last_round;
+
+	if (gap_us > gathering->wait_us + FORGET_US)
+		*gathering = (Gathering){0};
+	if (crowd > 1)
+		note_crowd(gathering, crowd);
+	else if (crowd == 1)
+		note_single(gathering, gap_us);
+	else
+		gathering->wait_us = 0;
+	gathering->wait_us = Min(gathering->wait_us, weir_gather_delay_ms * USECS_PER_MS);
+	gathering->last_round = now;
+	gathering->until = gathering->wait_us > 0 ? now + gathering->wait_us : 0;
+}
+
+void
+weir_gather_cut_short(SharedDatabase *db)
+{
+	weir_cluster_lock();
+	if (db->gathering.until != 0 && db->sequencer == NULL)
+		weir_database_rouse(db);
+	db->gathering.until = 0;
+	weir_cluster_unlock();
+}

@@ -3,7 +3,8 @@
  *		What ALTER and the trigger commands may do to views and followed tables.
  *
  * The guard is a statement trigger, which a write through a parent would not
- * fire, so a view takes no part in inheritance.  Weir's triggers stay as they
+ * fire, so a view has no parent, and no children but the partitions that Weir
+ * gives it, each with a guard of its own.  Weir's triggers stay as they
  * are whoever asks, except that a restore may drop and attach them.
  */
 #include "postgres.h"
@@ -11,12 +12,14 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
 #include "commands/extension.h"
 #include "commands/tablecmds.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/partitioned.h"
 #include "catalog/restore.h"
 #include "catalog/stream.h"
 #include "catalog/table.h"
@@ -24,9 +27,11 @@
 #include "ddl/alter.h"
 #include "ddl/definition.h"
 #include "ddl/options.h"
+#include "ddl/partitioned.h"
 #include "ddl/replace.h"
 #include "ddl/replication.h"
 #include "ddl/types.h"
+#include "output/caveats.h"
 #include "shared/shared.h"
 #include "source/follow.h"
 
@@ -106,7 +111,7 @@ static void
 check_alter_table(AlterTableStmt *stmt)
 {
 	Oid relid = RangeVarGetRelid(stmt->relation, NoLock, true);
-	bool is_view = weir_is_view(relid);
+	bool is_view = weir_is_view(relid) || OidIsValid(weir_partition_view(relid));
 	ListCell *cell;
 
 	if (!OidIsValid(relid))
@@ -347,6 +352,8 @@ weir_alter_check_inheritance(Oid child, Oid parent)
 {
 	Oid view = weir_is_view(child) ? child : parent;
 
+	if (weir_is_view(parent) && weir_partition_column(parent) >= 0)
+		weir_partitioned_refuse_attach(parent);
 	if (weir_is_view(view))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("continuous view \"%s\" cannot be a partition, a child or a parent",
@@ -362,10 +369,13 @@ weir_alter_check_inheritance(Oid child, Oid parent)
 void
 weir_alter_trigger_created(CreateTrigStmt *stmt)
 {
+	Oid relid = RangeVarGetRelid(stmt->relation, NoLock, true);
 	OwnTrigger *trigger;
 
 	CommandCounterIncrement();
-	trigger = weir_trigger_by_name(RangeVarGetRelid(stmt->relation, NoLock, true), stmt->trigname);
+	trigger = weir_trigger_by_name(relid, stmt->trigname);
+	if (trigger == NULL && TRIGGER_FOR_DELETE(stmt->events))
+		weir_caveats_of_trigger(relid);
 	if (trigger == NULL)
 		return;
 

@@ -5,7 +5,7 @@
  * PostgreSQL makes the result table, from the same statement WITH NO DATA and
  * without Weir's options, so names, privileges, tablespaces and event triggers
  * work as for any table.  No rows are computed here: workers do that once the
- * transaction has committed.
+ * transaction has committed.  A partitioned table takes a plain CREATE TABLE.
  */
 #include "postgres.h"
 
@@ -24,15 +24,15 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "catalog/partitioned.h"
 #include "catalog/table.h"
 #include "ddl/create.h"
 #include "ddl/definition.h"
 #include "ddl/lifecycle.h"
 #include "ddl/options.h"
+#include "ddl/partitioned.h"
 #include "ddl/replace.h"
-
-/* Leaves room for the new version of a row beside the old, so that updates are HOT. */
-#define CHANGING_FILLFACTOR 70
+#include "output/attach.h"
 
 bool
 weir_create_applies(Node *stmt)
@@ -113,7 +113,7 @@ alter_table(Node *stmt, Oid relid, List *commands)
 	if (commands == NIL)
 		return;
 	EventTriggerAlterTableStart(stmt);
-	AlterTableInternal(relid, commands, false);
+	AlterTableInternal(relid, commands, true);
 	EventTriggerAlterTableEnd();
 	CommandCounterIncrement();
 }
@@ -124,28 +124,29 @@ prepare_table(Node *stmt, Oid relid, const ViewPlan *plan, List *storage)
 {
 	ReplicaIdentityStmt *identity = makeNode(ReplicaIdentityStmt);
 	List *commands = list_make1(make_command(AT_ReplicaIdentity, identity));
-	DefElem *room = makeDefElem("fillfactor", (Node *) makeInteger(CHANGING_FILLFACTOR), -1);
+	DefElem *room = makeDefElem("fillfactor", (Node *) makeInteger(WEIR_CHANGING_FILLFACTOR), -1);
 
 	identity->identity_type = REPLICA_IDENTITY_FULL;
-	if (weir_plan_root(plan)->changing && !weir_options_have(storage, "fillfactor"))
+	if (weir_plan_root(plan)->changing && weir_partition_column(relid) < 0 &&
+		!weir_options_have(storage, "fillfactor"))
 		commands = lappend(commands, make_command(AT_SetRelOptions, list_make1(room)));
 	alter_table(stmt, relid, commands);
 }
 
 /* Event triggers have seen the table before it was a view, when nothing guarded it. */
 static void
-check_new_table(Oid relid, const char *name)
+check_new_table(Oid relid, const char *name, char kind)
 {
 	Relation table = OidIsValid(relid) ? table_open(relid, AccessExclusiveLock) : NULL;
 
-	if (table == NULL || table->rd_rel->relkind != RELKIND_RELATION ||
-		!RelationIsPermanent(table) || has_superclass(relid) || has_subclass(relid) ||
-		RelationGetNumberOfBlocks(table) > 0)
+	if (table == NULL || table->rd_rel->relkind != kind || !RelationIsPermanent(table) ||
+		has_superclass(relid) || has_subclass(relid) ||
+		(kind == RELKIND_RELATION && RelationGetNumberOfBlocks(table) > 0))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("an event trigger has changed the table of continuous view \"%s\"", name),
 				errdetail("Until it is a view, it must keep its name and stay empty, logged, and "
 						  "without a parent or a child."));
-	if (table->rd_tableam != GetHeapamTableAmRoutine())
+	if (kind == RELKIND_RELATION && table->rd_tableam != GetHeapamTableAmRoutine())
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a continuous view must use the heap access method"));
 	table_close(table, NoLock);
@@ -208,8 +209,18 @@ add_columns(Oid relid, Query *query)
 	return commands;
 }
 
+/* A partitioned table has none of its own. */
 static void
-replace_view(CreateTableAsStmt *stmt, Oid relid, Query *query, const CreateOptions *options)
+set_storage(Node *stmt, Oid relid, List *storage)
+{
+	ListCell *cell;
+
+	foreach(cell, storage != NIL ? weir_partition_heaps(relid) : NIL)
+		alter_table(stmt, lfirst_oid(cell), list_make1(make_command(AT_SetRelOptions, storage)));
+}
+
+static void
+replace_view(CreateTableAsStmt *stmt, Oid relid, Query *query, CreateOptions *options)
 {
 	ViewDefinition *old = weir_view_definition(relid);
 	PlannedView *former;
@@ -224,11 +235,12 @@ replace_view(CreateTableAsStmt *stmt, Oid relid, Query *query, const CreateOptio
 				errhint("Use ALTER TABLE ... SET TABLESPACE."));
 
 	commands = add_columns(relid, query);
-	if (options->storage != NIL)
-		commands = lappend(commands, make_command(AT_SetRelOptions, options->storage));
+	if (old->options.partition_by != NULL)
+		options->view.storage = weir_partitioned_storage(old->options.storage, options->storage);
 	former = weir_replace_begin(relid);
 	weir_definition_drop(old);
 	alter_table((Node *) stmt, relid, commands);
+	set_storage((Node *) stmt, relid, options->storage);
 	weir_definition_create(relid, query, &options->view);
 	weir_replace_end(relid, former, options, stmt->into->skipData);
 }
@@ -292,10 +304,16 @@ weir_create_view(PlannedStmt *original, const char *text,
 	into->rel->schemaname = get_namespace_name(schema);
 	into->skipData = true;
 	stmt->if_not_exists = false;
+	if (options.view.partition_by != NULL)
+	{
+		options.view.storage = weir_partitioned_storage(NULL, options.storage);
+		pstmt->utilityStmt = (Node *) weir_partitioned_statement(into, query, &options);
+	}
 	run(pstmt, arg);
 	CommandCounterIncrement();
 	relid = get_relname_relid(into->rel->relname, schema);
-	check_new_table(relid, into->rel->relname);
+	check_new_table(relid, into->rel->relname,
+					options.view.partition_by ? RELKIND_PARTITIONED_TABLE : RELKIND_RELATION);
 	weir_definition_create(relid, query, &options.view);
 	prepare_table((Node *) stmt, relid, weir_lifecycle_start(relid, from_now), options.storage);
 }

@@ -22,6 +22,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/partitioned.h"
 #include "ddl/history.h"
 #include "plan/meaning.h"
 #include "plan/planner.h"
@@ -317,9 +318,9 @@ time_in(TupleTableSlot *slot, int column, int64 if_null)
 /* Shows the table's rows to visit, for as long as that returns false.  Returns whether it stopped.
  */
 static bool
-find_row(Oid relid, bool (*visit)(void *arg, TupleTableSlot *row), void *arg)
+find_heap_row(Oid relid, bool (*visit)(void *arg, TupleTableSlot *row), void *arg)
 {
-	Relation table = table_open(relid, NoLock);
+	Relation table = table_open(relid, AccessShareLock);
 	TupleTableSlot *slot = table_slot_create(table, NULL);
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	TableScanDesc scan = table_beginscan(table, snapshot, 0, NULL);
@@ -335,6 +336,17 @@ find_row(Oid relid, bool (*visit)(void *arg, TupleTableSlot *row), void *arg)
 	ExecDropSingleTupleTableSlot(slot);
 	table_close(table, NoLock);
 	return found;
+}
+
+static bool
+find_row(Oid view, bool (*visit)(void *arg, TupleTableSlot *row), void *arg)
+{
+	ListCell *cell;
+
+	foreach(cell, weir_partition_heaps(view))
+		if (find_heap_row(lfirst_oid(cell), visit, arg))
+			return true;
+	return false;
 }
 
 bool

@@ -39,6 +39,7 @@
 #include "ddl/hooks.h"
 #include "ddl/keywords.h"
 #include "ddl/lifecycle.h"
+#include "ddl/partitioned.h"
 #include "ddl/renamed.h"
 #include "ddl/replication.h"
 #include "ddl/stream.h"
@@ -348,7 +349,10 @@ run_statement(PlannedStmt *pstmt, Call *call, bool active)
 	if (IsA(stmt, ExplainStmt))
 		check_explain((ExplainStmt *) stmt);
 	if (active)
+	{
+		weir_partitioned_check(stmt);
 		weir_alter_check(stmt);
+	}
 
 	if (weir_create_applies(stmt))
 		run_create(pstmt, call);
@@ -360,6 +364,8 @@ run_statement(PlannedStmt *pstmt, Call *call, bool active)
 				   : weir_alter_view_options(pstmt, call->text, run_next, call)))
 		run_next(pstmt, call);
 
+	if (active)
+		weir_partitioned_follow(stmt);
 	if (IsA(stmt, CreateTrigStmt) && (active || IsBinaryUpgrade))
 		weir_alter_trigger_created((CreateTrigStmt *) stmt);
 	else if (IsA(stmt, AlterTableStmt) && active)

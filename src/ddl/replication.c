@@ -24,9 +24,11 @@
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/partitioned.h"
 #include "catalog/table.h"
 #include "catalog/view.h"
 #include "ddl/replication.h"
+#include "output/caveats.h"
 #include "shared/shared.h"
 
 /* A row of pg_subscription_rel. */
@@ -137,7 +139,7 @@ weir_replication_unsubscribe(void)
 	foreach(cell, list_subscribed())
 	{
 		const Subscribed *row = lfirst(cell);
-		bool is_view = weir_is_view(row->relid);
+		bool is_view = weir_is_view(row->relid) || OidIsValid(weir_partition_view(row->relid));
 
 		if (!is_view && !is_own_table(row->relid))
 			continue;
@@ -177,8 +179,13 @@ check_subscribed_sinks(void)
 static void
 check_named_publication(const char *name)
 {
+	const Publication *publication;
+
 	CommandCounterIncrement();
-	check_publication(GetPublicationByName(name, true));
+	publication = GetPublicationByName(name, true);
+	check_publication(publication);
+	if (publication != NULL)
+		weir_caveats_of_publication(publication->oid);
 }
 
 void

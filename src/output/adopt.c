@@ -115,18 +115,20 @@ judge_table_rows(void *arg, const Batch *batch, const ItemPointerData *tids)
 		if (times != NULL && times[row] < adoption->progress->kept_below)
 		{
 			/* It is entered only so that it expires, by this time if its own is hidden. */
+			if (map->time_column < 0 || !map->tracks)
+				continue;
 			if (key.time == WEIR_TIME_MAX)
-				key.time = times[row];
-			if (map->time_column >= 0)
-				weir_rowmap_add(map, key, &tids[row]);
+				weir_rowmap_add(map, (RowKey){times[row], key.hash}, &tids[row]);
+			else
+				weir_rowmap_keep(map, key, &tids[row]);
 		}
 		else if (!weir_rowmap_take_claim(map, &key))
 		{
 			weir_rowmap_add(map, key, &tids[row]);
 			weir_apply_hold(applier, batch, row, -1, key, WEIR_SLICE_OF(image));
 		}
-		else if (map->tracks)
-			weir_rowmap_add(map, key, &tids[row]);
+		else
+			weir_rowmap_keep(map, key, &tids[row]);
 	}
 }
 

@@ -6,6 +6,7 @@
  * insertions.  An update of a column that a unique index depends on is made as
  * a deletion and an insertion, since two rows may be trading values.  So an
  * index that holds for the rows before and after is not violated in between.
+ * So is an update that takes a row to another partition.
  *
  * Changes that outgrow memory are netted on disk, and then written in several
  * such rounds.
@@ -37,6 +38,8 @@ weir_applier_init(Applier *applier, const ViewDefinition *view, const ViewPlan *
 	applier->held = weir_changes_create(plan, &applier->map, weir_store_entry(store, plan->nnodes));
 	applier->expired_upto = weir_store_space(store, plan->nnodes, "expired", NULL);
 	weir_publisher_init(&applier->publisher, view, plan, applier->map.format, store);
+	weir_rowmap_init_later_spaces(&applier->map, plan, store);
+	applier->router = weir_router_create(view, plan);
 	applier->changing = weir_plan_root(plan)->changing;
 	applier->keys_recur = false;
 	for (int id = 0; id < plan->nnodes; id++)
@@ -73,6 +76,51 @@ expired_upto(Applier *applier)
 	return value.data ? *(const int64 *) value.data : WEIR_TIME_MIN;
 }
 
+static void
+note_expired(Applier *applier, int64 newest)
+{
+	if (newest > expired_upto(applier))
+		weir_store_put(applier->expired_upto, ONLY_KEY, WEIR_SLICE(&newest, sizeof(newest)));
+}
+
+/* The partition for a value, ready to be written; InvalidOid if there is none and none is added. */
+static Oid
+find_heap(Applier *applier, Datum value, bool isnull, bool add)
+{
+	Partition *partition = weir_router_find(applier->router, value, isnull, add);
+
+	if (partition == NULL)
+		return InvalidOid;
+	if (!partition->visited)
+	{
+		weir_router_visit(applier->router, partition);
+		weir_rowmap_visit_partition(&applier->map, partition->relid);
+	}
+	return partition->relid;
+}
+
+/* This comes before any statement, during which no partition could be added. */
+static void
+find_heaps(Applier *applier, Change *changes, int64 count, RowBuffer *buffer)
+{
+	int column = applier->router->column;
+
+	for (Change *change = changes; change < changes + count; change++)
+	{
+		const NetRow *rows[] = {[WENT] = change->old, [CAME] = change->new};
+
+		CHECK_FOR_INTERRUPTS();
+		for (int i = WENT; i <= CAME; i++)
+		{
+			if (rows[i] == NULL)
+				continue;
+			decode(buffer, rows[i]);
+			change->heaps[i] =
+				find_heap(applier, buffer->values[column], buffer->isnull[column], i == CAME);
+		}
+	}
+}
+
 /* On coming to the i'th change, warms the map for the old or the new rows that are next. */
 static void
 warm_map(const RowMap *map, const Change *changes, int64 i, int64 count, bool old)
@@ -102,11 +150,24 @@ find_old_row(Applier *applier, Change *change)
 		weir_result_row_is_missing(applier->map.relid);
 }
 
+/* A partition may have indexes of its own. */
+static Bitmapset *
+unique_columns(const Applier *applier)
+{
+	Bitmapset *unique = weir_result_unique_columns(applier->map.relid);
+	ListCell *cell;
+
+	foreach(cell, applier->router ? applier->router->visited : NIL)
+		unique = bms_join(unique, weir_result_unique_columns(lfirst_oid(cell)));
+	return unique;
+}
+
 /* A format of the columns that unique indexes depend on; NULL if there are none. */
 static RowFormat *
-unique_format(const RowMap *map)
+unique_format(const Applier *applier)
 {
-	Bitmapset *unique = weir_result_unique_columns(map->relid);
+	const RowMap *map = &applier->map;
+	Bitmapset *unique = unique_columns(applier);
 	int *columns = palloc(map->desc->natts * sizeof(int));
 	int count = 0;
 
@@ -133,7 +194,7 @@ differ_in(const RowFormat *format, const Change *change, RowBuffer *buffer, Stri
 static void
 delete_rows(Applier *applier, Change *changes, int64 count, RowBuffer *buffer)
 {
-	const RowFormat *unique = unique_format(&applier->map);
+	const RowFormat *unique = unique_format(applier);
 	StringInfo scratch = makeStringInfo();
 	ResultWrite *write = NULL;
 
@@ -143,12 +204,12 @@ delete_rows(Applier *applier, Change *changes, int64 count, RowBuffer *buffer)
 		warm_map(&applier->map, changes, change - changes, count, true);
 		find_old_row(applier, change);
 		if (!ItemPointerIsValid(&change->tid) ||
-			(change->new != NULL &&
+			(change->new != NULL && change->heaps[WENT] == change->heaps[CAME] &&
 			 (unique == NULL || !differ_in(unique, change, buffer, scratch))))
 			continue;
 		if (write == NULL)
 			write = weir_result_begin(applier->map.relid, CMD_DELETE);
-		weir_result_delete(write, &change->tid);
+		weir_result_delete(write, change->heaps[WENT], &change->tid);
 		ItemPointerSetInvalid(&change->tid);
 	}
 	if (write != NULL)
@@ -167,7 +228,8 @@ update_rows(Applier *applier, Change *changes, int64 count, RowBuffer *buffer)
 		if (write == NULL)
 			write = weir_result_begin(applier->map.relid, CMD_UPDATE);
 		decode(buffer, change->new);
-		weir_result_update(write, &change->tid, buffer->values, buffer->isnull);
+		weir_result_update(write, change->heaps[CAME], &change->tid, buffer->values,
+						   buffer->isnull);
 	}
 	if (write != NULL)
 		weir_result_end(write);
@@ -184,6 +246,7 @@ static Change *
 insert_some_rows(ResultWrite *write, Change *first, const Change *end, RowBuffer *buffer)
 {
 	BatchBuilder *builder = weir_builder_create(buffer->map->desc);
+	Oid *heaps = palloc(Min(end - first, WEIR_BATCH_ROWS) * sizeof(Oid));
 	Change *next = first;
 	ItemPointer tids;
 	bool full = false;
@@ -193,14 +256,16 @@ insert_some_rows(ResultWrite *write, Change *first, const Change *end, RowBuffer
 		if (!needs_insertion(next))
 			continue;
 		decode(buffer, next->new);
+		heaps[weir_builder_rows(builder)] = next->heaps[CAME];
 		full = weir_builder_add(builder, buffer->values, buffer->isnull, 1);
 	}
 	tids = palloc(weir_builder_rows(builder) * sizeof(ItemPointerData));
-	weir_result_insert(write, weir_builder_batch(builder), tids);
+	weir_result_insert(write, weir_builder_batch(builder), heaps, tids);
 	for (int row = 0; first < next; first++)
 		if (needs_insertion(first))
 			first->tid = tids[row++];
 	pfree(tids);
+	pfree(heaps);
 	weir_builder_free(builder);
 	return next;
 }
@@ -237,6 +302,8 @@ write_changes(Applier *applier, Change *changes, int64 count)
 	context = AllocSetContextCreate(CurrentMemoryContext, "weir flush", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(context);
 	init_buffer(&buffer, &applier->map);
+	if (applier->router != NULL)
+		find_heaps(applier, changes, count, &buffer);
 	delete_rows(applier, changes, count, &buffer);
 	update_rows(applier, changes, count, &buffer);
 	insert_rows(applier, changes, count, &buffer);
@@ -359,17 +426,29 @@ weir_apply_hold(Applier *applier, const Batch *batch, int row, int weight, RowKe
 	weir_changes_add(applier->held, batch, row, weight, key, image);
 }
 
+static Oid *
+find_heaps_of_batch(Applier *applier, const Batch *batch)
+{
+	const Column *column = &batch->columns[applier->router->column];
+	Oid *heaps = palloc(batch->nrows * sizeof(Oid));
+
+	for (int row = 0; row < batch->nrows; row++)
+		heaps[row] = find_heap(applier, column->values[row], weir_column_isnull(column, row), true);
+	return heaps;
+}
+
 static void
-append_batch(Applier *applier, const Batch *batch, StringInfo image)
+append_batch(Applier *applier, const Batch *batch)
 {
 	RowMap *map = &applier->map;
+	const Oid *heaps = applier->router ? find_heaps_of_batch(applier, batch) : NULL;
 	ResultWrite *write = weir_result_begin(map->relid, CMD_INSERT);
 	ItemPointer tids = map->tracks ? palloc(batch->nrows * sizeof(ItemPointerData)) : NULL;
 
-	weir_result_insert(write, batch, tids);
+	weir_result_insert(write, batch, heaps, tids);
 	weir_result_end(write);
-	for (int row = 0; tids != NULL && row < batch->nrows; row++)
-		weir_rowmap_add(map, weir_rowmap_key(map, batch, row, image), &tids[row]);
+	if (tids != NULL)
+		weir_rowmap_keep_batch(map, batch, tids);
 	weir_publish_insertions(&applier->publisher, batch);
 }
 
@@ -386,7 +465,7 @@ weir_apply_batch(Applier *applier, const Batch *batch)
 
 	if (!weir_apply_holds(applier))
 	{
-		append_batch(applier, batch, image);
+		append_batch(applier, batch);
 		return;
 	}
 	for (int row = 0; row < batch->nrows; row++)
@@ -401,7 +480,7 @@ weir_apply_batch(Applier *applier, const Batch *batch)
 void
 weir_apply_expiry(Applier *applier, int64 limit)
 {
-	ItemPointerData tids[256];
+	ItemPointerData tids[WEIR_EXTENT_ROWS];
 	ResultWrite *write = NULL;
 	int64 newest = WEIR_TIME_MIN;
 	int count;
@@ -412,11 +491,25 @@ weir_apply_expiry(Applier *applier, int64 limit)
 		if (write == NULL)
 			write = weir_result_begin(applier->map.relid, CMD_DELETE);
 		for (int i = 0; i < count; i++)
-			weir_publish_expiry(&applier->publisher, weir_result_delete(write, &tids[i]));
+			weir_publish_expiry(&applier->publisher,
+								weir_result_delete(write, InvalidOid, &tids[i]));
 	}
 	if (write == NULL)
 		return;
 	weir_result_end(write);
-	if (newest > expired_upto(applier))
-		weir_store_put(applier->expired_upto, ONLY_KEY, WEIR_SLICE(&newest, sizeof(newest)));
+	note_expired(applier, newest);
+}
+
+void
+weir_apply_abandon(Applier *applier, int64 limit)
+{
+	const Router *router = applier->router;
+	int count = weir_router_count_below(router, limit);
+
+	if (!applier->map.tracks)
+		return;
+	for (int i = 0; i < count; i++)
+		weir_rowmap_forget_partition(&applier->map,
+									 ((const Partition *) list_nth(router->ranged, i))->relid);
+	note_expired(applier, weir_time_add(limit, -1));
 }

@@ -8,11 +8,13 @@
 #define WEIR_OUTPUT_APPLY_H
 
 #include "output/publish.h"
+#include "output/router.h"
 #include "output/spill.h"
 
 typedef struct Applier
 {
 	RowMap map;
+	Router *router; /* or NULL */
 	Publisher publisher;
 	ChangeSet *held;
 	Spill *spill;		 /* what was held before that, or NULL */
@@ -39,5 +41,8 @@ extern void weir_apply_flush(Applier *applier, int64 expiring_below);
 
 /* Deletes the rows whose time is below the limit. */
 extern void weir_apply_expiry(Applier *applier, int64 limit);
+
+/* Leaves the rows whose time is below the limit to go with their partitions. */
+extern void weir_apply_abandon(Applier *applier, int64 limit);
 
 #endif

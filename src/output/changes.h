@@ -7,7 +7,7 @@
 
 #include "output/rowmap.h"
 
-/* Indexes of NetRow.identity. */
+/* Indexes of NetRow.identity and Change.heaps. */
 #define WENT 0
 #define CAME 1
 
@@ -32,9 +32,12 @@ typedef struct NetRow
 
 typedef struct Change
 {
-	const NetRow *old;	 /* NULL for an insertion */
-	const NetRow *new;	 /* NULL for a deletion */
-	ItemPointerData tid; /* the caller's to use */
+	const NetRow *old; /* NULL for an insertion */
+	const NetRow *new; /* NULL for a deletion */
+
+	/* The caller's to use; at first zero. */
+	ItemPointerData tid;
+	Oid heaps[2]; /* by WENT and CAME */
 } Change;
 
 typedef struct ChangeSet ChangeSet;

@@ -165,3 +165,17 @@ weir_notify_change(Notifier *notifier, int64 seq, CmdType command, TupleDesc des
 	if (notifier->chunk.len >= CHUNK_BYTES)
 		store_chunk(notifier);
 }
+
+void
+weir_notify_drop(Notifier *notifier, int64 seq, TupleDesc desc, int column, Datum value)
+{
+	TupleDesc alone = CreateTemplateTupleDesc(1);
+	bool isnull = false;
+
+	Assert(!weir_notifier_is_behind(notifier));
+	TupleDescCopyEntry(alone, 1, desc, (AttrNumber) (column + 1));
+	send_payload(
+		notifier,
+		psprintf("{\"seq\": %lld, \"op\": \"expire\", \"before\": %s}", (long long) seq,
+				 JsonbToCString(NULL, &weir_row_to_jsonb(alone, &value, &isnull)->root, 0)));
+}

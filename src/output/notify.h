@@ -23,6 +23,10 @@ extern void weir_notifier_begin(Notifier *notifier);
 extern void weir_notify_change(Notifier *notifier, int64 seq, CmdType command, TupleDesc desc,
 							   const Datum *values, const bool *isnull);
 
+/* After the step's end, unless it is behind: all rows below that value of a column have gone. */
+extern void weir_notify_drop(Notifier *notifier, int64 seq, TupleDesc desc, int column,
+							 Datum value);
+
 /* Returns whether the step has sent anything. */
 extern bool weir_notifier_end(Notifier *notifier);
 

@@ -11,6 +11,7 @@
 
 #include "batch/encoding.h"
 #include "output/adopt.h"
+#include "output/caveats.h"
 #include "output/notify.h"
 #include "output/output.h"
 #include "output/sink.h"
@@ -27,6 +28,7 @@ struct Output
 	ViewProgress *progress;
 	Adoption *adoption; /* NULL unless this step adopts */
 	bool seeds;			/* it does, and the readers then start from the table's rows */
+	int expired_partitions;
 };
 
 Output *
@@ -47,9 +49,7 @@ weir_output_create(const ViewDefinition *view, const ViewPlan *plan, Store *stor
 void
 weir_output_check(const ViewDefinition *view, const ViewPlan *plan)
 {
-	if (view->options.partition_by != NULL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("option \"partition_by\" is not supported"));
+	weir_caveats_check(view, plan);
 	if (view->options.notify != NULL)
 		weir_notify_check(view->options.notify);
 	if (OidIsValid(view->options.sink))
@@ -76,7 +76,10 @@ weir_output_begin(Output *output, ViewProgress *progress, List *feeds, CutRange 
 	MemoryContextReset(output->step_context);
 	output->progress = progress;
 	output->adoption = NULL;
+	output->expired_partitions = 0;
 	map->seed = (uint64) progress->id;
+	if (output->applier.router != NULL)
+		weir_router_begin(output->applier.router);
 	output->seeds = progress->adopt && feeds != NIL;
 	weir_publisher_begin(&output->applier.publisher, progress, output->seeds ? NIL : feeds, cuts);
 
@@ -165,6 +168,12 @@ weir_output_finish(Output *output, const StepResult *result)
 		expire_rows(output, result->expired_below);
 	else if (applier->map.time_column >= 0)
 		weir_rowmap_forget_below(&applier->map, result->settled_below);
+	if (applier->router != NULL)
+	{
+		weir_apply_abandon(applier, result->expired_below);
+		output->expired_partitions =
+			weir_router_count_below(applier->router, result->expired_below);
+	}
 	weir_publisher_end(&applier->publisher, &result->progress);
 
 	MemoryContextSwitchTo(caller);
@@ -178,10 +187,44 @@ weir_output_is_behind(const Output *output)
 	return weir_notifier_is_behind(output->applier.publisher.notifier);
 }
 
+static const Partition *
+partition_at(const Output *output, int index)
+{
+	return list_nth(output->applier.router->ranged, index);
+}
+
 int64
 weir_output_oldest(Output *output)
 {
 	RowMap *map = &output->applier.map;
+	const Router *router = output->applier.router;
 
+	if (router != NULL && output->expired_partitions < list_length(router->ranged))
+		return partition_at(output, output->expired_partitions)->range.last;
 	return map->expires ? weir_rowmap_oldest(map) : WEIR_TIME_MAX;
+}
+
+List *
+weir_output_expired_partitions(const Output *output)
+{
+	List *relids = NIL;
+
+	/* The channel must hear of a partition's rows before it hears that they have gone. */
+	for (int i = 0; i < output->expired_partitions && !weir_output_is_behind(output); i++)
+		relids = lappend_oid(relids, partition_at(output, i)->relid);
+	return relids;
+}
+
+bool
+weir_output_dropped(Output *output, int count)
+{
+	const Router *router = output->applier.router;
+	Publisher *publisher = &output->applier.publisher;
+	int64 bound = partition_at(output, count - 1)->range.last + 1;
+
+	if (publisher->view->options.notify == NULL)
+		return false;
+	weir_notify_drop(publisher->notifier, ++output->progress->notified, publisher->table_desc,
+					 router->column, weir_time_to_datum(bound, router->width.type));
+	return true;
 }

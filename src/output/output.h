@@ -46,7 +46,16 @@ extern bool weir_output_finish(Output *output, const StepResult *result);
 /* After finishing: whether it needs another step, to send the rest of its notifications. */
 extern bool weir_output_is_behind(const Output *output);
 
-/* After finishing: the time of the next row to expire, or WEIR_TIME_MAX.  Reads the store. */
+/*
+ * After finishing: the time of the next row to expire, or the last time of the next partition
+ * to; else WEIR_TIME_MAX.  Reads the store.
+ */
 extern int64 weir_output_oldest(Output *output);
+
+/* After finishing: the OIDs of the partitions that are to be dropped, the oldest first. */
+extern List *weir_output_expired_partitions(const Output *output);
+
+/* The first so many of those have been.  Returns whether that has changed progress->notified. */
+extern bool weir_output_dropped(Output *output, int count);
 
 #endif

@@ -9,13 +9,22 @@
  * which is cut from the front.  Otherwise it is an entry under each hash, which
  * is cheaper to change and to journal, and a list of the further rows of that
  * hash, its twins, if there are any.
+ *
+ * A row that never changes is looked for only when it expires.  If the table
+ * shows its time, it needs no entry of its own: see extents.h.  Such a map may
+ * have entries too, for rows that release 0.1 wrote, or that are older than the
+ * column with the time.  Those expire first, so that no row is found twice.
+ *
+ * A row's image tells its partition, so there too a TID is enough.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/partitioned.h"
 #include "output/rowmap.h"
 #include "output/table.h"
 
@@ -76,9 +85,11 @@ weir_rowmap_init(RowMap *map, Oid relid, const ViewPlan *plan, Store *store)
 	map->relid = relid;
 	map->desc = root->desc;
 	map->format = weir_row_format(root->desc, plan->nresult, NULL);
-	map->expires = weir_deadline_comes(&plan->expired);
+	map->ncolumns = plan->nresult;
+	map->expires = weir_deadline_comes(&plan->expired) && weir_partition_column(relid) < 0;
 	map->tracks = root->changing || map->expires;
 	map->time_column = weir_plan_expiry_column(plan);
+	map->by_extent = map->expires && !root->changing && map->time_column < plan->nresult;
 	if (map->time_column >= 0)
 		map->time_type = getBaseType(TupleDescAttr(root->desc, map->time_column)->atttypid);
 
@@ -87,6 +98,20 @@ weir_rowmap_init(RowMap *map, Oid relid, const ViewPlan *plan, Store *store)
 	map->by_hash = weir_store_space(store, plan->nnodes, "by hash", NULL);
 	map->twins = weir_lists_create(store, plan->nnodes, "twins", NULL, NULL, NULL);
 	map->claims = weir_lists_create(store, plan->nnodes, "claims", NULL, NULL, NULL);
+}
+
+void
+weir_rowmap_init_later_spaces(RowMap *map, const ViewPlan *plan, Store *store)
+{
+	map->extents = weir_lists_create(store, plan->nnodes, "extents", NULL, NULL, NULL);
+	map->files = weir_lists_create(store, plan->nnodes, "files", NULL, NULL, NULL);
+	map->moving = weir_lists_create(store, plan->nnodes, "moving", NULL, NULL, NULL);
+}
+
+static inline int64
+time_of_row(const RowMap *map, const Batch *batch, int row)
+{
+	return weir_column_time(&batch->columns[map->time_column], row, map->time_type);
 }
 
 RowKey
@@ -98,7 +123,7 @@ weir_rowmap_key(const RowMap *map, const Batch *batch, int row, StringInfo image
 	weir_row_encode_at(map->format, batch, row, image);
 	key.hash = hash_bytes_extended((const unsigned char *) image->data, image->len, map->seed);
 	if (map->time_column >= 0)
-		key.time = weir_column_time(&batch->columns[map->time_column], row, map->time_type);
+		key.time = time_of_row(map, batch, row);
 	return key;
 }
 
@@ -173,6 +198,45 @@ weir_rowmap_add(RowMap *map, RowKey key, const ItemPointerData *tid)
 		add_hashed(map, WEIR_SLICE(&key.hash, sizeof(key.hash)), tid);
 }
 
+void
+weir_rowmap_keep(RowMap *map, RowKey key, const ItemPointerData *tid)
+{
+	if (map->by_extent)
+		weir_extents_note(map->extents, ItemPointerGetBlockNumber(tid), key.time);
+	else if (map->tracks)
+		weir_rowmap_add(map, key, tid);
+}
+
+static void
+note_extents(RowMap *map, const Batch *batch, const ItemPointerData *tids)
+{
+	int64 oldest = WEIR_TIME_MAX;
+
+	for (int row = 0; row < batch->nrows; row++)
+	{
+		BlockNumber block = ItemPointerGetBlockNumber(&tids[row]);
+		int64 time = time_of_row(map, batch, row);
+
+		oldest = Min(oldest, time);
+		if (row + 1 < batch->nrows && ItemPointerGetBlockNumber(&tids[row + 1]) == block)
+			continue;
+		weir_extents_note(map->extents, block, oldest);
+		oldest = WEIR_TIME_MAX;
+	}
+}
+
+void
+weir_rowmap_keep_batch(RowMap *map, const Batch *batch, const ItemPointerData *tids)
+{
+	StringInfo image = makeStringInfo();
+
+	if (map->by_extent)
+		note_extents(map, batch, tids);
+	else
+		for (int row = 0; map->tracks && row < batch->nrows; row++)
+			weir_rowmap_add(map, weir_rowmap_key(map, batch, row, image), &tids[row]);
+}
+
 bool
 weir_rowmap_take(RowMap *map, RowKey key, ItemPointer tid)
 {
@@ -200,6 +264,12 @@ weir_rowmap_oldest(RowMap *map)
 	int64 time = weir_list_next(cursor, &item) ? key_of(item.bytes).time : WEIR_TIME_MAX;
 
 	weir_list_close(cursor);
+	if (map->by_extent)
+	{
+		int64 in_extents = weir_extents_oldest(map->extents);
+
+		time = Min(time, in_extents);
+	}
 	return time;
 }
 
@@ -209,8 +279,8 @@ is_upto_row(const void *row, Slice item)
 	return compare_timed_rows(NULL, item, WEIR_SLICE(row, TIMED_ROW_BYTES)) <= 0;
 }
 
-int
-weir_rowmap_take_below(RowMap *map, int64 limit, ItemPointer tids, int count, int64 *newest)
+static int
+take_timed_below(RowMap *map, int64 limit, ItemPointer tids, int count, int64 *newest)
 {
 	ListCursor *cursor = weir_list_open(map->by_time, ONLY_LIST, false, NULL, NULL);
 	ListItem item;
@@ -221,11 +291,65 @@ weir_rowmap_take_below(RowMap *map, int64 limit, ItemPointer tids, int count, in
 	{
 		memcpy(&last, item.bytes.data, TIMED_ROW_BYTES);
 		tids[taken++] = last.tid;
-		*newest = last.key.time;
+		*newest = Max(*newest, last.key.time);
 	}
 	weir_list_close(cursor);
 	if (taken > 0)
 		weir_list_remove(map->by_time, ONLY_LIST, is_upto_row, &last);
+	return taken;
+}
+
+static int
+compare_dated_rows(const void *a, const void *b)
+{
+	DatedRow first = *(const DatedRow *) a;
+	DatedRow second = *(const DatedRow *) b;
+
+	if (first.time != second.time)
+		return first.time < second.time ? -1 : 1;
+	return ItemPointerCompare(&first.tid, &second.tid);
+}
+
+/* Of the extent that begins at that block, which has just been taken. */
+static int
+take_extent_rows(RowMap *map, BlockNumber first, int64 limit, ItemPointer tids, int64 *newest)
+{
+	DatedRow *rows = palloc(WEIR_EXTENT_ROWS * sizeof(DatedRow));
+	int count = weir_result_read_times(map->relid, first, WEIR_EXTENT_BLOCKS, map->time_column,
+									   map->time_type, rows);
+	int64 oldest_left = WEIR_TIME_MAX;
+	int taken = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		if (rows[i].time < limit)
+			rows[taken++] = rows[i];
+		else
+			oldest_left = Min(oldest_left, rows[i].time);
+	}
+	weir_extents_note(map->extents, first, oldest_left);
+	qsort(rows, taken, sizeof(DatedRow), compare_dated_rows);
+	for (int i = 0; i < taken; i++)
+		tids[i] = rows[i].tid;
+	if (taken > 0)
+		*newest = Max(*newest, rows[taken - 1].time);
+	pfree(rows);
+	return taken;
+}
+
+int
+weir_rowmap_take_below(RowMap *map, int64 limit, ItemPointer tids, int count, int64 *newest)
+{
+	int taken = take_timed_below(map, limit, tids, count, newest);
+	BlockNumber first;
+
+	Assert(count >= WEIR_EXTENT_ROWS);
+	while (taken == 0 && map->by_extent && weir_extents_take_below(map->extents, limit, &first))
+	{
+		/* The rows that the caller has deleted so far must not be seen. */
+		CommandCounterIncrement();
+		taken = take_extent_rows(map, first, limit, tids, newest);
+	}
 	return taken;
 }
 
@@ -278,9 +402,77 @@ turn_timed_rows_into_claims(RowMap *map)
 	weir_list_remove(map->by_time, ONLY_LIST, NULL, NULL);
 }
 
-/* Where there is a time, a row that nothing claims has settled. */
+typedef struct Relocation
+{
+	RowMap *map;
+	int64 unfound; /* entries of the list by time */
+} Relocation;
+
+/* Where there is a time, a row that nothing claims has settled, or is known by its extent. */
 static void
 enter_rows(void *arg, const Batch *batch, const ItemPointerData *tids)
+{
+	Relocation *relocation = arg;
+	RowMap *map = relocation->map;
+	StringInfo image = makeStringInfo();
+
+	if (map->by_extent)
+		note_extents(map, batch, tids);
+	for (int row = 0; row < batch->nrows && (map->time_column < 0 || relocation->unfound > 0);
+		 row++)
+	{
+		RowKey key = weir_rowmap_key(map, batch, row, image);
+		bool in_extent = map->by_extent && key.time != WEIR_TIME_MAX;
+
+		if (map->time_column >= 0 && !weir_rowmap_take_claim(map, &key))
+			continue;
+		relocation->unfound--;
+		if (!in_extent)
+			weir_rowmap_add(map, key, &tids[row]);
+	}
+}
+
+void
+weir_rowmap_relocate(RowMap *map)
+{
+	Relocation relocation = {map, weir_list_total(map->by_time, ONLY_LIST)};
+
+	if (!map->tracks)
+		return;
+	if (weir_partition_column(map->relid) >= 0)
+	{
+		weir_list_remove(map->files, ONLY_LIST, NULL, NULL);
+		return;
+	}
+	if (map->time_column >= 0)
+		turn_timed_rows_into_claims(map);
+	else
+		weir_result_scan(map->relid, map->desc, forget_hashed_rows, map);
+	weir_extents_clear(map->extents);
+	weir_result_scan(map->relid, map->desc, enter_rows, &relocation);
+	if (relocation.unfound > 0)
+		weir_result_row_is_missing(map->relid);
+}
+
+/* Equal rows are in the same partition, so these two go through all entries of a key or none. */
+static void
+take_moved_rows(void *arg, const Batch *batch, const ItemPointerData *tids)
+{
+	RowMap *map = arg;
+	StringInfo image = makeStringInfo();
+
+	for (int row = 0; row < batch->nrows; row++)
+	{
+		RowKey key = weir_rowmap_key(map, batch, row, image);
+		ItemPointerData former;
+
+		if (weir_rowmap_take(map, key, &former))
+			weir_list_add(map->moving, ONLY_LIST, WEIR_SLICE(&key, sizeof(key)), 1, 0);
+	}
+}
+
+static void
+enter_moved_rows(void *arg, const Batch *batch, const ItemPointerData *tids)
 {
 	RowMap *map = arg;
 	StringInfo image = makeStringInfo();
@@ -289,25 +481,31 @@ enter_rows(void *arg, const Batch *batch, const ItemPointerData *tids)
 	{
 		RowKey key = weir_rowmap_key(map, batch, row, image);
 
-		if (map->time_column < 0 || weir_rowmap_take_claim(map, &key))
+		if (weir_list_add(map->moving, ONLY_LIST, WEIR_SLICE(&key, sizeof(key)), -1, 0) > 0)
 			weir_rowmap_add(map, key, &tids[row]);
 	}
 }
 
 void
-weir_rowmap_relocate(RowMap *map)
+weir_rowmap_visit_partition(RowMap *map, Oid partition)
 {
-	int64 expected = weir_list_total(map->by_time, ONLY_LIST);
+	Oid filenode = weir_result_filenode(partition, map->ncolumns);
+	Slice item = WEIR_SLICE(&partition, sizeof(partition));
+	ListItem known;
 
-	if (!map->tracks)
+	if (!map->tracks ||
+		(weir_list_find(map->files, ONLY_LIST, item, &known) && known.note == filenode))
 		return;
-	if (map->time_column >= 0)
-		turn_timed_rows_into_claims(map);
-	else
-		weir_result_scan(map->relid, map->desc, forget_hashed_rows, map);
-	weir_result_scan(map->relid, map->desc, enter_rows, map);
-	if (weir_list_total(map->by_time, ONLY_LIST) != expected)
-		weir_result_row_is_missing(map->relid);
+	weir_result_scan(partition, map->desc, take_moved_rows, map);
+	weir_result_scan(partition, map->desc, enter_moved_rows, map);
+	weir_rowmap_forget_partition(map, partition);
+	weir_list_add(map->files, ONLY_LIST, item, 1, filenode);
+}
+
+void
+weir_rowmap_forget_partition(RowMap *map, Oid partition)
+{
+	weir_list_add(map->files, ONLY_LIST, WEIR_SLICE(&partition, sizeof(partition)), -1, 0);
 }
 
 void
@@ -316,6 +514,7 @@ weir_rowmap_abandon(RowMap *map)
 	weir_lists_abandon(map->by_time);
 	weir_store_abandon(map->by_hash);
 	weir_lists_abandon(map->twins);
+	weir_lists_abandon(map->extents);
 }
 
 typedef struct Reindexing
@@ -337,13 +536,15 @@ enter_rows_anew(void *arg, const Batch *batch, const ItemPointerData *tids)
 		RowKey key = weir_rowmap_key(map, batch, row, image);
 
 		/* The time is hidden, or in a column that was added after the row. */
-		if (key.time == WEIR_TIME_MAX)
+		if (key.time != WEIR_TIME_MAX)
+			weir_rowmap_keep(map, key, &tids[row]);
+		else
 		{
 			RowKey former = weir_rowmap_key(&reindexing->former, batch, row, image);
 
 			key.time = weir_rowmap_take_claim(map, &former) ? former.time : reindexing->undated;
+			weir_rowmap_add(map, key, &tids[row]);
 		}
-		weir_rowmap_add(map, key, &tids[row]);
 	}
 }
 

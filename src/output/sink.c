@@ -20,6 +20,7 @@
 #include "utils/rel.h"
 #include "utils/tuplestore.h"
 
+#include "catalog/partitioned.h"
 #include "catalog/stream.h"
 #include "compat.h"
 #include "output/sink.h"
@@ -46,6 +47,7 @@ check_kind(const ViewDefinition *view, Relation sink)
 	char kind = sink->rd_rel->relkind;
 
 	if (RelationGetRelid(sink) == view->relid || weir_is_view(RelationGetRelid(sink)) ||
+		OidIsValid(weir_partition_view(RelationGetRelid(sink))) ||
 		(kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE &&
 		 kind != RELKIND_FOREIGN_TABLE))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),

@@ -8,6 +8,9 @@
  *
  * The table must hold exactly the rows that the query gave, or they would not
  * be found again.  So a trigger may watch, but not change or skip a row.
+ *
+ * As in a statement on a partitioned table, the statement triggers are that
+ * table's, and the row triggers are those of each row's partition.
  */
 #include "postgres.h"
 
@@ -27,6 +30,8 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "batch/time.h"
+#include "catalog/partitioned.h"
 #include "catalog/table.h"
 #include "compat.h"
 #include "output/table.h"
@@ -36,13 +41,19 @@
 
 struct ResultWrite
 {
-	Relation table;
 	CmdType command;
 	EState *estate;
-	ResultRelInfo *target;
+	ResultRelInfo *root; /* the view's table */
+	bool triggers;		 /* a level of the queue of AFTER triggers has been begun */
 	TransitionCaptureState *transitions;
+
+	/* The heap that is being written. */
+	ResultRelInfo *target;
+	Relation table;
 	bool before_row; /* it has BEFORE ROW triggers for the command */
 	BlockNumber pruned;
+
+	/* All heaps have the same columns, so these serve any. */
 	TupleTableSlot *old;
 	int nslots;
 	TupleTableSlot *slots[INSERT_ROWS];
@@ -61,7 +72,7 @@ Oid
 weir_result_filenode(Oid relid, int ncolumns)
 {
 	Relation table = table_open(relid, RowExclusiveLock);
-	Oid filenode = table->rd_rel->relfilenode;
+	Oid filenode = OidIsValid(table->rd_rel->relfilenode) ? table->rd_rel->relfilenode : relid;
 
 	if (RelationGetNumberOfAttributes(table) != ncolumns)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -106,40 +117,99 @@ choose_triggers(TriggerDesc *triggers)
 static void
 begin_triggers(ResultWrite *write)
 {
-	const TriggerDesc *triggers = write->target->ri_TrigDesc;
+	if (write->triggers)
+		return;
+	write->triggers = true;
 
 	/* At the commit they would no longer run as the owner. */
 	AfterTriggerSetState(makeNode(ConstraintsSetStmt));
 	AfterTriggerBeginQuery();
-	write->transitions = MakeTransitionCaptureState(write->target->ri_TrigDesc,
-													RelationGetRelid(write->table), write->command);
+	write->transitions = MakeTransitionCaptureState(
+		write->root->ri_TrigDesc, RelationGetRelid(write->root->ri_RelationDesc), write->command);
 	if (write->command == CMD_INSERT)
-	{
-		write->before_row = triggers->trig_insert_before_row;
-		ExecBSInsertTriggers(write->estate, write->target);
-	}
+		ExecBSInsertTriggers(write->estate, write->root);
 	else if (write->command == CMD_UPDATE)
-	{
-		write->before_row = triggers->trig_update_before_row;
-		ExecBSUpdateTriggers(write->estate, write->target);
-	}
+		ExecBSUpdateTriggers(write->estate, write->root);
 	else
-	{
-		write->before_row = triggers->trig_delete_before_row;
-		ExecBSDeleteTriggers(write->estate, write->target);
-	}
+		ExecBSDeleteTriggers(write->estate, write->root);
 }
 
 static void
 end_triggers(ResultWrite *write)
 {
 	if (write->command == CMD_INSERT)
-		ExecASInsertTriggers(write->estate, write->target, write->transitions);
+		ExecASInsertTriggers(write->estate, write->root, write->transitions);
 	else if (write->command == CMD_UPDATE)
-		ExecASUpdateTriggers(write->estate, write->target, write->transitions);
+		ExecASUpdateTriggers(write->estate, write->root, write->transitions);
 	else
-		ExecASDeleteTriggers(write->estate, write->target, write->transitions);
+		ExecASDeleteTriggers(write->estate, write->root, write->transitions);
 	AfterTriggerEndQuery(write->estate);
+}
+
+/* The first to be opened is the root. */
+static ResultRelInfo *
+open_target(ResultWrite *write, Oid relid)
+{
+	EState *estate = write->estate;
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	Relation table = table_open(relid, RowExclusiveLock);
+	ResultRelInfo *target = makeNode(ResultRelInfo);
+
+	CheckCmdReplicaIdentity(table, write->command);
+	InitResultRelInfo(target, table, 0, NULL, 0);
+	estate->es_opened_result_relations = lappend(estate->es_opened_result_relations, target);
+	if (write->command != CMD_DELETE && table->rd_rel->relkind == RELKIND_RELATION)
+		ExecOpenIndices(target, false);
+	if (write->root == NULL)
+		write->root = target;
+	if (choose_triggers(target->ri_TrigDesc))
+		begin_triggers(write);
+	else
+		target->ri_TrigDesc = NULL;
+	MemoryContextSwitchTo(caller);
+	return target;
+}
+
+static ResultRelInfo *
+find_target(ResultWrite *write, Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, write->estate->es_opened_result_relations)
+		if (RelationGetRelid(lfirst_node(ResultRelInfo, cell)->ri_RelationDesc) == relid)
+			return lfirst(cell);
+	return open_target(write, relid);
+}
+
+static ResultRelInfo *
+turn_to(ResultWrite *write, Oid heap)
+{
+	const TriggerDesc *triggers;
+
+	if (!OidIsValid(heap))
+		heap = RelationGetRelid(write->root->ri_RelationDesc);
+	if (write->table != NULL && RelationGetRelid(write->table) == heap)
+		return write->target;
+
+	write->target = find_target(write, heap);
+	write->table = write->target->ri_RelationDesc;
+	write->pruned = InvalidBlockNumber;
+	if (write->table->rd_rel->relkind != RELKIND_RELATION)
+		weir_result_row_is_missing(heap);
+	triggers = write->target->ri_TrigDesc;
+	write->before_row =
+		triggers != NULL && (write->command == CMD_INSERT	? triggers->trig_insert_before_row
+							 : write->command == CMD_UPDATE ? triggers->trig_update_before_row
+															: triggers->trig_delete_before_row);
+	return write->target;
+}
+
+static TupleTableSlot *
+make_slot(ResultWrite *write)
+{
+	return ExecAllocTableSlot(&write->estate->es_tupleTable,
+							  RelationGetDescr(write->root->ri_RelationDesc),
+							  &TTSOpsBufferHeapTuple);
 }
 
 ResultWrite *
@@ -149,25 +219,12 @@ weir_result_begin(Oid relid, CmdType command)
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
 	ResultWrite *write = palloc0(sizeof(ResultWrite));
 
-	write->table = table_open(relid, RowExclusiveLock);
 	write->command = command;
 	write->estate = estate;
-	write->pruned = InvalidBlockNumber;
-	write->old = table_slot_create(write->table, &estate->es_tupleTable);
-	CheckCmdReplicaIdentity(write->table, command);
-
 	estate->es_snapshot = GetActiveSnapshot();
 	estate->es_output_cid = GetCurrentCommandId(true);
-	write->target = makeNode(ResultRelInfo);
-	InitResultRelInfo(write->target, write->table, 0, NULL, 0);
-	estate->es_opened_result_relations = list_make1(write->target);
-	if (command != CMD_DELETE)
-		ExecOpenIndices(write->target, false);
-
-	if (choose_triggers(write->target->ri_TrigDesc))
-		begin_triggers(write);
-	else
-		write->target->ri_TrigDesc = NULL;
+	open_target(write, relid);
+	write->old = make_slot(write);
 	MemoryContextSwitchTo(caller);
 	return write;
 }
@@ -176,13 +233,15 @@ void
 weir_result_end(ResultWrite *write)
 {
 	EState *estate = write->estate;
+	ListCell *cell;
 
 	ExecClearTuple(write->old);
-	if (write->target->ri_TrigDesc != NULL)
+	if (write->triggers)
 		end_triggers(write);
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	ExecCloseResultRelations(estate);
-	table_close(write->table, NoLock);
+	foreach(cell, estate->es_opened_result_relations)
+		table_close(lfirst_node(ResultRelInfo, cell)->ri_RelationDesc, NoLock);
 	FreeExecutorState(estate);
 	CommandCounterIncrement();
 }
@@ -194,8 +253,7 @@ empty_slot(ResultWrite *write, int index)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(write->estate->es_query_cxt);
 
-		write->slots[write->nslots++] =
-			table_slot_create(write->table, &write->estate->es_tupleTable);
+		write->slots[write->nslots++] = make_slot(write);
 		MemoryContextSwitchTo(caller);
 	}
 	return ExecClearTuple(write->slots[index]);
@@ -284,7 +342,7 @@ insert_rows(ResultWrite *write, const Batch *batch, int first, int count)
 		admit_row(write, slot);
 	}
 	table_multi_insert(write->table, write->slots, count, GetCurrentCommandId(true), 0, NULL);
-	for (int i = 0; i < count && (target->ri_NumIndices > 0 || target->ri_TrigDesc); i++)
+	for (int i = 0; i < count && (target->ri_NumIndices > 0 || write->triggers); i++)
 	{
 		List *recheck = weir_index_new_row(write->estate, target, write->slots[i]);
 
@@ -294,15 +352,19 @@ insert_rows(ResultWrite *write, const Batch *batch, int first, int count)
 }
 
 void
-weir_result_insert(ResultWrite *write, const Batch *batch, ItemPointer tids)
+weir_result_insert(ResultWrite *write, const Batch *batch, const Oid *heaps, ItemPointer tids)
 {
-	/* A BEFORE ROW trigger may expect to see the rows before its own. */
-	int most = write->before_row ? 1 : INSERT_ROWS;
+	int count;
 
-	for (int first = 0; first < batch->nrows; first += most)
+	for (int first = 0; first < batch->nrows; first += count)
 	{
-		int count = Min(most, batch->nrows - first);
+		turn_to(write, heaps ? heaps[first] : InvalidOid);
 
+		/* A BEFORE ROW trigger may expect to see the rows before its own. */
+		count = Min(write->before_row ? 1 : INSERT_ROWS, batch->nrows - first);
+		for (int i = 1; heaps != NULL && i < count; i++)
+			if (heaps[first + i] != heaps[first])
+				count = i;
 		insert_rows(write, batch, first, count);
 		for (int i = 0; tids != NULL && i < count; i++)
 			tids[first + i] = write->slots[i]->tts_tid;
@@ -336,10 +398,11 @@ fetch_old_row(ResultWrite *write, ItemPointer tid)
 }
 
 void
-weir_result_update(ResultWrite *write, ItemPointer tid, const Datum *values, const bool *isnull)
+weir_result_update(ResultWrite *write, Oid heap, ItemPointer tid, const Datum *values,
+				   const bool *isnull)
 {
+	ResultRelInfo *target = turn_to(write, heap);
 	MemoryContext caller = enter_row_context(write);
-	ResultRelInfo *target = write->target;
 	TupleTableSlot *slot = empty_slot(write, 0);
 	int ncolumns = RelationGetNumberOfAttributes(write->table);
 	List *recheck;
@@ -356,16 +419,17 @@ weir_result_update(ResultWrite *write, ItemPointer tid, const Datum *values, con
 }
 
 TupleTableSlot *
-weir_result_delete(ResultWrite *write, ItemPointer tid)
+weir_result_delete(ResultWrite *write, Oid heap, ItemPointer tid)
 {
+	ResultRelInfo *target = turn_to(write, heap);
 	MemoryContext caller = enter_row_context(write);
 
 	fetch_old_row(write, tid);
 	if (write->before_row &&
-		!weir_fire_before_delete(write->estate, write->target, ExecCopySlotHeapTuple(write->old)))
+		!weir_fire_before_delete(write->estate, target, ExecCopySlotHeapTuple(write->old)))
 		trigger_interfered(write);
 	simple_table_tuple_delete(write->table, tid, write->estate->es_snapshot);
-	ExecARDeleteTriggers(write->estate, write->target, tid, NULL, write->transitions, false);
+	ExecARDeleteTriggers(write->estate, target, tid, NULL, write->transitions, false);
 	MemoryContextSwitchTo(caller);
 	return write->old;
 }
@@ -428,13 +492,11 @@ read_rows(TableScanDesc scan, TupleTableSlot *slot, TupleDesc desc, BatchBuilder
 	return false;
 }
 
-void
-weir_result_scan(Oid relid, TupleDesc desc, ResultVisit visit, void *arg)
+/* Ends the scan. */
+static void
+visit_rows(TableScanDesc scan, TupleDesc desc, ResultVisit visit, void *arg)
 {
-	Relation table = table_open(relid, AccessShareLock);
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	TableScanDesc scan = table_beginscan_strat(table, snapshot, 0, NULL, true, false);
-	TupleTableSlot *slot = table_slot_create(table, NULL);
+	TupleTableSlot *slot = table_slot_create(scan->rs_rd, NULL);
 	BatchBuilder *builder = weir_builder_create(desc);
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir result scan", ALLOCSET_DEFAULT_SIZES);
@@ -457,6 +519,50 @@ weir_result_scan(Oid relid, TupleDesc desc, ResultVisit visit, void *arg)
 	weir_builder_free(builder);
 	ExecDropSingleTupleTableSlot(slot);
 	table_endscan(scan);
+}
+
+void
+weir_result_scan(Oid relid, TupleDesc desc, ResultVisit visit, void *arg)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	ListCell *cell;
+
+	foreach(cell, weir_partition_heaps(relid))
+	{
+		Relation table = table_open(lfirst_oid(cell), AccessShareLock);
+
+		visit_rows(table_beginscan_strat(table, snapshot, 0, NULL, true, false), desc, visit, arg);
+		table_close(table, NoLock);
+	}
+	UnregisterSnapshot(snapshot);
+}
+
+int
+weir_result_read_times(Oid relid, BlockNumber first, BlockNumber count, int column, Oid type,
+					   DatedRow *rows)
+{
+	Relation table = table_open(relid, AccessShareLock);
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	TupleTableSlot *slot = table_slot_create(table, NULL);
+	ItemPointerData least;
+	ItemPointerData greatest;
+	TableScanDesc scan;
+	int found = 0;
+
+	ItemPointerSet(&least, first, FirstOffsetNumber);
+	ItemPointerSet(&greatest, first + count - 1, MaxOffsetNumber);
+	scan = table_beginscan_tidrange(table, snapshot, &least, &greatest);
+	while (table_scan_getnextslot_tidrange(scan, ForwardScanDirection, slot))
+	{
+		bool isnull;
+		Datum value = slot_getattr(slot, column + 1, &isnull);
+
+		if (!isnull)
+			rows[found++] = (DatedRow){weir_time_from_datum(value, type), slot->tts_tid};
+	}
+	ExecDropSingleTupleTableSlot(slot);
+	table_endscan(scan);
 	UnregisterSnapshot(snapshot);
 	table_close(table, NoLock);
+	return found;
 }

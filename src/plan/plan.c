@@ -14,6 +14,8 @@
 #include "catalog/stream.h"
 #include "compat.h"
 #include "plan/clock.h"
+#include "plan/pairs.h"
+#include "plan/partitioned.h"
 #include "plan/rewrite/rewrite.h"
 
 typedef struct UpstreamPlan
@@ -227,12 +229,16 @@ plan_view(const ViewDefinition *view, Planner *reader, bool choosing)
 	if (view->options.fill)
 		apply_fill(&planner);
 	limit_result(&planner, &rows, plan);
+	weir_plan_limit_partitions(&planner, rows.node, plan);
 	weir_plan_finish(&planner, plan, rows.node);
 	weir_plan_finish_table_times(&planner);
 	if (planner.bounds_admit && !admits_only_to_windows(plan))
 		refuse_final(&planner);
 	if (choosing)
+	{
 		weir_plan_add_remarks(&planner);
+		weir_plan_remark_on_pairs(&planner);
+	}
 	return plan;
 }
 

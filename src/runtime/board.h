@@ -12,6 +12,7 @@
 #include "catalog/progress.h"
 #include "operator/pipeline.h"
 #include "runtime/graph.h"
+#include "runtime/retire.h"
 #include "shared/cluster.h"
 
 #define USECS_PER_MS INT64CONST(1000)
@@ -117,6 +118,8 @@ typedef struct SharedView
 
 	/* Likewise, but others look at it for show, and to tell whether the step hangs. */
 	FirstReadReport first_read;
+
+	Retirement retirement; /* the claimant's too */
 
 	int ninputs;
 	SharedInput inputs[FLEXIBLE_ARRAY_MEMBER];

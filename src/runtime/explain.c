@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 
+#include "plan/pairs.h"
 #include "plan/plan.h"
 #include "runtime/access.h"
 #include "runtime/fit.h"
@@ -22,6 +23,7 @@
 typedef struct Explanation
 {
 	ReturnSetInfo *result;
+	const ViewDefinition *view;
 	ViewPlan *plan;
 	OperatorInfo *infos;	/* by node */
 	OperatorTotals *totals; /* by node, then the output's; NULL if it has not run */
@@ -103,6 +105,17 @@ describe_operator(StringInfo line, const Explanation *state, int node)
 		appendStringInfo(line, "state %s: %s)", pretty_bytes(totals.state_bytes), info->bound);
 }
 
+static void
+explain_pairs(Explanation *state, const PlanNode *node, int depth)
+{
+	Oid table = weir_plan_paired_table(state->plan, node);
+
+	if (OidIsValid(table))
+		put_line(state, psprintf("%*sCompares every pair of rows, and uses no index of %s. %s",
+								 2 * depth + 3, "", relation_name(table),
+								 weir_plan_pairs_hint(state->view, state->plan, table)));
+}
+
 /* An operator that feeds several others is shown in full only once. */
 static void
 explain_node(Explanation *state, const PlanNode *node, int depth)
@@ -121,6 +134,8 @@ explain_node(Explanation *state, const PlanNode *node, int depth)
 	else
 		describe_operator(&line, state, node->id);
 	put_line(state, line.data);
+	if (!repeated)
+		explain_pairs(state, node, depth);
 
 	state->shown[node->id] = true;
 	for (int i = 0; i < node->ninputs && !repeated; i++)
@@ -174,7 +189,7 @@ weir_explain(PG_FUNCTION_ARGS)
 	weir_require_view(relid, false);
 	LockRelationOid(relid, AccessShareLock);
 	weir_require_view(relid, false);
-	view = weir_view_definition(relid);
+	state.view = view = weir_view_definition(relid);
 	status = weir_status_of(relid, &state.totals);
 	state.progress = weir_progress_of(relid);
 	make_plan(&state, view, &status);

@@ -380,6 +380,7 @@ weir_step_run(Step *step)
 		run_parts(step);
 		weir_first_step_end(step);
 		PopActiveSnapshot();
+		weir_retire_partitions(step);
 	}
 	commit(step);
 	error_context_stack = callback.previous;

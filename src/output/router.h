@@ -1,0 +1,52 @@
+/*
+ * router.h
+ *		Which partition of a result table a row belongs to.
+ *
+ * Only a view's steps add and drop its partitions, so what is read from the
+ * catalog at the start of one holds throughout.
+ */
+#ifndef WEIR_OUTPUT_ROUTER_H
+#define WEIR_OUTPUT_ROUTER_H
+
+#include "catalog/view.h"
+#include "operator/node.h"
+#include "output/ranges.h"
+
+typedef struct Partition
+{
+	Oid relid;
+	TimeRange range; /* means nothing in the partition for NULL */
+	bool visited;	 /* by the running step */
+} Partition;
+
+typedef struct Router
+{
+	const ViewDefinition *view;
+	bool changing;
+	int column;
+	RangeWidth width;
+
+	/* Of the running step. */
+	MemoryContext context;
+	List *ranged; /* Partitions, in the order of time */
+	Partition *of_nulls;
+	Partition *recent;
+	List *visited; /* OIDs */
+	int added;
+} Router;
+
+/* NULL if the view is not partitioned.  Raises an error if its option does not suit it. */
+extern Router *weir_router_create(const ViewDefinition *view, const ViewPlan *plan);
+
+/* Begins a step.  The current context must last through it. */
+extern void weir_router_begin(Router *router);
+
+/* The partition for a value of the column.  If there is none: adds it, or returns NULL. */
+extern Partition *weir_router_find(Router *router, Datum value, bool isnull, bool add);
+
+extern void weir_router_visit(Router *router, Partition *partition);
+
+/* How many partitions, from the first on, lie wholly below that time. */
+extern int weir_router_count_below(const Router *router, int64 time);
+
+#endif

@@ -41,18 +41,16 @@ PG_FUNCTION_INFO_V1(weir_rebuild);
 static void
 check_followed(const ViewDefinition *view, const ViewPlan *plan)
 {
-	List *unread = list_copy(view->options.follow);
+	ListCell *cell;
 
 	for (int i = 0; i < plan->ninputs; i++)
-	{
 		if (plan->inputs[i].kind == INPUT_TABLE)
 			weir_follow_check_table(plan->inputs[i].relid);
-		unread = list_delete_oid(unread, plan->inputs[i].relid);
-	}
-	if (unread != NIL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("option \"follow\" names \"%s\", which the query does not read",
-					   get_rel_name(linitial_oid(unread))));
+	foreach(cell, view->options.follow)
+		if (!weir_plan_names_relation(plan, lfirst_oid(cell)))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("option \"follow\" names \"%s\", which the query does not read",
+						   get_rel_name(lfirst_oid(cell))));
 }
 
 static void

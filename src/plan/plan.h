@@ -27,6 +27,9 @@ extern void weir_plan_report_constants(const ViewPlan *plan, Oid view);
 /* For a new query, planned afresh: says where else the view will differ from its SELECT. */
 extern void weir_plan_report(const ViewPlan *plan);
 
+/* Whether the query names a relation, though the plan may have found that it needs no row of it. */
+extern bool weir_plan_names_relation(const ViewPlan *plan, Oid relid);
+
 /* At that watermark, the time below which the view may ignore the deletion of a table's row. */
 extern int64 weir_plan_frozen_below(const ViewPlan *plan, int64 watermark);
 

@@ -256,9 +256,11 @@ simplify(Node *node, void *planner)
 	return query_tree_walker((Query *) node, simplify, planner, QTW_IGNORE_JOINALIASES);
 }
 
-static bool
-names_stream_or_view(const ViewPlan *plan)
+/* The OIDs of the relations in any FROM, without their descendants. */
+static List *
+named_relations(const ViewPlan *plan)
 {
+	List *relids = NIL;
 	ListCell *cell;
 
 	foreach(cell, plan->privileges)
@@ -269,11 +271,27 @@ names_stream_or_view(const ViewPlan *plan)
 		{
 			const RangeTblEntry *entry = lfirst(entry_cell);
 
-			if (entry->rtekind == RTE_RELATION &&
-				(weir_is_stream(entry->relid) || weir_is_view(entry->relid)))
-				return true;
+			if (entry->rtekind == RTE_RELATION && entry->relkind != RELKIND_VIEW)
+				relids = list_append_unique_oid(relids, entry->relid);
 		}
 	}
+	return relids;
+}
+
+bool
+weir_plan_names_relation(const ViewPlan *plan, Oid relid)
+{
+	return list_member_oid(named_relations(plan), relid);
+}
+
+static bool
+names_stream_or_view(const ViewPlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, named_relations(plan))
+		if (weir_is_stream(lfirst_oid(cell)) || weir_is_view(lfirst_oid(cell)))
+			return true;
 	return false;
 }
 

@@ -173,7 +173,6 @@ static void
 place_time(const Planner *planner, const TimeColumn *time)
 {
 	const ViewPlan *plan = planner->plan;
-	bool is_read = false;
 	bool is_used = false;
 
 	for (int i = 0; i < plan->ninputs; i++)
@@ -181,10 +180,9 @@ place_time(const Planner *planner, const TimeColumn *time)
 		if (plan->inputs[i].relid != time->relid)
 			continue;
 		find_column(&plan->inputs[i], time->attnum);
-		is_read = true;
 		is_used |= plan->inputs[i].time.column >= 0;
 	}
-	if (!is_read)
+	if (!weir_plan_names_relation(plan, time->relid))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("option \"time\" names \"%s\", which the query does not read",
 					   get_rel_name(time->relid)));

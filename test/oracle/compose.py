@@ -17,7 +17,8 @@ RELAY = "relay"  # rows that pass through a sink, and so start a transaction of 
 WAITING = "waiting"  # views that lack rows of their twin until the watermark passes
 BALLAST = "ballast"  # many rows with a negative event_id, which make some transactions large
 TOGETHER = "together"
-FEATURES = (*RELEASES[1:], STOPPED_CLOCK, RELAY, WAITING, BALLAST, TOGETHER)
+TIMED_TABLES = "timed"
+FEATURES = (*RELEASES[1:], STOPPED_CLOCK, RELAY, WAITING, BALLAST, TOGETHER, TIMED_TABLES)
 
 # The twins lack the ballast, so an operator may not name an input without leaving that out.
 UNFILTERED = re.compile(r"((FROM|JOIN) (a|b|followed)|, followed)\b(?! WHERE event_id [<>] 0)")

@@ -16,6 +16,7 @@ import compose
 import optimized  # noqa: F401  (it registers its operators)
 import recursion  # noqa: F401  (it registers its operators)
 import subqueries  # noqa: F401  (it registers its operators)
+import timed  # noqa: F401  (it registers its operators)
 from compose import OPERATORS, RELEASES, World, grow
 from consistency import ConcurrentPlay, diamond
 from play import Case, Failure, Outcome, Play
@@ -85,6 +86,7 @@ def serial_round(random: Random, options: argparse.Namespace, release: str) -> R
     if options.start:
         scenario = interrupt(random, scenario, widths)
     offers = [compose.RELAY, compose.WAITING, *[compose.STOPPED_CLOCK] * scenario.stops_clock]
+    offers += [compose.TIMED_TABLES] * (release != "0.1")
     world = make_world(options, release, scenario.timeline, *offers)
     return scenario, [
         Case(

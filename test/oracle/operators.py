@@ -134,7 +134,8 @@ def lookup(random: Random, source: Relation) -> Relation:
     # A query that names no stream follows all its tables, and must then join them on equal keys.
     if not source.streams and "=" not in on:
         return source
-    return derive(query, source, watermark=source.watermark)
+    timed = source.timed and not source.times  # a followed dimension can change rows of any time
+    return derive(query, source, watermark=source.watermark, timed=timed)
 
 
 def grouped(random: Random, ts: str, keys: list[str], extra: tuple[str, ...] = ()) -> str:
@@ -357,7 +358,7 @@ def interval_join(random: Random, left: Relation, right: Relation) -> Relation |
 
 @operator(2)
 def as_of(random: Random, left: Relation, right: Relation) -> Relation | None:
-    if not (left.timed and right.timed and left.appends and right.appends):
+    if not all(side.timed and (side.appends or side.times) for side in (left, right)):
         return None
     bounds = f"y.ts {random.choice(['<=', '<'])} x.ts"
     bounds += random.choice(["", " AND y.ts > x.ts - interval '40 s'"])

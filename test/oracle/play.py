@@ -124,6 +124,9 @@ class Play:
         assert relation is not None
         return relation
 
+    def outlives(self, case: Case) -> bool:
+        return any(view.outlives for view in self.relation_of(case, final=False).views)
+
     def create_views(self, case: Case, final: bool) -> None:
         self.running[case] = relation = self.relation_of(case, final)
         try:
@@ -142,6 +145,8 @@ class Play:
 
     def change(self, case: Case, view: View, random: Random) -> View:
         """Gives a view a further column or another long keep, unless Weir says that it cannot."""
+        if view.outlives:
+            return view  # computed again, it would take the rows that came late
         if view.takes_keep and random.random() < 0.6:
             keep = random.choice([None, "keep = '1 day'", "keep = '30 days'"])
             others = [option for option in view.options if not option.startswith("keep")]
@@ -218,7 +223,12 @@ class Play:
     def rejected(self, case: Case, rejects: Rejects) -> set[int] | None:
         """The late events that the case's views left out, or None if that cannot be told."""
         relation = self.running[case]
-        rows = [row for view in relation.views for row in rejects.get(case.named(view.name), [])]
+        rows = [
+            row
+            for view in relation.views
+            for row in rejects.get(case.named(view.name), [])
+            if not (view.outlives and row[0] == "late")
+        ]
         rows = [row for row in rows if not (relation.may_fail and "division by zero" in row[2])]
         late = {number for name in relation.streams for number in self.models[name].late}
         allowed = late and relation.may_reject and self.scenario.disorder == "keep"
@@ -372,7 +382,10 @@ class Play:
 
     def through(self) -> None:
         self.set_up()
-        self.create([case for case in self.waiting if not case.starts_late])
+        outliving = [case for case in self.waiting if self.outlives(case)]
+        self.create([case for case in self.waiting if case in outliving or not case.starts_late])
+        if outliving:
+            self.flush()  # what a view finds in its table is never late
         for action in (*self.scenario.opening(), *self.scenario.actions):
             if self.running or self.waiting:
                 self.act(action)

@@ -32,6 +32,7 @@ class View:
     removes: bool = False  # keep takes rows from its table: all in the end, unless holds is given
     holds: str | None = None  # what its table has, where its readers do not show that
     takes_keep: bool = False  # a long one, which removes nothing
+    outlives: bool = False  # it rejects late changes to a table, and counts deleted rows
     wrong_extra: str = ""  # once it has a further column, what no row may satisfy
     columns: str = "ts timestamptz, k int, v int, s text, note text"
     unpack: str = COLUMNS  # makes the usual columns from those
@@ -71,6 +72,7 @@ class Relation:
     streams: tuple[str, ...] = ()  # once for each time that it is read
     views: tuple[View, ...] = ()  # that must be created first
     follows: bool = False  # the query itself names the followed table
+    times: frozenset[str] = frozenset()  # the tables with event time that it names itself
     live: bool = False  # the query itself needs the live clock
     timed: bool = False  # ts carries the watermark, so the rows become final
     appends: bool = False  # its rows never change
@@ -99,6 +101,7 @@ def derive(template: str, *inputs: Relation, twin: str | None = None, **changes:
         streams=tuple(stream for source in inputs for stream in source.streams),
         views=tuple(dict.fromkeys(view for source in inputs for view in source.views)),
         follows=any(source.follows for source in inputs),
+        times=frozenset().union(*(source.times for source in inputs)),
         live=any(source.live for source in inputs),
         timed=all(source.timed for source in inputs),
         appends=all(source.appends for source in inputs),

@@ -22,10 +22,27 @@ START = 2971728000
 COLUMNS = "event_id, ts, k, v, s, note"
 
 
+TIMED_TABLES = ("readings", "raw")
+
+# Notes each change to the table raw in its twin, with the watermark at its place.
+RECORDER = f"""
+CREATE FUNCTION twin.record() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    reached timestamptz = coalesce(
+        (SELECT max(ts) - interval '{LATENESS_S} s' FROM twin.raw WHERE weight > 0), '-infinity');
+BEGIN
+    INSERT INTO twin.raw SELECT OLD.*, -1, reached WHERE TG_OP <> 'INSERT';
+    INSERT INTO twin.raw SELECT NEW.*, 1, reached WHERE TG_OP <> 'DELETE';
+    RETURN NULL;
+END $$;
+CREATE TRIGGER record AFTER INSERT OR UPDATE OR DELETE ON raw
+    FOR EACH ROW EXECUTE FUNCTION twin.record()"""
+
+
 class Kind(Enum):
     SEND = "send"
     ROLL_BACK = "roll back"  # events that must not count
-    CHANGE = "change"  # the followed table
+    CHANGE = "change"  # a followed table
     ADVANCE = "advance"
     FLUSH = "flush"
     CHECK = "check"  # the views that do not wait
@@ -104,6 +121,7 @@ class Scenario:
     stops_clock: bool = False
     idle: bool = False  # the clock moves the watermarks
     lateness_s: int = LATENESS_S
+    history: tuple[Event, ...] = ()  # in the tables with event time, before any view
 
     def setup(self) -> list[str]:
         columns = "event_id int, ts timestamptz, k int, v int, s text, note text"
@@ -123,6 +141,11 @@ class Scenario:
             "INSERT INTO dimension VALUES (0, 'red', 1), (1, 'blue', 5), (1, NULL, 2), (3, 'x', 0)",
             "ANALYZE dimension",  # known to be small, it is hashed even for a few events
         ]
+        for name in TIMED_TABLES if self.history else ():
+            statements += [f"CREATE TABLE {name} ({columns})", insert(name, self.history)]
+        if self.history:
+            twin = "SELECT *, 1 AS weight, timestamptz '-infinity' AS watermark FROM raw"
+            statements += [f"CREATE TABLE twin.raw AS {twin}", RECORDER.strip()]
         columns += f", n bigint, {typed}"
         for name in STREAMS:
             statements += [
@@ -139,7 +162,9 @@ class Scenario:
         """Closes all windows: by the clock alone, if that moves the watermarks."""
         advances = [Action(Kind.ADVANCE, s, second=CLOSING_S) for s in STREAMS if not self.idle]
         clock = [Action(Kind.CLOCK, second=CLOSING_S - 200)] * self.stops_clock
-        return [Action(Kind.CREATE_REST), *advances, *clock]
+        last = [Event(0, CLOSING_S + LATENESS_S, None, None, None, "''")]
+        rows = [Action(Kind.CHANGE, sql=insert(t, last)) for t in TIMED_TABLES if self.history]
+        return [Action(Kind.CREATE_REST), *advances, *rows, *clock]
 
     def without(self, first: int, count: int) -> Scenario:
         return replace(self, actions=self.actions[:first] + self.actions[first + count :])
@@ -274,6 +299,35 @@ def changes(author: Author) -> list[Action]:
     return [Action(Kind.CHANGE, sql=statement) for statement in statements]
 
 
+def timed_changes(author: Author, table: str, anywhere: bool) -> list[Action]:
+    """Rows that come about in order, and changes to those that are not behind the watermark."""
+    random = author.random
+    statements = []
+    newest = 0
+    for _ in range(8):
+        events = []
+        for _ in range(random.choice([1, 3, 10])):
+            late = anywhere and random.random() < 0.15
+            second = newest + random.choice([-LATENESS_S, -5, 0, 1, 5, 10, 20]) - 90 * late
+            events.append(author.event(second))
+            newest = max(newest, second)
+        statements.append(insert(table, events))
+
+        oldest = newest - (random.choice([50, 500]) if anywhere else LATENESS_S)
+        some = f"ts >= {time(oldest)} AND event_id % 3 = {random.randrange(3)}"
+        moved = time(random.randint(max(oldest, newest - 100), newest))
+        statements += random.sample(
+            [
+                f"UPDATE {table} SET v = (v + 3) % 11, k = (k + 1) % 4 WHERE {some}",
+                f"UPDATE {table} SET ts = {moved} WHERE {some}",
+                f"INSERT INTO {table} SELECT * FROM {table} WHERE {some}",
+                f"DELETE FROM {table} WHERE {some}",
+            ],
+            random.randint(0, 2),
+        )
+    return [Action(Kind.CHANGE, sql=statement) for statement in statements]
+
+
 def random_widths(random: Random, wide: bool, affordable: float = math.inf) -> Widths:
     choices = [widths for widths in list(WIDTHS)[wide:] if widths.most <= affordable]
     return random.choices(choices, [WIDTHS[widths] for widths in choices])[0]
@@ -284,6 +338,8 @@ def random_scenario(random: Random, widths: Widths, density: int) -> Scenario:
     author = Author(random, widths)
     queues = [sends(author, name, disorder != "none", density) for name in STREAMS]
     queues.append(changes(author))
+    history = tuple(author.event(second) for second in random.sample([0, *range(-120, 0, 9)], 15))
+    queues += [timed_changes(author, name, name == "raw") for name in TIMED_TABLES]
 
     stops_clock = random.random() < 0.3
     timeline = disorder == "none" and random.random() < 0.3
@@ -313,6 +369,5 @@ def random_scenario(random: Random, widths: Widths, density: int) -> Scenario:
             Action(Kind.REDEPLOY, number=random.getrandbits(32)),
         )
     spills = random.random() < widths.spills
-    return Scenario(
-        disorder.replace("none", "keep"), timeline, spills, tuple(actions), stops_clock, idle
-    )
+    disorder = disorder.replace("none", "keep")
+    return Scenario(disorder, timeline, spills, tuple(actions), stops_clock, idle, history=history)

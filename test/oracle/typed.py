@@ -132,7 +132,11 @@ def failing_aggregate(random: Random, source: Relation) -> Relation | None:
         return None
 
     def with_picky(query: str) -> str:
-        return query.replace(" AS note", " || custom.picky_in_place(v, note)::text AS note", 1)
+        call = "custom.picky_in_place(v, note)::text"
+
+        # An outer query may not read the column, and then only a condition keeps the call.
+        word = "AND" if " HAVING " in query[query.rindex(") x") :] else "HAVING"
+        return f"{query.replace(' AS note', f' || {call} AS note', 1)} {word} concat({call}) <> '?'"
 
     query, twin = with_picky(result.query), with_picky(result.twin)
     return replace(result, query=query, twin=twin, may_fail=True)

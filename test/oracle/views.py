@@ -8,7 +8,7 @@ import expressions as x
 from compose import RELAY, operator
 from operators import EPOCH, grouped, having, plain_windows
 from relation import CASE_NAME, COLUMNS, Relation, Sink, View, derive
-from scenario import CLOSING_S, KEYS, time
+from scenario import CLOSING_S, KEYS, LATENESS_S, time
 from typed import PACKINGS
 
 # Readers of a filled view take the windows up to here, of the many that closing fills.
@@ -21,6 +21,8 @@ def read(source: Relation, view: View, final: bool = False) -> Relation:
         "emit = 'final'": final,
         "follow = 'followed'": source.follows,
         "clock = 'live'": source.live,
+        f"time = '{', '.join(f'{name}.ts' for name in sorted(source.times))}'": source.times,
+        f"lateness = '{LATENESS_S} s', max_ahead = 'off'": source.times,
     }
     view = replace(view, options=(*view.options, *(name for name in options if options[name])))
     view = replace(view, name=f"{CASE_NAME}_{zlib.crc32(repr(view).encode()):08x}")
@@ -29,6 +31,7 @@ def read(source: Relation, view: View, final: bool = False) -> Relation:
         query=view.select(view.name),
         views=(*source.views, view),
         follows=False,
+        times=frozenset(),
         live=False,
         timelines=False,
         lags=False,

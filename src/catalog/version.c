@@ -74,6 +74,7 @@ static const Shape shapes[] = {
 			   "taker int8, route bytea, payload bytea"}},
 	{"journal", .added = {"state int8, part int8, data bytea"}},
 	{"cold", .added = {"state int8, hash int8, serial int8, data bytea"}},
+	{"runs", .added = {NULL, "state int8, run int8, block int8, data bytea"}},
 	{"aliases", .added = {NULL, "state int8, number int8, alias bytea, object reference"}},
 	{"sources", .takes_events = true,
 	 .added = {"id int8, stream regclass, log int8, owner regrole, every_us int8, events int8, "

@@ -27,6 +27,10 @@
 #include "runtime/review.h"
 #include "state/cold.h"
 
+#define LOST_ENTRIES                                                                               \
+	"its rows may be wrong, since Weir 0.1 could not find entries of over 8 kB that it had moved " \
+	"to disk"
+
 /* The reasons not to trust the state. */
 typedef struct Doubts
 {
@@ -98,8 +102,11 @@ find_doubts(const Runner *runner, const ViewProgress *progress, bool restored)
 		locale = weir_locale_describe(runner->plan, true);
 	if (locale != NULL)
 		doubts.locale = weir_locale_difference(locale, runner->locale);
-	doubts.lost_entries = progress->locale == NULL && progress->journal.cold_entries > 0 &&
-						  weir_cold_has_toasted(progress->id);
+
+	/* An examination takes over the cold entries, even if it finds a fault. */
+	doubts.lost_entries = is_same(progress->doubted, LOST_ENTRIES) ||
+						  (progress->locale == NULL && progress->journal.cold_entries > 0 &&
+						   weir_cold_has_toasted(progress->id));
 	return doubts;
 }
 
@@ -107,8 +114,7 @@ static const char *
 describe_doubts(const Doubts *doubts)
 {
 	if (doubts->lost_entries)
-		return "its rows may be wrong, since Weir 0.1 could not find entries of over 8 kB that it "
-			   "had moved to disk";
+		return LOST_ENTRIES;
 	return doubts->encoding ? doubts->encoding : doubts->locale;
 }
 
@@ -124,8 +130,6 @@ examine(const Runner *runner, SharedView *view, ViewProgress *progress, const Do
 	weir_store_begin(runner->store, &view->memory, &progress->journal, weir_budget_share(view));
 	fault = weir_store_examine(runner->store,
 							   doubts->encoding ? WEIR_ENCODING_ASCII : WEIR_ENCODING_UNKNOWN);
-	if (fault == NULL && doubts->lost_entries)
-		weir_store_drop_superseded(runner->store);
 	weir_progress_in_step = 0;
 	weir_view_leave(&identity);
 	weir_store_commit(runner->store, &progress->journal);

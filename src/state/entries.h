@@ -1,6 +1,9 @@
 /*
  * entries.h
- *		The entries of one store that are in shared memory: a hash table in the DSA area.
+ *		The entries of one store that are in shared memory: hash tables in the DSA area.
+ *
+ * There is a table for each slice of the range of hashes, so that a slice can be
+ * checkpointed by itself, and no step has to move all slots to a larger array.
  */
 #ifndef WEIR_STATE_ENTRIES_H
 #define WEIR_STATE_ENTRIES_H
@@ -10,6 +13,9 @@
 #include "batch/row.h"
 #include "state/record.h"
 
+#define WEIR_SLICE_BITS 6
+#define WEIR_SLICES (1 << WEIR_SLICE_BITS)
+
 #define WEIR_ENTRY_CLEAN (-1)
 
 /* The key follows, and then the value at the next multiple of 8. */
@@ -17,8 +23,11 @@ typedef struct Entry
 {
 	uint32 hash;
 	uint32 space : WEIR_SPACE_BITS;
-	uint32 journalled : 1; /* loading the journal would bring back some version of it */
-	uint32 used : 1;	   /* since the search for cold entries last came by */
+	uint32 unsaved : 1;	   /* newer than the runs, and so cannot be evicted */
+	uint32 stored : 1;	   /* the runs may have a value for it */
+	uint32 journalled : 1; /* replaying the journal would give it a value */
+	uint32 deleted : 1;	   /* a tombstone, which is there only to say so to those two */
+	uint32 used : 1;	   /* since eviction last came by */
 	int32 key_len;
 	int32 value_len;
 	int32 size;		/* of the allocation */
@@ -29,17 +38,27 @@ typedef struct EntrySlot
 {
 	dsa_pointer entry;
 	uint32 hash;
+	bool unsaved; /* as in the entry, which a search then need not fetch */
 } EntrySlot;
 
-/* The shared part.  All zeros is an empty table without slots. */
-typedef struct EntryTable
+typedef struct SliceTable
 {
 	dsa_pointer slots;
-	uint64 mask; /* the number of slots, less one */
 	uint64 multiplier;
-	uint64 hand;
+	uint32 mask; /* the number of slots, less one */
+	uint32 count;
+	uint32 grow_at;
+	uint32 hand;
+} SliceTable;
+
+/* The shared part.  All zeros is empty. */
+typedef struct EntryTable
+{
 	int64 count;
 	int64 bytes; /* allocated for slots and entries */
+	int64 unsaved_count;
+	int64 unsaved_bytes;
+	SliceTable slices[WEIR_SLICES];
 } EntryTable;
 
 /* One process's way into a table, valid until another process changes it. */
@@ -47,7 +66,7 @@ typedef struct Entries
 {
 	dsa_area *area;
 	EntryTable *table;
-	EntrySlot *slots;
+	EntrySlot *slots[WEIR_SLICES];
 } Entries;
 
 /* What a lookup asks for.  A NULL format compares bytes. */
@@ -59,35 +78,78 @@ typedef struct EntryKey
 	const RowFormat *format;
 } EntryKey;
 
+/* An entry in a list that is to be sorted. */
+typedef struct HashedEntry
+{
+	uint32 hash;
+	Entry *entry;
+} HashedEntry;
+
 extern void weir_entries_attach(Entries *entries, EntryTable *table);
 
 /* Frees the entries and the slots. */
 extern void weir_entries_clear(Entries *entries);
 
+/*
+ * An entry is told from others by its bytes, but a format may make several equal.
+ * If 1.0 is deleted and 1.00 added, there is a tombstone for the one and a value
+ * for the other.  A search for either finds the value.  Failing that, it finds
+ * the tombstone that has its own bytes, or else any.
+ */
 extern Entry *weir_entries_find(const Entries *entries, const EntryKey *key);
 
-/* Asks the processor for the slots of these hashes, and then for their entries. */
-extern void weir_entries_warm(const Entries *entries, const uint32 *hashes, int count);
+/*
+ * Asks the processor for the slots of these hashes, and then for their entries.
+ * Moves those that have none to the front, and returns their number.
+ */
+extern int weir_entries_warm(const Entries *entries, uint32 *hashes, int count);
 
-/* The key must be new.  The entry is clean, and its value is not initialized. */
+/* The key's bytes must be new.  The entry has no flags, and its value is not initialized. */
 extern Entry *weir_entries_insert(Entries *entries, const EntryKey *key, int value_len);
 
 /* Moves an entry to an allocation that suits the new length, keeping the bytes that fit. */
 extern Entry *weir_entries_move(Entries *entries, Entry *entry, int value_len);
 extern void weir_entries_remove(Entries *entries, Entry *entry);
 
-/* The bytes of the slots that the table is about to need beside its present ones; mostly 0. */
-extern int64 weir_entries_next_growth(const EntryTable *table);
+extern void weir_entries_set_unsaved(Entries *entries, Entry *entry);
 
-/* Gives back the slots of a table that has become sparse. */
+/*
+ * Lists a slice's unsaved entries in the order of a run, and returns their number.
+ * The caller must pass each to weir_entries_set_saved().
+ */
+extern int weir_entries_take_unsaved(Entries *entries, int slice, HashedEntry *list);
+extern int weir_entries_most_unsaved(const Entries *entries, int slice);
+
+/* Removes saved entries that have not been used lately, up to about so many bytes.  How many? */
+extern int weir_entries_evict(Entries *entries, int slice, int64 bytes);
+
+/* Gives back the slots of tables that have become sparse. */
 extern void weir_entries_trim(Entries *entries);
 
-/* Walks a table that is not changed meanwhile.  *position starts at 0. */
-extern Entry *weir_entries_next(const Entries *entries, uint64 *position);
+/* Shows each entry but tombstones to visit, which may not change the table. */
+extern void weir_entries_visit(const Entries *entries, RecordVisit visit, void *arg);
 
-/* Entries that have not been used lately, of about that many bytes, in the order of their hashes.
- */
-extern Entry **weir_entries_coldest(Entries *entries, int64 bytes, int *count);
+static inline int
+weir_slice_of(uint32 hash)
+{
+	return (int) (hash >> (32 - WEIR_SLICE_BITS));
+}
+
+/* The least hash of a slice, or one more than the greatest of the slice before. */
+static inline int64
+weir_slice_start(int slice)
+{
+	return (int64) slice << (32 - WEIR_SLICE_BITS);
+}
+
+static inline void
+weir_entries_set_saved(Entries *entries, Entry *entry)
+{
+	Assert(entry->unsaved);
+	entry->unsaved = false;
+	entries->table->unsaved_count--;
+	entries->table->unsaved_bytes -= entry->size;
+}
 
 /* The header, the key and the start of the value. */
 static inline void
@@ -97,13 +159,8 @@ weir_entry_prefetch(const Entry *entry)
 	__builtin_prefetch((const char *) entry + 64);
 }
 
-/* For a loop over an array of entries, at its element i. */
-static inline void
-weir_entries_prefetch_ahead(Entry *const *array, int i, int count)
-{
-	if (i + 8 < count)
-		weir_entry_prefetch(array[i + 8]);
-}
+/* How far ahead a loop over entries should ask for them. */
+#define WEIR_PREFETCH_ENTRIES 16
 
 static inline Slice
 weir_entry_key(const Entry *entry)
@@ -121,7 +178,7 @@ static inline Record
 weir_entry_record(const Entry *entry)
 {
 	return (Record){entry->hash, entry->space, weir_entry_key(entry),
-					WEIR_SLICE(weir_entry_value(entry), entry->value_len)};
+					WEIR_SLICE(entry->deleted ? NULL : weir_entry_value(entry), entry->value_len)};
 }
 
 /* Whether a value of that length fits the entry's allocation, and does not waste most of it. */
@@ -133,12 +190,24 @@ weir_entry_suits(const Entry *entry, int value_len)
 	return needed <= entry->size && needed >= entry->size / 3;
 }
 
+/* The key by which a record's entry, and no other, is found. */
+static inline EntryKey
+weir_key_of(const Record *record)
+{
+	return (EntryKey){record->hash, record->space, record->key, NULL};
+}
+
+static inline bool
+weir_key_has_bytes(const EntryKey *key, Slice other)
+{
+	return other.len == key->bytes.len && memcmp(other.data, key->bytes.data, other.len) == 0;
+}
+
 static inline bool
 weir_key_matches(const EntryKey *key, Slice other)
 {
-	if (other.len == key->bytes.len && memcmp(other.data, key->bytes.data, other.len) == 0)
-		return true;
-	return key->format != NULL && weir_row_equal(key->format, key->bytes, other);
+	return weir_key_has_bytes(key, other) ||
+		   (key->format != NULL && weir_row_equal(key->format, key->bytes, other));
 }
 
 #endif

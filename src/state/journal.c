@@ -1,17 +1,19 @@
 /*
  * journal.c
- *		The records that, replayed in order, give the entries that a store has in memory.
+ *		The changes of a store's latest steps, which its runs may not have yet.
  *
- * The records form one run of bytes, cut without regard to them into rows that
- * fit a page: a step costs a heap and an index insertion a page, and no TOAST.
- * Each row has a seal, the last id given out, and a piece of the run.  Rows are
- * numbered without gaps, and numbers that have committed are never used again.
+ * A step's records form one string of bytes, cut without regard to them into rows
+ * that fit a page: a step costs a heap and an index insertion a page, and no TOAST.
+ * Each row has a seal, the length of a summary, the summary, and a piece of the
+ * string.  The summary is empty in all but a step's last row.  Rows are numbered
+ * without gaps, and numbers that have committed are never used again.
+ *
+ * Release 0.1 wrote no length, and a summary of eight bytes in every row.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "access/table.h"
-#include "access/xact.h"
 #include "catalog/indexing.h"
 #include "fmgr.h"
 #include "miscadmin.h"
@@ -20,61 +22,77 @@
 #include "catalog/table.h"
 #include "compat.h"
 #include "state/journal.h"
+#include "state/recycle.h"
 
 #define JOURNAL_TABLE "journal"
 #define JOURNAL_PART 2
 #define JOURNAL_DATA 3
 
-#define ROW_HEAD_BYTES (WEIR_SEAL_BYTES + (int) sizeof(int64))
-#define PIECE_BYTES (BLCKSZ - 192)
+#define ROW_HEAD_BYTES (WEIR_SEAL_BYTES + (int) sizeof(int32))
+#define PIECE_BYTES (WEIR_PAGE_DATA_BYTES - ROW_HEAD_BYTES)
 #define PENDING_BYTES (32 * PIECE_BYTES)
 
-/* What a row costs to keep and to load, beside its bytes. */
-#define ROW_COST_BYTES 256
+#define NO_SUMMARY WEIR_SLICE("", 0)
 
-/* So much garbage is never worth a compaction. */
-#define TOLERATED_BYTES (64 * 1024)
-
-static HeapTuple
-form_row(const Journal *journal, TupleDesc desc, int64 part, Slice piece)
+/* The slices point into the tuple, or into the current context. */
+typedef struct JournalRow
 {
+	Slice summary;
+	Slice piece;
+	int bytes;
+	bool is_of_0_1;
+} JournalRow;
+
+static Recycler recycler;
+
+static void
+insert_row(Journal *journal, Relation table, CatalogIndexState indexes, Slice summary, Slice piece)
+{
+	int64 part = ++journal->state->last;
+	int len = ROW_HEAD_BYTES + summary.len + piece.len;
 	PGAlignedBlock data;
 	char *row = VARDATA(data.data);
 	Datum values[] = {Int64GetDatum(journal->id), Int64GetDatum(part), PointerGetDatum(data.data)};
 	bool isnull[lengthof(values)] = {0};
+	HeapTuple tuple;
 
-	SET_VARSIZE(data.data, VARHDRSZ + ROW_HEAD_BYTES + piece.len);
-	memcpy(row + WEIR_SEAL_BYTES, &journal->state->last_id, sizeof(int64));
-	memcpy(row + ROW_HEAD_BYTES, piece.data, piece.len);
-	weir_record_seal(row, ROW_HEAD_BYTES + piece.len, part);
-	return heap_form_tuple(desc, values, isnull);
+	CHECK_FOR_INTERRUPTS();
+	SET_VARSIZE(data.data, VARHDRSZ + len);
+	memcpy(row + WEIR_SEAL_BYTES, &summary.len, sizeof(int32));
+	memcpy(row + ROW_HEAD_BYTES, summary.data, summary.len);
+	memcpy(row + ROW_HEAD_BYTES + summary.len, piece.data, piece.len);
+	weir_record_seal(row, len, part);
+
+	tuple = heap_form_tuple(RelationGetDescr(table), values, isnull);
+	CatalogTupleInsertWithInfo(table, tuple, indexes);
+	heap_freetuple(tuple);
+	journal->state->bytes += len;
 }
 
-/* Writes the first len pending bytes, in one row at least. */
+/* Writes the pending bytes that fill rows, and with a summary the rest too. */
 static void
-write_rows(Journal *journal, int len)
+write_rows(Journal *journal, const Slice *summary)
 {
 	StringInfo pending = &journal->pending;
 	Relation table = weir_table_open(JOURNAL_TABLE, RowExclusiveLock);
 	CatalogIndexState indexes = CatalogOpenIndexes(table);
-	int done = 0;
+	Slice rest = WEIR_SLICE_OF(pending);
 
-	do
+	weir_recycler_run(&recycler, table);
+	while (rest.len + (summary ? summary->len : 0) > PIECE_BYTES)
 	{
-		Slice piece = WEIR_SLICE(pending->data + done, Min(len - done, PIECE_BYTES));
-		HeapTuple tuple = form_row(journal, RelationGetDescr(table), ++journal->state->last, piece);
+		int len = Min(rest.len, PIECE_BYTES);
 
-		CHECK_FOR_INTERRUPTS();
-		CatalogTupleInsertWithInfo(table, tuple, indexes);
-		heap_freetuple(tuple);
-		done += piece.len;
-	} while (done < len);
+		insert_row(journal, table, indexes, NO_SUMMARY, WEIR_SLICE(rest.data, len));
+		rest = WEIR_SLICE(rest.data + len, rest.len - len);
+	}
+	if (summary != NULL)
+		insert_row(journal, table, indexes, *summary, rest);
 	CatalogCloseIndexes(indexes);
 	table_close(table, NoLock);
 
-	journal->state->bytes += len;
-	pending->len -= len;
-	memmove(pending->data, pending->data + len, pending->len);
+	pending->len = summary ? 0 : rest.len;
+	memmove(pending->data, rest.data, pending->len);
 }
 
 void
@@ -82,15 +100,17 @@ weir_journal_append(Journal *journal, const Record *record)
 {
 	weir_record_write(record, &journal->pending);
 	if (journal->pending.len >= PENDING_BYTES)
-		write_rows(journal, journal->pending.len / PIECE_BYTES * PIECE_BYTES);
+		write_rows(journal, NULL);
 }
 
 void
-weir_journal_flush(Journal *journal)
+weir_journal_flush(Journal *journal, Slice summary)
 {
 	StringInfo pending = &journal->pending;
 
-	write_rows(journal, pending->len);
+	if (summary.len > PIECE_BYTES)
+		elog(ERROR, "summary of a continuous view's state has %d bytes", summary.len);
+	write_rows(journal, &summary);
 
 	/* A worker has a handle for each view, so what one keeps between steps must be small. */
 	if (pending->maxlen > 2 * BLCKSZ)
@@ -100,27 +120,20 @@ weir_journal_flush(Journal *journal)
 	}
 }
 
-/* With three times the live bytes as the limit, compaction adds at most half to what is written. */
-bool
-weir_journal_is_wasteful(const Journal *journal, int64 more_bytes, int64 live_bytes)
-{
-	const JournalState *state = journal->state;
-	int64 cost = state->bytes + (state->last - state->first + 1) * ROW_COST_BYTES;
-
-	return cost + journal->pending.len + more_bytes > 3 * live_bytes + TOLERATED_BYTES;
-}
-
 void
-weir_journal_truncate(Journal *journal)
+weir_journal_cut(Journal *journal, int64 first)
 {
 	JournalState *state = journal->state;
+	Relation table;
 
-	/* Some of the rows may be this step's. */
-	CommandCounterIncrement();
-	weir_table_delete(JOURNAL_TABLE, 2, (int64[]){journal->id, state->first}, state->last);
-	state->first = state->last + 1;
-	state->bytes = 0;
-	resetStringInfo(&journal->pending);
+	Assert(first <= state->last + 1);
+	if (first <= state->first)
+		return;
+	table = weir_table_open(JOURNAL_TABLE, RowExclusiveLock);
+	state->bytes -=
+		weir_recycler_delete(&recycler, table, 2, (int64[]){journal->id, state->first}, first - 1);
+	state->first = first;
+	table_close(table, NoLock);
 }
 
 void
@@ -129,69 +142,94 @@ weir_journal_drop(int64 id)
 	weir_table_delete(JOURNAL_TABLE, 1, &id, id);
 }
 
-/* Appends a row's piece to run. */
-static void
-read_row(Journal *journal, HeapTuple tuple, TupleDesc desc, int64 part, StringInfo run)
+/* The scan's next row, which must be that part. */
+static JournalRow
+read_row(KeyScan *scan, Relation table, int64 part)
 {
+	TupleDesc desc = RelationGetDescr(table);
+	HeapTuple tuple = weir_table_next(scan);
+	int32 summary_len = sizeof(int64);
+	JournalRow row;
+	Slice whole;
+	Slice rest;
+	bytea *data;
 	bool isnull;
-	bytea *data = DatumGetByteaPP(heap_getattr(tuple, JOURNAL_DATA, desc, &isnull));
-	Slice row = weir_record_unseal(WEIR_SLICE(VARDATA_ANY(data), VARSIZE_ANY_EXHDR(data)), part);
-	int len = row.len - (int) sizeof(int64);
 
-	if (len < 0)
+	if (tuple == NULL || DatumGetInt64(heap_getattr(tuple, JOURNAL_PART, desc, &isnull)) != part)
+		weir_record_missing(psprintf("Part " INT64_FORMAT " of its journal is missing.", part));
+	data = DatumGetByteaPP(heap_getattr(tuple, JOURNAL_DATA, desc, &isnull));
+	whole = WEIR_SLICE(VARDATA_ANY(data), VARSIZE_ANY_EXHDR(data));
+	rest = weir_record_unseal(whole, part);
+	row.bytes = whole.len;
+	row.is_of_0_1 = weir_record_is_of_0_1(whole);
+	if (!row.is_of_0_1 && rest.len >= (int) sizeof(int32))
+	{
+		memcpy(&summary_len, rest.data, sizeof(int32));
+		rest = WEIR_SLICE(rest.data + sizeof(int32), rest.len - sizeof(int32));
+	}
+	if (summary_len < 0 || summary_len > rest.len)
 		weir_record_damaged("A row of the journal is too short.");
-	memcpy(&journal->state->last_id, row.data, sizeof(int64));
-	appendBinaryStringInfo(run, row.data + sizeof(int64), len);
-	journal->state->bytes += len;
+	row.summary = WEIR_SLICE(rest.data, summary_len);
+	row.piece = WEIR_SLICE(rest.data + summary_len, rest.len - summary_len);
+	return row;
 }
 
-/* Applies the whole records at the start of run, and takes them off. */
+Slice
+weir_journal_summary(const Journal *journal, bool *is_of_0_1)
+{
+	int64 last = journal->state->last;
+	Relation table = weir_table_open(JOURNAL_TABLE, AccessShareLock);
+	JournalRow row;
+	KeyScan scan;
+
+	weir_table_scan(&scan, table, NULL, 2, (int64[]){journal->id, last}, last);
+	row = read_row(&scan, table, last);
+	row.summary.data = memcpy(palloc(row.summary.len), row.summary.data, row.summary.len);
+	weir_table_end(&scan);
+	table_close(table, NoLock);
+	*is_of_0_1 = row.is_of_0_1;
+	return row.summary;
+}
+
+/* Applies the whole records at the start of bytes, and takes them off. */
 static void
-apply_records(StringInfo run, void (*apply)(void *arg, const Record *record), void *arg)
+apply_records(StringInfo bytes, int64 part, JournalApply apply, void *arg)
 {
 	Record record;
 	int done = 0;
 	int len;
 
-	while ((len = weir_record_read(WEIR_SLICE(run->data + done, run->len - done), &record)) > 0)
+	while ((len = weir_record_read(WEIR_SLICE(bytes->data + done, bytes->len - done), &record)) > 0)
 	{
-		apply(arg, &record);
+		apply(arg, &record, part);
 		done += len;
 	}
-	run->len -= done;
+	bytes->len -= done;
 	if (done > 0)
-		memmove(run->data, run->data + done, run->len);
+		memmove(bytes->data, bytes->data + done, bytes->len);
 }
 
 void
-weir_journal_replay(Journal *journal, void (*apply)(void *arg, const Record *record), void *arg)
+weir_journal_replay(Journal *journal, JournalApply apply, void *arg)
 {
 	JournalState *state = journal->state;
 	Relation table = weir_table_open(JOURNAL_TABLE, AccessShareLock);
-	TupleDesc desc = RelationGetDescr(table);
-	int64 part = state->first;
-	StringInfoData run;
+	StringInfoData bytes;
 	KeyScan scan;
-	HeapTuple tuple;
-	bool isnull;
 
-	initStringInfo(&run);
+	initStringInfo(&bytes);
 	weir_table_scan(&scan, table, NULL, 2, (int64[]){journal->id, state->first}, state->last);
-	while ((tuple = weir_table_next(&scan)) != NULL &&
-		   DatumGetInt64(heap_getattr(tuple, JOURNAL_PART, desc, &isnull)) == part)
+	for (int64 part = state->first; part <= state->last; part++)
 	{
-		read_row(journal, tuple, desc, part++, &run);
-		apply_records(&run, apply, arg);
+		JournalRow row = read_row(&scan, table, part);
+
+		state->bytes += row.bytes;
+		appendBinaryStringInfo(&bytes, row.piece.data, row.piece.len);
+		apply_records(&bytes, part, apply, arg);
 	}
 	weir_table_end(&scan);
 	table_close(table, NoLock);
-
-	if (part <= state->last)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("stored state of the continuous view is incomplete"),
-				errdetail("Part %lld of its journal is missing.", (long long) part),
-				errhint("If a restore is running, let it finish.  Otherwise use weir.rebuild()."));
-	if (run.len > 0)
+	if (bytes.len > 0)
 		weir_record_damaged("The journal ends within an entry.");
-	pfree(run.data);
+	pfree(bytes.data);
 }

@@ -1,11 +1,14 @@
 /*
  * journal.h
- *		The records that, replayed in order, give the entries that a store has in memory.
+ *		The changes of a store's latest steps, which its runs may not have yet.
  */
 #ifndef WEIR_STATE_JOURNAL_H
 #define WEIR_STATE_JOURNAL_H
 
 #include "state/record.h"
+
+/* What a row costs to keep and to load, beside its bytes. */
+#define WEIR_JOURNAL_ROW_COST_BYTES 256
 
 /* The part that is remembered in shared memory between steps. */
 typedef struct JournalState
@@ -13,7 +16,6 @@ typedef struct JournalState
 	int64 first; /* the rows that count, as in JournalExtent */
 	int64 last;
 	int64 bytes;
-	int64 last_id; /* see weir_store_next_id() */
 } JournalState;
 
 typedef struct Journal
@@ -23,21 +25,30 @@ typedef struct Journal
 	StringInfoData pending; /* records that are not yet in a row */
 } Journal;
 
-/* Reads the rows from state->first to state->last, and sets the rest of the state. */
-extern void weir_journal_replay(Journal *journal, void (*apply)(void *arg, const Record *record),
-								void *arg);
+/*
+ * What the last step gave to weir_journal_flush(), in the current context.  In a
+ * journal of release 0.1 that is the last id given out, as an int64.
+ */
+extern Slice weir_journal_summary(const Journal *journal, bool *is_of_0_1);
+
+/* Reads the rows from state->first to state->last.  part is the row in which a record ends. */
+typedef void (*JournalApply)(void *arg, const Record *record, int64 part);
+extern void weir_journal_replay(Journal *journal, JournalApply apply, void *arg);
 
 extern void weir_journal_append(Journal *journal, const Record *record);
 
-/* Writes what is pending.  There is always one row more, so that the extent moves. */
-extern void weir_journal_flush(Journal *journal);
+/* Ends a step's records, in one row at least, so that the extent moves. */
+extern void weir_journal_flush(Journal *journal, Slice summary);
 
-/* Whether it would be mostly garbage, after more_bytes, beside a store of live_bytes. */
-extern bool weir_journal_is_wasteful(const Journal *journal, int64 more_bytes, int64 live_bytes);
-
-/* Deletes all records, pending ones too. */
-extern void weir_journal_truncate(Journal *journal);
+/* Deletes the rows before one with which a step began, or the running step will begin. */
+extern void weir_journal_cut(Journal *journal, int64 first);
 
 extern void weir_journal_drop(int64 id);
+
+static inline int64
+weir_journal_cost(const JournalState *state)
+{
+	return state->bytes + (state->last - state->first + 1) * WEIR_JOURNAL_ROW_COST_BYTES;
+}
 
 #endif

@@ -5,6 +5,7 @@
  * A record is the key's hash, three varints (the space, the key's length, and
  * the value's length plus one, or 0 for a deletion), the key and the value.
  * Because the hash is there, state is loaded without knowing any key's type.
+ * The bit above the space's is Record.hides.
  */
 #include "postgres.h"
 
@@ -13,8 +14,9 @@
 
 #include "state/record.h"
 
-/* Raise this with any change to records, to list nodes, or to what an operator stores. */
-#define STATE_FORMAT_VERSION 1
+/* Raise this with any change to records, to the rows that hold them, or to list nodes. */
+#define STATE_FORMAT_VERSION 2
+#define VERSION_OF_0_1 1
 
 #define RECORD_HEAD_MAX_BYTES ((int) sizeof(uint32) + 3 * WEIR_VARINT_MAX_BYTES)
 
@@ -36,6 +38,15 @@ weir_record_damaged(const char *detail)
 }
 
 void
+weir_record_missing(const char *detail)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("stored state of the continuous view is incomplete"),
+			errdetail_internal("%s", detail),
+			errhint("If a restore is running, let it finish.  Otherwise use weir.rebuild()."));
+}
+
+void
 weir_record_write(const Record *record, StringInfo out)
 {
 	char *at;
@@ -43,7 +54,7 @@ weir_record_write(const Record *record, StringInfo out)
 	enlargeStringInfo(out, RECORD_HEAD_MAX_BYTES + record->key.len + record->value.len);
 	at = out->data + out->len;
 	memcpy(at, &record->hash, sizeof(uint32));
-	at = weir_varint_write(at + sizeof(uint32), record->space);
+	at = weir_varint_write(at + sizeof(uint32), record->space | record->hides << WEIR_SPACE_BITS);
 	at = weir_varint_write(at, record->key.len);
 	at = weir_varint_write(at, record->value.data ? record->value.len + 1 : 0);
 	memcpy(at, record->key.data, record->key.len);
@@ -70,24 +81,27 @@ weir_record_read(Slice bytes, Record *record)
 		(at = weir_varint_read(at, end, &key_len)) == NULL ||
 		(at = weir_varint_read(at, end, &value_mark)) == NULL)
 		return 0;
-	if (space >> WEIR_SPACE_BITS || key_len > MaxAllocSize || value_mark > MaxAllocSize)
+	if (space >> WEIR_SPACE_BITS > 1 || key_len > MaxAllocSize || value_mark > MaxAllocSize)
 		weir_record_damaged("An entry has an impossible header.");
 	value_len = value_mark > 0 ? value_mark - 1 : 0;
 	if (key_len + value_len > (uint64) (end - at))
 		return 0;
 
-	record->space = (uint32) space;
+	record->space = (uint32) space & ((1 << WEIR_SPACE_BITS) - 1);
+	record->hides = space >> WEIR_SPACE_BITS;
 	record->key = WEIR_SLICE(at, key_len);
 	record->value = WEIR_SLICE(value_mark > 0 ? at + key_len : NULL, value_len);
 	return (int) (at + key_len + value_len - bytes.data);
 }
 
 static pg_crc32c
-checksum_of(Slice row, int64 place)
+checksum_of(Slice row, uint32 version, int64 place)
 {
 	pg_crc32c checksum;
 
 	INIT_CRC32C(checksum);
+	if (version != VERSION_OF_0_1)
+		COMP_CRC32C(checksum, &version, sizeof(version));
 	COMP_CRC32C(checksum, &place, sizeof(place));
 	COMP_CRC32C(checksum, row.data + sizeof(Seal), row.len - sizeof(Seal));
 	FIN_CRC32C(checksum);
@@ -97,7 +111,8 @@ checksum_of(Slice row, int64 place)
 void
 weir_record_seal(char *row, int len, int64 place)
 {
-	Seal seal = {STATE_FORMAT_VERSION, checksum_of(WEIR_SLICE(row, len), place)};
+	Seal seal = {STATE_FORMAT_VERSION,
+				 checksum_of(WEIR_SLICE(row, len), STATE_FORMAT_VERSION, place)};
 
 	memcpy(row, &seal, sizeof(seal));
 }
@@ -110,12 +125,22 @@ weir_record_unseal(Slice row, int64 place)
 	if (row.len < WEIR_SEAL_BYTES)
 		weir_record_damaged("A row is too short.");
 	memcpy(&seal, row.data, sizeof(seal));
-	if (seal.version != STATE_FORMAT_VERSION)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("stored state of the continuous view has format version %u", seal.version),
-				errdetail("This version of Weir reads format version %d.", STATE_FORMAT_VERSION),
-				errhint("Install the version of Weir that wrote it, or use weir.rebuild()."));
-	if (!EQ_CRC32C(seal.checksum, checksum_of(row, place)))
+	if (seal.version != STATE_FORMAT_VERSION && seal.version != VERSION_OF_0_1)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("stored state of the continuous view has format version %u", seal.version),
+			errdetail("This version of Weir reads format versions up to %d.", STATE_FORMAT_VERSION),
+			errhint("Install the version of Weir that wrote it, or use weir.rebuild()."));
+	if (!EQ_CRC32C(seal.checksum, checksum_of(row, seal.version, place)))
 		weir_record_damaged("A row does not match its checksum.");
 	return WEIR_SLICE(row.data + sizeof(seal), row.len - sizeof(seal));
+}
+
+bool
+weir_record_is_of_0_1(Slice row)
+{
+	Seal seal;
+
+	memcpy(&seal, row.data, sizeof(seal));
+	return seal.version == VERSION_OF_0_1;
 }

@@ -1,6 +1,6 @@
 /*
  * record.h
- *		A state entry as stored bytes, in the journal and the cold table alike.
+ *		A state entry as stored bytes, in the journal and in runs alike.
  */
 #ifndef WEIR_STATE_RECORD_H
 #define WEIR_STATE_RECORD_H
@@ -23,7 +23,11 @@ typedef struct Record
 	uint32 space;
 	Slice key;
 	Slice value; /* none in the record of a deletion */
+	bool hides;	 /* a deletion in the journal, of an entry that a run may have */
 } Record;
+
+/* About what a record adds to its key and value. */
+#define WEIR_RECORD_OVERHEAD_BYTES 8
 
 extern void weir_record_write(const Record *record, StringInfo out);
 
@@ -36,7 +40,26 @@ extern void weir_record_seal(char *row, int len, int64 place);
 /* Checks a row's seal, and returns what follows it. */
 extern Slice weir_record_unseal(Slice row, int64 place);
 
+/* Whether a row that has passed that check is one of release 0.1. */
+extern bool weir_record_is_of_0_1(Slice row);
+
 extern void weir_record_damaged(const char *detail) __attribute__((noreturn, cold));
+extern void weir_record_missing(const char *detail) __attribute__((noreturn, cold));
+
+/* The order of a run.  Records are of one entry if they compare equal. */
+static inline int
+weir_record_order(const Record *a, const Record *b)
+{
+	if (a->hash != b->hash)
+		return a->hash < b->hash ? -1 : 1;
+	if (a->space != b->space)
+		return a->space < b->space ? -1 : 1;
+	if (a->key.len != b->key.len)
+		return a->key.len < b->key.len ? -1 : 1;
+	return memcmp(a->key.data, b->key.data, a->key.len);
+}
+
+typedef void (*RecordVisit)(void *arg, const Record *record);
 
 static inline char *
 weir_varint_write(char *out, uint64 number)

@@ -1,10 +1,10 @@
 /*
  * store.h
- *		A view's state: byte strings by key, in shared memory.
+ *		A view's state: byte strings by key, on disk and cached in shared memory.
  *
  * Only the worker that runs the view's step touches its store, so there are no
  * locks.  Memory is not transactional: the store is stamped before its first
- * change, and loaded from the journal if the stamp is not the committed one.
+ * change, and loaded from its tables if the stamp is not the committed one.
  *
  * Nothing may change the store in a subtransaction.  Reading there is fine.
  */
@@ -42,10 +42,10 @@ extern Space *weir_store_space(Store *store, int node, const char *name, const R
 /*
  * Begins a step.  *memory is where the view's shared state is remembered
  * between steps, InvalidDsaPointer at first.  While all state is within
- * weir_memory_limit() nothing moves to disk; beyond it, this view's does, until
+ * weir_memory_limit() nothing leaves memory; beyond it, this view's does, until
  * it is down to share_bytes, or further if the others leave it no room.
  *
- * Moving entries writes to tables, and even a step that only reads may do it.
+ * Making room writes to tables, and even a step that only reads may do it.
  * So the transaction must abort, or call weir_store_commit() and save the extent.
  */
 extern void weir_store_begin(Store *store, dsa_pointer *memory, const JournalExtent *committed,
@@ -76,14 +76,10 @@ extern void weir_space_set_check(Space *space, SpaceCheck check);
  */
 extern const char *weir_store_examine(Store *store, int encoding);
 
-/* Where version 0.1 lost an entry on disk and began another of its key, deletes the first. */
-extern void weir_store_drop_superseded(Store *store);
-
 /* In a step that revises: empties a space at once.  weir_store_sweep() deletes what it had. */
 extern void weir_store_abandon(Space *space);
 
 /* For walk.c.  The first shows every entry to visit, which may not use the store. */
-typedef void (*RecordVisit)(void *arg, const Record *record);
 extern void weir_store_survey(Store *store, RecordVisit visit, void *arg);
 extern void weir_store_discard(Store *store, const Record *record);
 extern Store *weir_space_store(const Space *space);
@@ -92,7 +88,7 @@ extern uint32 weir_space_number(const Space *space);
 /* Gives shared memory back; the next step would load it again.  No step may be running. */
 extern void weir_store_release(dsa_pointer *memory);
 
-/* Deletes the journal and cold entries of a view, in the current transaction. */
+/* Deletes the journal and runs of a view, in the current transaction. */
 extern void weir_store_drop(int64 view_id);
 
 /* A positive number above all that this store has given out. */

@@ -11,6 +11,7 @@ import clients
 import closure
 import following
 import history
+import large
 import loads
 import shards
 import tpch
@@ -26,6 +27,7 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
     "following": following.run,
     "growth": loads.growth,
     "operators": history.run,
+    "state": large.run,
     "recursion": closure.run,
     "nexmark": auctions.run,
     "tpch": tpch.run,

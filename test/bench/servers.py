@@ -22,6 +22,12 @@ def cpu_seconds(directory: str) -> float:
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
+def restart(directory: str) -> None:
+    """Returns when the server that has its socket there takes connections again."""
+    script = '. test/lib/scratch.sh; as_server pg_ctl restart -s -m fast -D "$1/data" -l "$1/log"'
+    subprocess.run(["bash", "-ec", script, "-", directory], check=True)
+
+
 @contextmanager
 def scratch_server(
     name: str, *settings: str, programs: str = ""

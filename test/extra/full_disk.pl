@@ -71,7 +71,7 @@ sub views_wait
 $server->sql(sales() . 'SELECT weir.flush()');
 with_full_disk(['weir_internal.batches'],
 	sub { like($server->error(sales()), qr/53100/, 'a write that cannot be logged fails') });
-with_full_disk([$_], \&views_wait) for qw(weir_internal.cold weir_internal.journal);
+with_full_disk([$_], \&views_wait) for qw(weir_internal.runs weir_internal.journal);
 with_full_disk([qw(copied items)], \&views_wait);
 
 done_testing();

@@ -166,7 +166,7 @@ $server->sql('DELETE FROM running');
 is($sessions{$_}->result, '', "writer $_ has never failed, with SEED=$seed") for sort keys %writers;
 $_->quit for values %sessions;
 check_database($server, "with SEED=$seed");
-cmp_ok($server->sql('SELECT count(*) FROM weir_internal.cold'), '>', 0, 'state has gone to disk');
+cmp_ok($server->sql('SELECT count(*) FROM weir_internal.runs'), '>', 0, 'state has gone to disk');
 $server->restart('immediate');
 $server->sql(q{UPDATE prices SET price = price + 1});
 check_database($server, 'after a crash');

@@ -37,6 +37,7 @@ static const Target targets[] = {
 	{"batch", fuzz_batch, fuzz_batch_prepare},
 	{"row", fuzz_row, fuzz_row_prepare},
 	{"journal", fuzz_journal, fuzz_journal_prepare},
+	{"block", fuzz_block, fuzz_journal_prepare},
 	{"node", fuzz_node, NULL},
 };
 

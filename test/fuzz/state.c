@@ -1,14 +1,17 @@
 /*
  * state.c
- *		Fuzz targets for the records of the journal and the nodes of sorted lists.
+ *		Fuzz targets for the records of the journal, the blocks of runs and the nodes of sorted
+ *lists.
  *
  * Nodes are read without checks, behind the checksum of the row that held them.
- * So "journal" shows that damage does not pass that checksum, and "node" that
- * no series of changes makes a node that reads wrongly.
+ * So "journal" and "block" show that damage does not pass that checksum, and "node"
+ * that no series of changes makes a node that reads wrongly.
  */
 #include "postgres.h"
 
+#include "compat.h"
 #include "fuzz.h"
+#include "state/block.h"
 #include "state/node.h"
 
 #define PLACE 7
@@ -45,6 +48,7 @@ check_records(Slice run)
 		weir_record_write(&record, out);
 		REQUIRE(weir_record_read(WEIR_SLICE(out->data, out->len), &again) == out->len);
 		REQUIRE(again.hash == record.hash && again.space == record.space);
+		REQUIRE(again.hides == record.hides);
 		REQUIRE(same_bytes(again.key, record.key) && same_bytes(again.value, record.value));
 		REQUIRE((again.value.data == NULL) == (record.value.data == NULL));
 		run = WEIR_SLICE(run.data + len, run.len - len);
@@ -67,6 +71,53 @@ fuzz_journal(Slice input)
 	row[(uint8) input.data[0] % len] ^= input.data[1] | 1;
 	weir_record_unseal(WEIR_SLICE(row, len), PLACE);
 	fuzz_fail("a damaged row passed its seal");
+}
+
+static int
+compare_records(const void *a, const void *b)
+{
+	return weir_record_order(a, b);
+}
+
+/* The input's records make a block.  Each is found in it, until a byte is changed. */
+void
+fuzz_block(Slice input)
+{
+	Record records[MAX_ITEMS];
+	BlockWriter writer = {0};
+	BlockReader reader;
+	Record read;
+	Slice rest = input;
+	bytea *block;
+	int count = 0;
+	int len;
+
+	for (; count < MAX_ITEMS && (len = weir_record_read(rest, &records[count])) > 0; count++)
+		rest = WEIR_SLICE(rest.data + len, rest.len - len);
+	if (count == 0)
+		return;
+	qsort(records, count, sizeof(Record), compare_records);
+	weir_block_begin(&writer);
+	for (int i = 0; i < count; i++)
+		REQUIRE(weir_block_add(&writer, &records[i], PG_INT32_MAX));
+	block = weir_block_finish(&writer, PLACE);
+	len = VARSIZE(block) - VARHDRSZ;
+
+	for (int i = 0; i < count; i++)
+	{
+		weir_block_open(&reader, WEIR_SLICE(VARDATA(block), len), PLACE);
+		weir_block_skip(&reader, records[i].hash);
+		do
+			REQUIRE(weir_block_next(&reader, &read));
+		while (weir_record_order(&read, &records[i]) != 0 ||
+			   !same_bytes(read.value, records[i].value));
+	}
+
+	VARDATA(block)[records[count - 1].hash % len] ^= input.data[0] | 1;
+	weir_block_open(&reader, WEIR_SLICE(VARDATA(block), len), PLACE);
+	while (weir_block_next(&reader, &read))
+		continue;
+	fuzz_fail("a damaged block was read to its end");
 }
 
 static int

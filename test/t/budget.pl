@@ -17,12 +17,7 @@ sub send_keys
 	return;
 }
 
-sub on_disk
-{
-	my ($view) = @_;
-
-	return "SELECT cold_entries > 0 FROM weir_internal.progress WHERE relation = '$view'::regclass";
-}
+my $steps = q{SELECT steps FROM weir_internal.progress WHERE relation = 'early'::regclass};
 
 for my $name (qw(early late))
 {
@@ -30,16 +25,20 @@ for my $name (qw(early late))
 		"CREATE STREAM ${name}_keys (key text);
 		CALL oracle.view('$name', 'SELECT key, count(*) FROM ${name}_keys GROUP BY key')");
 }
+$server->sql(q{SELECT weir_internal.arm('state-spill', 'error')});
 send_keys('early_keys');
-is($server->sql(on_disk('early')), 'f', 'state stays in memory while there is room');
+is($server->sql(q{SELECT weir_internal.reached('state-spill')}),
+	'f', 'state stays in memory while there is room');
+$server->sql(q{SELECT weir_internal.disarm('state-spill')});
+my $steps_before = $server->sql($steps);
 
 # Room for not quite one of the two.
 my $kb = $server->sql(q{SELECT state_bytes / 1024 FROM weir.views WHERE view = 'early'::regclass});
 $server->configure('weir.state_memory' => "${kb}kB");
 $server->sql('SELECT pg_reload_conf()');
 send_keys('late_keys');
-$server->await(on_disk('early'));
-pass('the idle view moves state to disk without an event');
+$server->await("SELECT ($steps) > $steps_before");
+pass('the idle view saves its state, to give up memory, without an event');
 
 $server->sql(q{SELECT weir.pause('early')});
 send_keys('late_keys');

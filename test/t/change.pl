@@ -40,7 +40,7 @@ $server->sql("CREATE CONTINUOUS VIEW daily WITH (emit = final) AS $daily");
 feed($server, 0, 4999);
 $server->check('before any change');
 $server->await('SELECT NOT EXISTS (TABLE s)');
-ok($server->sql('SELECT count(*) FROM weir_internal.cold') > 0, 'state is on disk');
+ok($server->sql('SELECT count(*) FROM weir_internal.runs') > 0, 'state is on disk');
 
 # Each change waits for its step through a crash, and through a dump.
 $server->sql(

@@ -44,7 +44,7 @@ $server->sql(
 });
 change_edges(1);
 $server->check('recursions beyond the limit of memory');
-is($server->sql('SELECT count(*) > 0 FROM weir_internal.cold'), 't', 'with state on disk');
+is($server->sql('SELECT count(*) > 0 FROM weir_internal.runs'), 't', 'with state on disk');
 $server->restart('immediate');
 change_edges(2);
 $server->check('after a crash');

@@ -38,20 +38,20 @@ $server->check('state beyond the limit');
 for my $view ('keys', 'one_group')
 {
 	is( $server->sql(
-			'SELECT count(*) > 0 FROM weir_internal.cold WHERE state = ' . state_of($view)),
+			'SELECT count(*) > 0 FROM weir_internal.runs WHERE state = ' . state_of($view)),
 		't',
 		"$view has entries on disk");
 }
 
 $server->restart('immediate');
 send_events(3000);
-$server->check('cold entries survive a crash');
+$server->check('entries on disk survive a crash');
 
 for my $point ('state-spill', 'state-compact')
 {
 	for my $action ('error', 'die', 'wait')
 	{
-		# How many events it takes to make the journal wasteful depends on how they fall into steps.
+		# How many events it takes to bring about a merge depends on how they fall into steps.
 		$server->sql("SELECT weir_internal.arm('$point', '$action')");
 		send_events(6000) while $server->sql("SELECT weir_internal.reached('$point')") eq 'f';
 		$server->kill9(
@@ -71,6 +71,14 @@ for my $memory ('64MB', '1MB')
 	$server->restart;
 	send_events(12000);
 	$server->check("restarted with $memory");
+}
+
+# The places of blocks are remembered, and these move them.
+for my $rewrite ('VACUUM FULL weir_internal.runs', 'CLUSTER weir_internal.runs USING runs_pkey')
+{
+	$server->sql($rewrite);
+	send_events(1500);
+	$server->check("after $rewrite");
 }
 
 # Entries on either side of the size at which a row is toasted, as values, keys and items of lists.
@@ -93,7 +101,7 @@ $server->sql(
 });
 send_documents('a');
 $server->sql('SELECT weir.flush()');
-is( $server->sql('SELECT count(DISTINCT state) FROM weir_internal.cold WHERE length(data) > 8200'),
+is( $server->sql('SELECT count(DISTINCT state) FROM weir_internal.runs WHERE length(data) > 8200'),
 	3, 'wide entries are on disk');
 send_documents('a');
 $server->check('wide entries come back');
@@ -114,13 +122,18 @@ cmp_ok(
 
 my $keys = state_of('keys');
 my $first_part = "part = (SELECT min(part) FROM weir_internal.journal WHERE state = $keys)";
-my $first_cold = "serial = (SELECT min(serial) FROM weir_internal.cold WHERE state = $keys)";
+my $last_part = "part = (SELECT max(part) FROM weir_internal.journal WHERE state = $keys)";
+my $middle_block = "(run, block) = (SELECT run, avg(block)::bigint FROM weir_internal.runs
+                                    WHERE state = $keys GROUP BY run ORDER BY count(*) DESC, run LIMIT 1)";
 for my $case (
 	[ 'journal', $first_part, undef, 'is incomplete' ],
-	[ 'cold', $first_cold, undef, 'is incomplete' ],
+	[ 'journal', $last_part, undef, 'is incomplete' ],
+	[ 'runs', 'true', undef, 'is incomplete' ],
+	[ 'runs', $middle_block, undef, 'is incomplete' ],
 	[ 'journal', $first_part, q{overlay(data PLACING '\x63636363' FROM 1)}, 'has format version' ],
 	[ 'journal', $first_part, 'set_bit(data, 200, 1 - get_bit(data, 200))', 'is damaged' ],
-	[ 'cold', $first_cold, 'substr(data, 1, 5)', 'is damaged' ])
+	[ 'runs', 'true', 'set_bit(data, 1800, 1 - get_bit(data, 1800))', 'is damaged' ],
+	[ 'runs', $middle_block, 'substr(data, 1, 5)', 'is damaged' ])
 {
 	my ($table, $row, $damage, $message) = @$case;
 	my $where = "WHERE state = $keys AND $row";
@@ -134,7 +147,7 @@ for my $case (
 		: "DELETE FROM weir_internal.$table $where");
 	$server->restart;
 	$server->sql(q{SELECT weir.resume('keys')});
-	send_events(1);
+	send_events(1500);
 	like($server->error(q{SELECT weir.flush('keys')}), qr/$message/, "$table $message");
 
 	$server->sql(
@@ -150,7 +163,7 @@ $server->check('the view goes on once its state is whole');
 
 $server->sql('DROP TABLE keys, counter');
 $server->await(
-	'SELECT NOT EXISTS (TABLE weir_internal.journal) AND NOT EXISTS (TABLE weir_internal.cold)');
+	'SELECT NOT EXISTS (TABLE weir_internal.journal) AND NOT EXISTS (TABLE weir_internal.runs)');
 pass('dropped views leave no state');
 
 done_testing();

@@ -325,6 +325,8 @@ is_held_by_pause(Flush *flush, Watch *watch)
 	}
 	else if (blocker.failure.failed > watch->blocker_attempts)
 		report_failure(blocker.relid, blocker.failure.sqlstate, blocker.failure.message, false);
+	else if (blocker.failure.retry_at != 0)
+		(void) hasten(flush, blocker.relid);
 	return false;
 }
 
@@ -357,6 +359,10 @@ view_is_done(Flush *flush, Watch *watch)
 		return true;
 	if (status.failure.failed > watch->attempts)
 		report_failure(relid, status.failure.sqlstate, status.failure.message, false);
+
+	/* An attempt that was under way at the call has failed since, and begun a new backoff. */
+	if (status.failure.retry_at != 0)
+		(void) hasten(flush, relid);
 	return is_held_by_pause(flush, watch);
 }
 

@@ -155,6 +155,10 @@ CALL oracle.view('elements_left', $$SELECT t.id, c.id AS other FROM towns t
 CALL oracle.view('elements_subquery', $$SELECT town, (SELECT sum(price) FROM articles WHERE id = ANY (ids))
   FROM (SELECT town, array_agg(id / 30) AS ids FROM customers GROUP BY town) q$$);
 
+-- A subquery that only computes gives the same rows again, so they are not kept for their withdrawal.
+CALL oracle.view('computed', 'SELECT id, n FROM towns, LATERAL (SELECT id * g AS n FROM generate_series(1, id) g WHERE g <> 2) q');
+SELECT count(*) FROM weir.explain('computed') line WHERE line ~ 'the results of';
+
 -- Groups of events that a filter hides are kept, for a replacement that comes when the events are gone.
 CREATE STREAM visits (town int) WITH (retention = '0');
 CALL oracle.view('having_key', 'SELECT town, count(*) FROM visits GROUP BY town HAVING town > 2');

@@ -12,7 +12,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 
-#include "plan/planner.h"
+#include "plan/rewrite/query.h"
 
 static PlanNode *
 past_open_gates(PlanNode *node)
@@ -86,16 +86,31 @@ stays_the_same(List *exprs)
 	return weir_plan_is_repeatable((Node *) exprs) && !weir_plan_is_replaceable((Node *) exprs);
 }
 
+/* Whether its rows could depend on the order in which PostgreSQL's plan reads its input. */
 static bool
-query_is_repeatable(const Query *query)
+depends_on_order(const Query *query)
+{
+	return weir_query_groups(query) || weir_query_limits(query) || query->hasWindowFuncs ||
+		   query->distinctClause || query->setOperations || query->cteList;
+}
+
+static bool
+query_is_repeatable(const Query *query, bool with_subqueries)
 {
 	ListCell *cell;
 
+	check_stack_depth();
 	foreach(cell, query->rtable)
 	{
 		const RangeTblEntry *entry = lfirst(cell);
 
-		if (entry->rtekind == RTE_RELATION || entry->rtekind == RTE_SUBQUERY ||
+		if (entry->rtekind == RTE_SUBQUERY &&
+			(!with_subqueries || depends_on_order(entry->subquery) ||
+			 !query_is_repeatable(entry->subquery, true)))
+			return false;
+
+		/* That is a table, or a plain view, which could be replaced. */
+		if (OidIsValid(entry->relid) ||
 			!stays_the_same(list_make3(entry->functions, entry->tablefunc, entry->values_lists)))
 			return false;
 	}
@@ -103,7 +118,7 @@ query_is_repeatable(const Query *query)
 }
 
 static void
-trim_map(MapNode *map, Bitmapset *wanted, Bitmapset **read)
+trim_map(const Planner *planner, MapNode *map, Bitmapset *wanted, Bitmapset **read)
 {
 	const PlanNode *input = map->node.inputs[0];
 	ListCell *cell;
@@ -126,7 +141,9 @@ trim_map(MapNode *map, Bitmapset *wanted, Bitmapset **read)
 		*read = bms_add_members(*read, wanted);
 		read_vars(read, map->query,
 				  castNode(Var, llast_node(TargetEntry, map->query->targetList)->expr)->varno);
-		map->remember = !query_is_repeatable(map->query);
+		map->remember = input->changing && !query_is_repeatable(map->query, false) &&
+						!(query_is_repeatable(map->query, true) &&
+						  weir_plan_rule_applies(planner, "repeatable subqueries"));
 	}
 
 	map->remember &= input->changing;
@@ -203,7 +220,7 @@ read_for_wrapper(PlanNode *node, Bitmapset *wanted, Bitmapset **read)
 
 /* Given what is read of a node, adds what that reads of its inputs. */
 static void
-trim_node(PlanNode *node, Bitmapset **read)
+trim_node(const Planner *planner, PlanNode *node, Bitmapset **read)
 {
 	Bitmapset *wanted = read[node->id];
 	Bitmapset **first;
@@ -214,7 +231,7 @@ trim_node(PlanNode *node, Bitmapset **read)
 	switch (node->kind)
 	{
 		case NODE_MAP:
-			trim_map((MapNode *) node, wanted, first);
+			trim_map(planner, (MapNode *) node, wanted, first);
 			break;
 		case NODE_AGGREGATE:
 		case NODE_HOP:
@@ -312,7 +329,7 @@ weir_plan_finish(Planner *planner, ViewPlan *plan, PlanNode *root)
 	read_deadline(&read[root->id], &plan->settled);
 	read_deadline(&read[root->id], &plan->expired);
 	for (int i = plan->nnodes - 1; i >= 0; i--)
-		trim_node(plan->nodes[i], read);
+		trim_node(planner, plan->nodes[i], read);
 	weir_plan_confine_timelines(plan);
 
 	plan->ninputs = list_length(planner->inputs);

@@ -15,6 +15,7 @@
 #include "parser/parse_coerce.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "batch/value.h"
@@ -281,11 +282,12 @@ has_spellings(const Node *key)
 /*
  * As plan_aggregate().  The operator shows a key as it first came.  But once a row is corrected
  * from 'OSLO' to 'Oslo', the former is nowhere in the input, so a further aggregate picks a
- * spelling that is.  It would have none to pick for a window that is filled in.
+ * spelling that is.  It would have none to pick for a window that is filled in.  If shown is
+ * not NULL, it picks among the rows for which that holds.
  */
 static Rows
 plan_groups(Level *level, Rows rows, List *keys, List *aggrefs, const WindowCall *window,
-			bool always_one_row)
+			bool always_one_row, Expr *shown)
 {
 	List *calls = list_copy(aggrefs);
 	List *respelt = NIL;
@@ -304,6 +306,7 @@ plan_groups(Level *level, Rows rows, List *keys, List *aggrefs, const WindowCall
 		respelt = lappend_int(respelt, foreach_current_index(cell));
 		calls = lappend(calls, weir_expr_aggregate(weir_first_aggregate(), exprType((Node *) key),
 												   list_make2(key, weir_expr_spelling(key))));
+		llast_node(Aggref, calls)->aggfilter = shown;
 	}
 	groups = plan_aggregate(level, rows, keys, calls, window, always_one_row);
 	if (respelt == NIL)
@@ -421,7 +424,7 @@ plan_set(Level *level, Rows rows, const Needs *needs, List *set, List **fillable
 	}
 	keys = list_concat(keys, needs->dependents);
 	aggrefs = level->query->groupingSets ? aggrefs_for_set(needs, keys) : needs->aggrefs;
-	groups = plan_groups(level, rows, keys, aggrefs, window, set == NIL);
+	groups = plan_groups(level, rows, keys, aggrefs, window, set == NIL, NULL);
 	groups.exprs =
 		list_concat(list_truncate(groups.exprs, list_length(groups.exprs) - list_length(aggrefs)),
 					needs->aggrefs);
@@ -586,13 +589,21 @@ weir_plan_group(Level *level, Rows rows)
 								 : *(Rows *) linitial(branches);
 }
 
-/* The distinct values of exprs, and after them any aggregates of their rows. */
+/*
+ * The distinct values of exprs.  For INTERSECT and EXCEPT, sides has a column for each side
+ * that is true in its rows and NULL in the others; their counts then follow the values.
+ */
 Rows
-weir_plan_distinct(Level *level, Rows rows, List *exprs, List *aggrefs)
+weir_plan_distinct(Level *level, Rows rows, List *exprs, List *sides)
 {
 	const int *columns = weir_plan_extend(level, &rows, exprs);
+	List *counts = NIL;
+	ListCell *cell;
 
+	foreach(cell, sides)
+		counts =
+			lappend(counts, weir_expr_aggregate(F_COUNT_ANY, INT8OID, list_make1(lfirst(cell))));
 	if (weir_plan_time_column(rows.node, columns, list_length(exprs)) < 0)
 		weir_plan_limit_history(level->planner, &rows);
-	return plan_groups(level, rows, exprs, aggrefs, NULL, false);
+	return plan_groups(level, rows, exprs, counts, NULL, false, sides ? linitial(sides) : NULL);
 }

@@ -295,7 +295,7 @@ extern Expr *weir_plan_grouping_value(const GroupingFunc *call, List *set);
 extern List *weir_plan_null_absent_keys(List *exprs, List *keys, List *present);
 extern Expr *weir_plan_filtered(Expr *arg, Expr *filter);
 extern Rows weir_plan_group(Level *level, Rows rows);
-extern Rows weir_plan_distinct(Level *level, Rows rows, List *exprs, List *aggrefs);
+extern Rows weir_plan_distinct(Level *level, Rows rows, List *exprs, List *sides);
 
 /* over.c */
 extern void weir_plan_window_functions(Level *level, Rows *rows, const RankLimit *rank_limit);

@@ -8,7 +8,6 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
-#include "utils/fmgroids.h"
 
 #include "plan/rewrite/query.h"
 
@@ -173,7 +172,6 @@ count_by_side(Level *level, List *branches, int nleft, List *vars)
 	int ncolumns = list_length(vars);
 	Index rti = weir_plan_reserve_entry(level);
 	List *exprs = list_copy(vars);
-	List *counts = NIL;
 	ListCell *cell;
 
 	foreach(cell, branches)
@@ -188,12 +186,9 @@ count_by_side(Level *level, List *branches, int nleft, List *vars)
 		*branch = weir_plan_project(level, *branch, columns);
 	}
 	for (AttrNumber side = 1; side <= 2; side++)
-	{
 		exprs = lappend(exprs, makeVar((int) rti, side, BOOLOID, -1, InvalidOid, 0));
-		counts =
-			lappend(counts, weir_expr_aggregate(F_COUNT_ANY, INT8OID, list_make1(llast(exprs))));
-	}
-	return weir_plan_distinct(level, weir_plan_union(level, branches, exprs), vars, counts);
+	return weir_plan_distinct(level, weir_plan_union(level, branches, exprs), vars,
+							  list_copy_tail(exprs, ncolumns));
 }
 
 static Rows

@@ -69,7 +69,7 @@ SELECT weir.flush();
 TABLE days;
 SELECT (TABLE total) = sum(sum) AS reader_agrees FROM daily;
 
--- So it does if the view has yet to read the deletion, or that comes before it reads the table.
+-- So it does if the view has yet to read the deletion.
 SELECT weir.pause('daily');
 DELETE FROM readings WHERE ts < '2024-05-07 06:00';
 SELECT weir.rebuild('daily');
@@ -77,16 +77,40 @@ SELECT weir.resume('daily');
 SELECT weir.flush();
 TABLE days OFFSET 5;
 
-CREATE TABLE counts AS SELECT generate_series(0, 49) AS t;
+-- Neither an update nor a deletion that follows the rebuild keeps a window from being computed.
+CREATE TABLE counts AS SELECT generate_series(0, 49) AS t, 1 AS v;
 CREATE CONTINUOUS VIEW decades WITH (time = 'counts.t', emit = 'final') AS
-	SELECT t / 10 AS ten, count(*) FROM counts GROUP BY 1;
+	SELECT t / 10 AS ten, sum(v) FROM counts GROUP BY 1;
+UPDATE counts SET v = 2 WHERE t = 5;
 SELECT weir.flush();
 SELECT weir.pause('decades');
 SELECT weir.rebuild('decades');
 DELETE FROM counts WHERE t < 15;
 SELECT weir.resume('decades');
 SELECT weir.flush();
-TABLE decades ORDER BY 1;
+SELECT array_agg(sum ORDER BY ten) FROM decades;
+
+-- Nor is anything lost if the transaction that deletes also rebuilds.
+BEGIN;
+DELETE FROM counts WHERE t < 25;
+SELECT weir.rebuild('decades');
+DELETE FROM counts WHERE t < 35;
+COMMIT;
+SELECT weir.flush();
+SELECT array_agg(sum ORDER BY ten) FROM decades;
+
+-- Filled windows, sessions and keep.  Rows 35 to 49 are left.
+CREATE CONTINUOUS VIEW filled WITH (time = 'counts.t', fill, correct_for = 20, keep = 40) AS
+	SELECT t / 10 AS ten, count(*) FROM counts GROUP BY 1;
+CREATE CONTINUOUS VIEW visits WITH (time = 'counts.t', emit = 'final') AS
+	SELECT window_start, window_end, count(*) FROM counts, weir.session(t, 3) GROUP BY 1, 2;
+DELETE FROM counts WHERE t BETWEEN 40 AND 44;
+SELECT weir.flush();
+INSERT INTO counts VALUES (NULL, 1), (65, 1), (85, 1);
+DELETE FROM counts WHERE t < 70;
+SELECT weir.flush();
+TABLE filled ORDER BY 1;
+TABLE visits ORDER BY 1;
 
 -- A new column has values where the rows are all there.
 CREATE OR REPLACE CONTINUOUS VIEW daily WITH (time = 'readings.ts', correct_for = '2 days') AS

@@ -12,10 +12,12 @@
  */
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "ddl/outlive.h"
 #include "plan/plan.h"
+#include "stream/registry.h"
 #include "stream/table_watermark.h"
 
 /* What the old view would make of a deletion. */
@@ -64,10 +66,16 @@ frozen_below(const void *arg, int64 watermark)
 static int64
 find_gone(const TableTime *old, const Past *past, const PlanInput *input, const LogCursor *cursor)
 {
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	int64 gone = weir_table_time_foresee(*old, &input->time, weir_input_time_attribute(input),
-										 cursor, snapshot, frozen_below, past);
+	AttrNumber attnum = weir_input_time_attribute(input);
+	Snapshot snapshot;
+	int64 gone;
 
+	/* A plain view that has been replaced may have brought the time into the query. */
+	if (weir_log_column(weir_log_read(cursor->log), get_attname(input->relid, attnum, false)) < 0)
+		return old->gone;
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	gone = weir_table_time_foresee(*old, &input->time, attnum, cursor, 0, snapshot, frozen_below,
+								   past);
 	UnregisterSnapshot(snapshot);
 	return gone;
 }
@@ -140,7 +148,7 @@ weir_outlive_finish(Start *start, RestartOptions options)
 		if (start->history.lost && start->history.kept_column < 0)
 			time->gone = WEIR_TIME_MIN;
 
-		/* More rows may go before the table is read; see runtime/timed.c. */
+		/* More rows may go before the transaction ends; see runtime/timed.c. */
 		if (time->frozen != WEIR_TIME_MIN && progress->kept_column < 0)
 			progress->kept_column = weir_history_time_column(start->plan);
 	}

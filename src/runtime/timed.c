@@ -13,6 +13,7 @@
 #include "operator/aggregate/placement.h"
 #include "runtime/timed.h"
 #include "shared/shared.h"
+#include "source/start_mark.h"
 #include "stream/table_watermark.h"
 
 static void
@@ -31,9 +32,9 @@ frozen_before(const void *state, int64 watermark)
 }
 
 /*
- * The statement that has a view computed again decides which of its rows stay.  If a partition
- * is dropped after that, but before the view has read the table, the windows that it filled
- * must stay too.  Then all do that took no more changes.
+ * The statement that has a view computed again decides which of its rows stay.  But the view
+ * starts from the table as of that transaction's end.  If it has also dropped a partition, the
+ * windows that this filled must stay too.  Then all do that took no more changes.
  */
 static void
 spare_frozen_rows(const Runner *runner, ViewProgress *progress, int input)
@@ -41,8 +42,8 @@ spare_frozen_rows(const Runner *runner, ViewProgress *progress, int input)
 	const PlanInput *table = &runner->plan->inputs[input];
 	TableTime *state = &progress->times[input];
 	int64 gone = weir_table_time_foresee(*state, &table->time, weir_input_time_attribute(table),
-										 &progress->inputs[input], GetActiveSnapshot(),
-										 frozen_before, state);
+										 &progress->inputs[input], weir_start_mark_of(progress->id),
+										 GetActiveSnapshot(), frozen_before, state);
 	const Floor *floor;
 	int64 below;
 

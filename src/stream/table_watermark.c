@@ -303,11 +303,12 @@ foresee_batch(Foresight *ahead, const StoredBatch *stored)
 
 int64
 weir_table_time_foresee(TableTime state, const TableTimeOptions *options, AttrNumber attnum,
-						const LogCursor *cursor, Snapshot snapshot, FrozenBelow frozen_below,
-						const void *arg)
+						const LogCursor *cursor, int32 mark, Snapshot snapshot,
+						FrozenBelow frozen_below, const void *arg)
 {
 	Foresight ahead = {state, *options, frozen_below, arg, weir_layout_of_log(cursor->log)};
 	Relation table = weir_table_open("batches", AccessShareLock);
+	bool at_mark = false;
 	StoredBatch stored;
 	KeyScan scan;
 	ListCell *cell;
@@ -320,10 +321,13 @@ weir_table_time_foresee(TableTime state, const TableTimeOptions *options, AttrNu
 		AllocSetContextCreate(CurrentMemoryContext, "weir foresight", ALLOCSET_DEFAULT_SIZES);
 
 	weir_stored_scan(&scan, table, snapshot, cursor->log, cursor->entry);
-	while (weir_stored_next(&scan, &stored))
+	while (!at_mark && weir_stored_next(&scan, &stored))
+	{
 		foresee_batch(&ahead, &stored);
+		at_mark = mark != 0 && stored.start == mark;
+	}
 	weir_table_end(&scan);
-	foreach(cell, weir_pending_list(snapshot, cursor->log))
+	foreach(cell, at_mark ? NIL : weir_pending_list(snapshot, cursor->log))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(ahead.scratch);
 

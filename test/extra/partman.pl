@@ -12,7 +12,8 @@ my $version =
   $server->sql(q{SELECT default_version FROM pg_available_extensions WHERE name = 'pg_partman'});
 plan skip_all => 'this PostgreSQL lacks pg_partman' if $version eq q{};
 
-my $kind = $version =~ /^4/ ? q{p_type => 'native', p_interval => 'daily'} : q{p_interval => '1 day'};
+my $kind =
+  $version =~ /^4/ ? q{p_type => 'native', p_interval => 'daily'} : q{p_interval => '1 day'};
 my $daily = 'SELECT ts::date AS day, count(*), sum(v) FROM readings GROUP BY 1';
 $server->sql(
 	qq{
@@ -39,7 +40,8 @@ sub is_whole
 			       oracle.difference('TABLE closed',
 			                         'SELECT * FROM wanted WHERE day < (SELECT max(day) FROM wanted)'),
 			       (SELECT count(*) FROM weir.rejects)}),
-		'||0', $name);
+		'||0',
+		$name);
 }
 
 sub retain
@@ -47,7 +49,8 @@ sub retain
 	my ($days, $detaches) = @_;
 
 	$server->sql(
-		"UPDATE partman.part_config SET retention = '$days days', retention_keep_table = $detaches");
+		"UPDATE partman.part_config SET retention = '$days days', retention_keep_table = $detaches"
+	);
 	$server->sql('CALL partman.run_maintenance_proc()');
 	return is($server->sql("SELECT min(ts) > now() - interval '$days days 25 hours' FROM readings"),
 		't', "pg_partman has left $days days");

@@ -34,7 +34,8 @@ for my $case ([ 'a crash', $server ], [ 'a restore', $server->with(database => '
 	my ($event, $database) = @{$case};
 
 	is( $database->sql(q{SELECT options ->> 'time' FROM weir.views}),
-		'"My schema".readings."T"', "the option names its column after $event");
+		'"My schema".readings."T"',
+		"the option names its column after $event");
 	$database->sql(q{INSERT INTO "My schema".readings VALUES (10, 5), (9500, 5), (10000, 1)});
 	is($database->sql($state), '10|10005|1', 'the watermark is where it was');
 	$database->sql(q{SELECT weir.rebuild('closed')});

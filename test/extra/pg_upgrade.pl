@@ -45,6 +45,15 @@ plan skip_all => 'WEIR_NEW_PG_CONFIG is no later major' if major_of($ENV{PG_CONF
 my $old_bindir = ask(qw(pg_config --bindir));
 my $old = Weir::Server->new;
 leave_work_open($old);
+$old->sql(
+	q{
+	CREATE FOREIGN TABLE ticks (t int) SERVER weir OPTIONS (time 't');
+	CREATE TABLE tens WITH (continuous, partition_by = 100, keep = 200) AS
+	  SELECT t / 10 * 10 AS t, count(*) FROM ticks GROUP BY 1;
+	CREATE INDEX ON tens (t);
+	INSERT INTO ticks VALUES (5), (155);
+});
+$old->sql('SELECT weir.flush()');
 
 # PostgreSQL 15.20 gives every column an option that 18.6 refuses, with or without Weir.  It
 # versions stored composite values, of which there are none here.
@@ -66,6 +75,10 @@ write_lines($new, 270);
 $new->start;
 cmp_ok($new->sql('SHOW server_version_num') / 10_000, '>=', $major + 1, 'the later major runs');
 carries_on($new);
+$new->sql('INSERT INTO ticks VALUES (156), (305)');
+$new->sql('SELECT weir.flush()');
+is($new->sql('SELECT tableoid::regclass, * FROM tens ORDER BY t'),
+	"tens_p100|150|2\ntens_p300|300|1", 'a partitioned view carries on');
 $new->stop;
 
 done_testing();

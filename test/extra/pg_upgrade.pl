@@ -77,8 +77,9 @@ cmp_ok($new->sql('SHOW server_version_num') / 10_000, '>=', $major + 1, 'the lat
 carries_on($new);
 $new->sql('INSERT INTO ticks VALUES (156), (305)');
 $new->sql('SELECT weir.flush()');
-is($new->sql('SELECT tableoid::regclass, * FROM tens ORDER BY t'),
-	"tens_p100|150|2\ntens_p300|300|1", 'a partitioned view carries on');
+is( $new->sql('SELECT tableoid::regclass, * FROM tens ORDER BY t'),
+	"tens_p100|150|2\ntens_p300|300|1",
+	'a partitioned view carries on');
 $new->stop;
 
 done_testing();

@@ -7,7 +7,8 @@ use Test::More;
 use Weir::Server;
 
 my $server = Weir::Server->new(wal_level => 'logical', max_locks_per_transaction => 10);
-my $days = q{SELECT string_agg(right(inhrelid::regclass::text, 2), ' ' ORDER BY inhrelid::regclass::text)
+my $days =
+  q{SELECT string_agg(right(inhrelid::regclass::text, 2), ' ' ORDER BY inhrelid::regclass::text)
 	FROM pg_inherits WHERE inhparent = 'hours'::regclass};
 
 sub send_days
@@ -87,7 +88,8 @@ like(
 $publishing->quit;
 $server->sql('ALTER PUBLICATION results SET (publish_via_partition_root)');
 $subscriber->sql('CREATE TABLE totals (day timestamptz, count bigint)');
-$subscriber->sql("CREATE SUBSCRIPTION results CONNECTION \$\$${\ $server->connstr}\$\$ PUBLICATION results");
+$subscriber->sql(
+	"CREATE SUBSCRIPTION results CONNECTION \$\$${\ $server->connstr}\$\$ PUBLICATION results");
 $subscriber->await('SELECT count(*) > 0 FROM totals');
 send_days($server, '11', '12');
 my $rows = 'SELECT extract(epoch FROM day), count FROM totals ORDER BY 1';
@@ -96,7 +98,8 @@ pass('a subscriber gets the rows of old and new partitions');
 $subscriber->sql('DROP SUBSCRIPTION results');
 
 $server->sql(
-	q{CALL oracle.send('s', $$SELECT timestamptz '2020-01-01Z' + i * interval '1 day', 1 FROM generate_series(1, 500) i$$)});
+	q{CALL oracle.send('s', $$SELECT timestamptz '2020-01-01Z' + i * interval '1 day', 1 FROM generate_series(1, 500) i$$)}
+);
 $server->await(
 	q{SELECT error ~ 'new partitions at once' FROM weir.views WHERE view = 'totals'::regclass});
 $server->sql(q{ALTER TABLE totals SET (partition_by = '1 year')});

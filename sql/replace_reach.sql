@@ -31,3 +31,14 @@ SELECT * FROM oracle.check();
 SELECT format('CALL oracle.replace(%L, %L, %L)', name, format(query, '(v / v)'), $$emit = 'final'$$)
 FROM queries \gexec
 SELECT * FROM oracle.check();
+
+-- A group that is over in its own timeline waits above for the others, and cannot be repeated.
+CREATE STREAM readings (t int, device int, v int) WITH (time = t, timeline = device, retention = '0');
+\set shares 'SELECT w, device, sum(total) OVER (PARTITION BY w) AS whole %s FROM (SELECT window_start, device, sum(v) FROM readings, weir.tumble(t, 10) GROUP BY 1, 2) x (w, device, total)'
+CALL oracle.view('shares', format(:'shares', ''), $$emit = 'final'$$);
+CALL oracle.send('readings', 'VALUES (1, 1, 1), (2, 2, 2), (25, 1, 4)');
+CALL oracle.await('NOT EXISTS (TABLE readings)');
+\set VERBOSITY terse
+CALL oracle.replace('shares', format(:'shares', ', total'), $$emit = 'final'$$);
+SELECT weir.advance('readings', 100);
+SELECT * FROM oracle.check('shares');

@@ -387,7 +387,11 @@ stays_within_window(const PlanNode *node, const AggregateNode *grouping)
 	if (node->kind == NODE_HOP || node->kind == NODE_SESSION ||
 		(node->kind == NODE_OVER && ((const OverNode *) node)->in_order))
 		return false;
-	return deadline != NULL && goes_by_window(grouping, deadline->floor);
+
+	/* A window that is over in one timeline would be held here until it is over in all. */
+	if (deadline == NULL || (grouping->deadline.timeline >= 0 && deadline->timeline < 0))
+		return false;
+	return goes_by_window(grouping, deadline->floor);
 }
 
 /* A grouping that frees its windows repeats only the recent ones.  The others' rows must stay. */
@@ -605,9 +609,11 @@ static void
 hand_over_spaces(const Match *match, const PlanNode *node)
 {
 	ManifestEntry *entry = match->carry.manifest->entries[node->id];
+	const ManifestEntry *former = match->former->manifest->entries[find_refill(match, node)];
 	ListCell *cell;
 
-	foreach(cell, match->former->manifest->entries[find_refill(match, node)]->spaces)
+	entry->layout = former->layout;
+	foreach(cell, former->spaces)
 	{
 		NamedSpace *space = palloc0(sizeof(NamedSpace));
 

@@ -2,6 +2,8 @@
 -- Typed loops give the values of plain SQL, and reject exactly the rows on which it fails.
 CREATE STREAM numbers (id int, s int2, i int4, b int8, r float4, d float8, word text);
 CREATE STREAM times (id int, tz timestamptz, ts timestamp);
+CREATE STREAM decimals (id int, x numeric, y numeric, b int8);
+CREATE STREAM strings (id int, t text);
 CALL oracle.make_twins();
 CREATE TABLE cases (name text, stream text, expr text, zone text);
 CREATE PROCEDURE watch(stream text, VARIADIC exprs text[]) LANGUAGE plpgsql AS $$
@@ -54,6 +56,15 @@ CALL watch('numbers',
   's <> 0 AND i / s > 1', 'NOT (s = 0 OR 9 / s > 1 OR word IS NULL)',
   'CASE WHEN s = 0 THEN 0 WHEN i > 0 THEN i / s END', $$CASE word WHEN 'a' THEN i ELSE 1 / i END$$,
   'coalesce(s, i, 1 / b)', 'word::int + 1', 'length(upper(word)) + i');
+CALL watch('numbers', $$CASE lower(word) WHEN 'a' THEN i WHEN '12' THEN 1 / i END$$,
+  'CASE s % 3 WHEN 0 THEN word WHEN 1.0 THEN upper(word) END');
+CALL watch('decimals', 'x + y', 'x - y', 'x * y', '0.908 * b', 'x * (1 - y) - b::int2', 'x < y',
+  'x = y', 'x >= 1.5', 'numeric_send(x * y - y)');
+CALL watch('strings',
+  $$t ~ '[?&]id='$$, $$t !~ '^a+b?$'$$, $$substring(t, '[?&]id=([^&]*)')$$, $$substring(t, '\d{2,3}')$$,
+  $$substring(t, 'a*(b{1,}[-.]?)$')$$, $$substring(t, '^(.{2})')$$, $$substring(t, 'b*')$$,
+  $$substring(t, '(\w+)\.[a-b1]')$$, $$t ~ '[a-z]*&$'$$, $$substring(t, 'a(.*)b')$$,
+  $$substring(t, 'a?a')$$, $$substring(t, 'a+?')$$, $$substring(t, '(a|ab)b')$$, $$t ~ '[b-a]'$$);
 SET timezone = 'Australia/Lord_Howe';
 CALL watch('times',
   $$date_trunc('hour', tz)$$, $$date_trunc('day', tz)$$, $$date_trunc('Week', tz)$$, 'tz::date',
@@ -91,6 +102,21 @@ CALL oracle.send('times', $$
   FROM unnest(ARRAY['4714-11-24 00:00:01 BC ', '0001-01-01 00:00', '294276-12-31 23:59:59', NULL])
     WITH ORDINALITY edges (t, n)
   UNION ALL VALUES (210, 'infinity'::timestamptz, '-infinity'::timestamp)$$);
+SELECT weir.flush();
+CALL oracle.send('decimals', $$
+  WITH some_values (v) AS (
+    SELECT unnest('{0, 0.000, 1, -1.5, 1.50, 0.00001, 10000, -9999.9999, 123456789.123, 1e-40, 1e32,
+                    9223372036854775807, -922337203685477.5808, NaN, Infinity, 1e70000, NULL}'::numeric[]))
+  SELECT row_number() OVER (), x.v, y.v,
+         ('{0, -7, 10000, -9223372036854775808}'::int8[])[row_number() OVER () % 5]
+  FROM some_values x, some_values y
+  WHERE (x.v = 1e70000) IS NOT DISTINCT FROM (y.v = 1e70000) OR x.v + y.v IS NULL$$);
+CALL oracle.send('strings', $$
+  SELECT n, (SELECT string_agg((ARRAY['a', 'b', 'ab', '1', '23', '.', '&', '?id=', E'\n', '-'])
+                                 [1 + oracle.pick(n, part, 10)], '')
+             FROM generate_series(1, n % 7) part)
+  FROM generate_series(1, 150) n
+  UNION ALL VALUES (201, ''), (202, 'éé&id=ü&'), (203, repeat('a', 300) || '&x')$$);
 SELECT weir.flush();
 SELECT left(expr, 56) AS expr, j.* FROM cases, judge(cases) j;
 

@@ -5,32 +5,14 @@
  * A sum is a 128-bit integer with a decimal scale, plus a numeric for whatever
  * did not fit there.  PostgreSQL shows a sum with the greatest scale among its
  * inputs, so where those can be retracted, each scale is counted.
- *
- * Values are read in numeric's on-disk format, which pg_upgrade keeps stable.
  */
 #include "postgres.h"
 
 #include "utils/fmgrprotos.h"
 #include "utils/numeric.h"
 
-#include "compat.h"
 #include "operator/aggregate/call.h"
-
-/* The first 16 bits of a numeric. */
-#define HEADER_FORM 0xC000
-#define FORM_SHORT 0x8000
-#define FORM_SPECIAL 0xC000
-#define SPECIAL_INFINITE 0x1000
-#define SHORT_NEGATIVE 0x2000 /* also of an infinity */
-
-/* The most decimal digits of a value on the fast path. */
-#define MAX_DIGITS 36
-
-typedef struct Decimal
-{
-	int128 mantissa;
-	int64 scale;
-} Decimal;
+#include "operator/decimal.h"
 
 typedef struct DecimalSums
 {
@@ -53,16 +35,6 @@ typedef struct ScaleCount
 
 #define NUMERIC_OP(function, a, b) DirectFunctionCall2(numeric_##function, a, b)
 
-static inline int128
-power_of_ten(int exponent)
-{
-	int128 power = 1;
-
-	while (exponent-- > 0)
-		power *= 10;
-	return power;
-}
-
 static Datum
 parse_numeric(const char *text)
 {
@@ -74,13 +46,13 @@ Datum
 weir_int128_to_numeric(int128 mantissa, int scale)
 {
 	uint128 rest = mantissa < 0 ? -(uint128) mantissa : (uint128) mantissa;
+	char *room = palloc(WEIR_DECIMAL_BYTES);
 	char text[48];
 	char *start = text + sizeof(text);
 
-	if (mantissa == (int64) mantissa)
-		return NumericGetDatum(scale == 0 ? int64_to_numeric((int64) mantissa)
-										  : int64_div_fast_to_numeric((int64) mantissa, scale));
-	for (*--start = '\0'; rest > 0; rest /= 10)
+	if (weir_decimal_write((Decimal){mantissa, scale}, room))
+		return PointerGetDatum(room);
+	for (*--start = '\0'; rest > 0 || *start == '\0'; rest /= 10)
 		*--start = (char) ('0' + rest % 10);
 	return parse_numeric(psprintf("%s%se-%d", mantissa < 0 ? "-" : "", start, scale));
 }
@@ -90,53 +62,6 @@ weir_numeric_statistic(Statistic statistic, Datum sum, int64 count)
 {
 	return statistic == STATISTIC_SUM ? sum
 									  : NUMERIC_OP(div, sum, weir_int128_to_numeric(count, 0));
-}
-
-static inline int16
-numeric_word(const char *data, int i)
-{
-	int16 word;
-
-	memcpy(&word, data + i * sizeof(word), sizeof(word));
-	return word;
-}
-
-/* Reads a finite numeric.  Sets the scale in any case, and returns whether the mantissa fits. */
-static inline bool
-read_numeric(Datum value, Decimal *decimal)
-{
-	const char *data = VARDATA_ANY(DatumGetPointer(value));
-	int nwords = VARSIZE_ANY_EXHDR(DatumGetPointer(value)) / sizeof(int16);
-	uint16 header = numeric_word(data, 0);
-	int weight = (header & 0x3F) - (header & 0x40); /* of the first digit, in base 10000 */
-	int excess;
-	int128 mantissa = 0;
-
-	if ((header & HEADER_FORM) != FORM_SHORT)
-	{
-		decimal->scale = header & ~HEADER_FORM;
-		return false;
-	}
-	decimal->scale = (header >> 7) & 0x3F;
-	if (4 * Max(weight + 1, 0) + decimal->scale > MAX_DIGITS - 3)
-		return false;
-
-	/* The last digit may reach past the scale, with zeros, or stop short of it. */
-	excess = 4 * (nwords - 2 - weight) - decimal->scale;
-	for (int i = 1; i < nwords - 1; i++)
-		mantissa = mantissa * 10000 + numeric_word(data, i);
-	if (nwords > 1)
-	{
-		int last = numeric_word(data, nwords - 1);
-
-		if (excess > 0)
-			mantissa =
-				mantissa * power_of_ten(4 - excess) + last / (int) power_of_ten(Min(excess, 4));
-		else
-			mantissa = (mantissa * 10000 + last) * power_of_ten(-excess);
-	}
-	decimal->mantissa = header & SHORT_NEGATIVE ? -mantissa : mantissa;
-	return true;
 }
 
 static Datum
@@ -168,26 +93,13 @@ add_slowly(Call *call, char *cell, int power, Numeric value)
 		*rest = WEIR_SLICE(value, VARSIZE(value));
 }
 
-static bool
-rescale(Decimal *decimal, int scale)
-{
-	int128 mantissa;
-
-	if (scale - decimal->scale > MAX_DIGITS ||
-		__builtin_mul_overflow(decimal->mantissa, power_of_ten(scale - decimal->scale), &mantissa))
-		return false;
-	*decimal = (Decimal){mantissa, scale};
-	return true;
-}
-
 static inline void
 add_quickly(Call *call, char *cell, int power, Decimal value)
 {
 	Decimal *sum = &((DecimalSums *) weir_cell_fixed(call, cell))->sums[power];
 	int128 total;
 
-	if (likely(sum->scale == value.scale ||
-			   rescale(sum->scale < value.scale ? sum : &value, Max(sum->scale, value.scale))) &&
+	if (likely(weir_decimal_align(sum, &value)) &&
 		likely(!__builtin_add_overflow(sum->mantissa, value.mantissa, &total)))
 	{
 		sum->mantissa = total;
@@ -234,12 +146,12 @@ add_numeric(Call *call, char *cell, int power, Datum datum, int64 weight)
 static inline bool
 add_special(DecimalSums *state, Datum value, int64 weight)
 {
-	uint16 header = numeric_word(VARDATA_ANY(DatumGetPointer(value)), 0);
+	uint16 header = weir_numeric_word(value, 0);
 
-	if (likely((header & HEADER_FORM) != FORM_SPECIAL))
+	if (likely((header & NUMERIC_HEADER_FORM) != NUMERIC_FORM_SPECIAL))
 		return false;
-	if (header & SPECIAL_INFINITE)
-		state->infinite[!(header & SHORT_NEGATIVE)] += weight;
+	if (header & NUMERIC_SPECIAL_INFINITE)
+		state->infinite[!(header & NUMERIC_SHORT_NEGATIVE)] += weight;
 	else
 		state->nans += weight;
 	return true;
@@ -259,7 +171,7 @@ add_decimal(Call *call, char *cell, Datum datum, int64 weight)
 	{
 		if (add_special(state, datum, weight))
 			return;
-		fits = read_numeric(datum, &value);
+		fits = weir_decimal_read(datum, &value);
 		state->scale = Max(state->scale, value.scale);
 		if (call->site->changing)
 			count_scale(weir_cell_varying(call, cell) + SCALE_COUNTS, value.scale, weight);

@@ -183,7 +183,8 @@ find_loop(Call *call, Expr *expr)
 {
 	if (IsA(expr, ScalarArrayOpExpr))
 		return weir_call_membership(call, (ScalarArrayOpExpr *) expr);
-	return weir_call_comparison(call) || weir_call_arithmetic(call) || weir_call_time(call);
+	return weir_call_comparison(call) || weir_call_arithmetic(call) || weir_call_numeric(call) ||
+		   weir_call_time(call);
 }
 
 Kernel *

@@ -160,18 +160,25 @@ compare_as_keys(Oid left, Oid right)
 	return left == right && (weir_time_is_type(left) || left == TIMEOID || left == BOOLOID);
 }
 
+bool
+weir_call_is_comparison(const Call *call)
+{
+	static const char *const operators[] = {"<", "<=", "=", "<>", ">=", ">"};
+
+	for (int i = 0; i < lengthof(operators); i++)
+		if (strcmp(call->name, operators[i]) == 0)
+			return true;
+	return false;
+}
+
 /* NULL unless the call is a comparison that has a loop. */
 static Comparison *
 describe_comparison(const Call *call, Oid left, Oid right)
 {
-	static const char *const operators[] = {"<", "<=", "=", "<>", ">=", ">"};
 	Comparison *comparison;
-	bool known = false;
 	bool ordering;
 
-	for (int i = 0; i < lengthof(operators); i++)
-		known |= strcmp(call->name, operators[i]) == 0;
-	if (!known)
+	if (!weir_call_is_comparison(call))
 		return NULL;
 	comparison = palloc(sizeof(Comparison));
 	*comparison = (Comparison){.less = strchr(call->name, '<') != NULL,

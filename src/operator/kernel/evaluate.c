@@ -95,7 +95,8 @@ compile_kernel(Compiler *compiler, Expr *expr)
 	if ((kernel = compile_leaf(expr)) != NULL)
 		return kernel;
 	if ((kernel = weir_kernel_logic(compiler, expr)) == NULL &&
-		(kernel = weir_kernel_call(compiler, expr)) == NULL)
+		(kernel = weir_kernel_call(compiler, expr)) == NULL &&
+		(kernel = weir_kernel_regex(compiler, expr)) == NULL)
 		kernel = weir_interpreter_create(compiler, expr);
 
 	/* What reads no column, such as now(), is computed once a batch. */

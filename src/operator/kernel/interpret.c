@@ -67,8 +67,8 @@ keep_result(const Interpreter *interpreter, Datum value)
  * try fewer rows at a time, and a single row never gets this one.  It comes as soon
  * as the batch is on course to be too large, so that little work is lost.
  */
-static void
-check_size(Size bytes, int done, int nrows)
+void
+weir_kernel_check_size(Size bytes, int done, int nrows)
 {
 	if (bytes > WEIR_BATCH_BYTES / 8 && done < nrows && bytes / done * nrows > 2 * WEIR_BATCH_BYTES)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
@@ -111,7 +111,7 @@ run_interpreter(Kernel *kernel, const Batch *batch)
 			values[row] = keep_result(interpreter, values[row]);
 			if (interpreter->result_len == -1)
 				bytes += VARSIZE_ANY(DatumGetPointer(values[row]));
-			check_size(bytes, row + 1, batch->nrows);
+			weir_kernel_check_size(bytes, row + 1, batch->nrows);
 		}
 		ResetExprContext(interpreter->econtext);
 	}

@@ -60,9 +60,13 @@ extern Column weir_kernel_run_rows(Kernel *kernel, const Batch *batch, const int
 extern Kernel *weir_interpreter_create(Compiler *compiler, Expr *expr);
 extern void weir_interpreter_reset(Kernel *kernel);
 
-/* logic.c and call.c.  These return NULL for an expression that they have no loop for. */
+/* Raises a data error if the results of so many rows are on course to be too large for a batch. */
+extern void weir_kernel_check_size(Size bytes, int done, int nrows);
+
+/* logic.c, call.c and regex.c.  These return NULL for an expression that they have no loop for. */
 extern Kernel *weir_kernel_logic(Compiler *compiler, Expr *expr);
 extern Kernel *weir_kernel_call(Compiler *compiler, Expr *expr);
+extern Kernel *weir_kernel_regex(Compiler *compiler, Expr *expr);
 
 /*
  * A call of a strict function with a typed loop.  The loop sees no NULLs, and
@@ -99,7 +103,11 @@ extern Datum weir_call_row(Call *call, const Datum *const *args, int row);
 extern bool weir_call_comparison(Call *call);
 extern bool weir_call_membership(Call *call, const ScalarArrayOpExpr *expr);
 extern bool weir_call_arithmetic(Call *call);
+extern bool weir_call_numeric(Call *call);
 extern bool weir_call_time(Call *call);
+
+/* Whether it is one of the six built-in operators of order and equality. */
+extern bool weir_call_is_comparison(const Call *call);
 
 /* Integers of any width as int64, floats as float8.  Free the result with weir_widened_free. */
 extern const int64 *weir_widen_integers(const Datum *values, int len, int count);

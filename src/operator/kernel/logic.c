@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
 #include "operator/kernel/kernel.h"
@@ -16,6 +17,10 @@ typedef struct Logic
 	Kernel kernel;
 	List *operands; /* for CASE: a condition and its result for each WHEN, then the ELSE */
 	bool value;		/* that decides an AND or OR; that a test gives for NULL */
+
+	/* For "CASE subject WHEN value": the conditions read a batch of that one column. */
+	Kernel *subject;
+	TupleDesc subject_desc;
 } Logic;
 
 /* A result that is filled in as its rows are decided. */
@@ -125,14 +130,23 @@ decide_rows(Outcome *outcome, Kernel *result, const Batch *batch, const int32 *r
 static Column
 run_case(Kernel *kernel, const Batch *batch)
 {
-	List *operands = ((Logic *) kernel)->operands;
+	Logic *logic = (Logic *) kernel;
+	List *operands = logic->operands;
 	Outcome outcome = begin_outcome(batch->nrows);
 	int32 *chosen = palloc(batch->nrows * sizeof(int32));
+	const Batch *tested = batch;
 
+	if (logic->subject != NULL)
+	{
+		Batch *subject = weir_batch_create(logic->subject_desc, batch->nrows);
+
+		subject->columns[0] = weir_kernel_run(logic->subject, batch);
+		tested = subject;
+	}
 	for (int when = 0; when + 1 < list_length(operands) && outcome.nopen > 0; when += 2)
 	{
 		Column condition =
-			weir_kernel_run_rows(list_nth(operands, when), batch, outcome.open, outcome.nopen);
+			weir_kernel_run_rows(list_nth(operands, when), tested, outcome.open, outcome.nopen);
 		int nchosen = 0;
 		int left = 0;
 
@@ -193,42 +207,78 @@ without_relabeling(Expr *expr)
 	return expr;
 }
 
-/* Spells out a condition of "CASE column WHEN value"; NULL if it is not that simple. */
+/* Spells out a condition of "CASE subject WHEN value"; NULL if it is not that simple. */
 static Expr *
-condition_on(Expr *column, Expr *condition)
+condition_on(Expr *subject, Expr *condition)
 {
 	OpExpr *comparison;
 	Expr *left;
 
-	if (!IsA(without_relabeling(column), Var) || !IsA(condition, OpExpr))
+	if (!IsA(condition, OpExpr))
 		return NULL;
 	comparison = (OpExpr *) copyObject(condition);
 	left = linitial(comparison->args);
-	if (!IsA(without_relabeling(left), CaseTestExpr) || !IsA(llast(comparison->args), Const))
+	if (!IsA(without_relabeling(left), CaseTestExpr) || !IsA(llast(comparison->args), Const) ||
+		(IsA(left, RelabelType) && !IsA(((RelabelType *) left)->arg, CaseTestExpr)))
 		return NULL;
 	if (IsA(left, RelabelType))
-		((RelabelType *) left)->arg = column;
+		((RelabelType *) left)->arg = subject;
 	else
-		linitial(comparison->args) = column;
+		linitial(comparison->args) = subject;
 	return (Expr *) comparison;
+}
+
+/* Returns the Var for the subject, in a batch of its own. */
+static Expr *
+compile_subject(Compiler *compiler, Logic *logic, Expr *subject)
+{
+	Var *var = makeVar(1, 1, exprType((Node *) subject), exprTypmod((Node *) subject),
+					   exprCollation((Node *) subject), 0);
+
+	logic->subject = weir_kernel_operand(compiler, &logic->kernel, subject);
+	logic->subject_desc = CreateTemplateTupleDesc(1);
+	TupleDescInitEntry(logic->subject_desc, 1, NULL, var->vartype, var->vartypmod, 0);
+	return (Expr *) var;
+}
+
+static Kernel *
+compile_condition(Compiler *compiler, Logic *logic, Expr *condition)
+{
+	TupleDesc input = compiler->input;
+	Bitmapset *columns = logic->kernel.columns;
+	Kernel *kernel;
+
+	if (logic->subject == NULL)
+		return weir_kernel_operand(compiler, &logic->kernel, condition);
+	compiler->input = logic->subject_desc;
+	logic->kernel.columns = NULL;
+	kernel = weir_kernel_operand(compiler, &logic->kernel, condition);
+	logic->kernel.columns = columns;
+	compiler->input = input;
+	return kernel;
 }
 
 static Kernel *
 compile_case(Compiler *compiler, CaseExpr *expr)
 {
-	List *operands = NIL;
+	Logic *logic = (Logic *) make_logic(compiler, run_case, NIL, false);
+	Expr *subject = expr->arg ? compile_subject(compiler, logic, expr->arg) : NULL;
 	ListCell *cell;
 
 	foreach(cell, expr->args)
 	{
 		CaseWhen *when = lfirst(cell);
-		Expr *condition = expr->arg ? condition_on(expr->arg, when->expr) : when->expr;
+		Expr *condition = subject ? condition_on(subject, when->expr) : when->expr;
 
 		if (condition == NULL)
 			return NULL;
-		operands = lappend(lappend(operands, condition), when->result);
+		logic->operands = lappend(logic->operands, compile_condition(compiler, logic, condition));
+		logic->operands =
+			lappend(logic->operands, weir_kernel_operand(compiler, &logic->kernel, when->result));
 	}
-	return make_logic(compiler, run_case, lappend(operands, expr->defresult), false);
+	logic->operands =
+		lappend(logic->operands, weir_kernel_operand(compiler, &logic->kernel, expr->defresult));
+	return &logic->kernel;
 }
 
 Kernel *

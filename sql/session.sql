@@ -52,3 +52,15 @@ CREATE CONTINUOUS VIEW ends AS
 INSERT INTO moments VALUES ('infinity'), ('-infinity'), ('2024-01-01'), ('infinity'), (NULL);
 SELECT weir.flush();
 SELECT * FROM ends ORDER BY 1;
+
+-- A session is found that has taken in the first of the next node of its list.
+CREATE STREAM talk (t int, said text) WITH (time = t, lateness = 1000);
+CREATE CONTINUOUS VIEW talks AS
+  SELECT window_start, window_end, count(*), max(said) FROM talk, weir.session(t, 10) GROUP BY 1, 2;
+INSERT INTO talk VALUES (-50, ''), (0, repeat('a', 750)), (15, repeat('b', 350)), (100, repeat('c', 350));
+SELECT weir.flush();
+INSERT INTO talk VALUES (8, ''), (22, ''), (30, '');
+SELECT weir.flush();
+INSERT INTO talk VALUES (38, '');
+SELECT weir.flush();
+SELECT window_start, window_end, count FROM talks ORDER BY 1;

@@ -27,30 +27,6 @@ typedef struct DistinctImages
 	const int32 *rows;
 } DistinctImages;
 
-/* Encodes the given rows, or the first count if rows is NULL. */
-static Slice *
-encode_rows(const RowFormat *format, const Batch *batch, const int32 *rows, int count)
-{
-	Slice *keys = palloc(count * sizeof(Slice));
-	StringInfoData bytes;
-	const char *at;
-
-	bytes.maxlen = 16 * count + 16;
-	bytes.data = palloc(bytes.maxlen);
-	resetStringInfo(&bytes);
-	for (int i = 0; i < count; i++)
-	{
-		int start = bytes.len;
-
-		weir_row_encode_at(format, batch, rows ? rows[i] : i, &bytes);
-		keys[i].len = bytes.len - start;
-	}
-	at = bytes.data;
-	for (int i = 0; i < count; at += keys[i++].len)
-		keys[i].data = at;
-	return keys;
-}
-
 static bool
 rows_equal(const void *arg, int a, int b)
 {
@@ -62,7 +38,7 @@ rows_equal(const void *arg, int a, int b)
 static Classes
 classes_of_rows(const RowFormat *format, const Batch *batch)
 {
-	EncodedRows encoded = {format, encode_rows(format, batch, NULL, batch->nrows)};
+	EncodedRows encoded = {format, weir_rows_encode(format, batch, NULL, batch->nrows, 0, 0)};
 	uint32 *hashes = palloc(batch->nrows * sizeof(uint32));
 
 	for (int i = 0; i < batch->nrows; i++)
@@ -154,7 +130,7 @@ weir_row_group(const RowFormat *format, const Batch *batch, bool vectorize, RowG
 	groups->ngroups = classes.count;
 	groups->group_of = classes.class_of;
 	groups->first_row = classes.first_row;
-	groups->keys = encode_rows(format, batch, classes.first_row, classes.count);
+	groups->keys = weir_rows_encode(format, batch, classes.first_row, classes.count, 0, 0);
 }
 
 bool

@@ -22,6 +22,16 @@ need_scratch(RowFormat *format)
 			AllocSetContextCreate(CurrentMemoryContext, "Weir row format", ALLOCSET_SMALL_SIZES);
 }
 
+static FieldForm
+form_of(const Field *field)
+{
+	const ValueType *type = field->type;
+
+	if (type->kind == VALUE_WORD && !weir_field_is_float(field) && type->len >= (int) sizeof(int32))
+		return type->len == sizeof(int64) ? FIELD_WORD64 : FIELD_WORD32;
+	return type->kind == VALUE_VARLENA ? FIELD_VARLENA : FIELD_OTHER;
+}
+
 RowFormat *
 weir_row_format(TupleDesc desc, int ncolumns, const int *columns)
 {
@@ -39,12 +49,24 @@ weir_row_format(TupleDesc desc, int ncolumns, const int *columns)
 		attribute = TupleDescAttr(desc, field->column);
 		field->dropped = attribute->attisdropped;
 		field->type = weir_value_type(field->dropped ? BOOLOID : attribute->atttypid);
+		field->form = form_of(field);
 		field->collation = attribute->attcollation;
 		field->exact = weir_value_is_exact(field->type, field->collation);
 		format->exact &= field->exact;
 	}
 	if (!format->exact)
 		need_scratch(format);
+	return format;
+}
+
+RowFormat *
+weir_row_format_compact(TupleDesc desc, int ncolumns, const int *columns)
+{
+	RowFormat *format = weir_row_format(desc, ncolumns, columns);
+
+	for (Field *field = format->fields; field < format->fields + ncolumns; field++)
+		if (field->form == FIELD_WORD64 || field->form == FIELD_WORD32)
+			field->form = FIELD_NUMBER;
 	return format;
 }
 
@@ -155,10 +177,19 @@ with_one_nan(const Field *field, Datum value)
 static pg_attribute_always_inline void
 encode_field(const RowFormat *format, int i, Datum value, bool isnull, int nulls, StringInfo out)
 {
-	if (isnull || format->fields[i].dropped)
+	const Field *field = &format->fields[i];
+
+	if (isnull || field->dropped)
 		out->data[nulls + (i >> 3)] |= 1 << (i & 7);
+	else if (field->form == FIELD_NUMBER)
+	{
+		int64 word = weir_value_word(value, field->type->len);
+
+		weir_field_put_number(word, weir_bytes_extend(out, weir_field_put_number(word, NULL)));
+	}
 	else
-		weir_value_write(format->fields[i].type, with_one_nan(&format->fields[i], value),
+		weir_value_write(field->type,
+						 field->form == FIELD_OTHER ? with_one_nan(field, value) : value,
 						 VALUE_FOR_STATE, out);
 }
 
@@ -199,7 +230,14 @@ weir_row_decode(const RowFormat *format, Slice row, Datum *values, bool *isnull)
 		const Field *field = &format->fields[i];
 
 		isnull[field->column] = weir_field_isnull(nulls, i);
-		values[field->column] = isnull[field->column] ? 0 : weir_value_read(field->type, &in);
+		if (isnull[field->column])
+			values[field->column] = 0;
+		else if (field->form == FIELD_WORD64)
+			values[field->column] = weir_bytes_load64(weir_bytes_take(&in, sizeof(int64)));
+		else if (field->form == FIELD_NUMBER)
+			values[field->column] = (Datum) weir_field_get_number(&in);
+		else
+			values[field->column] = weir_value_read(field->type, &in);
 	}
 	return in.at - row.data;
 }

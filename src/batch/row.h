@@ -26,6 +26,9 @@ typedef struct SortColumn
 /* The given columns; with columns NULL, the first ncolumns. */
 extern RowFormat *weir_row_format(TupleDesc desc, int ncolumns, const int *columns);
 
+/* The same in fewer bytes, for rows that are only encoded and decoded: not for keys. */
+extern RowFormat *weir_row_format_compact(TupleDesc desc, int ncolumns, const int *columns);
+
 /* The sort columns, followed by all others of the descriptor. */
 extern RowFormat *weir_row_format_sorted(TupleDesc desc, int nsort, const SortColumn *sort);
 
@@ -34,6 +37,13 @@ extern void weir_row_encode(const RowFormat *format, const Datum *values, const 
 							StringInfo out);
 extern void weir_row_encode_at(const RowFormat *format, const Batch *batch, int row,
 							   StringInfo out);
+
+/*
+ * Encodes the given rows, or the first count if rows is NULL, in the current context.  Each slice
+ * has so many bytes before and after its row, for the caller to fill.
+ */
+extern Slice *weir_rows_encode(const RowFormat *format, const Batch *batch, const int32 *rows,
+							   int count, int before, int after);
 
 /*
  * Sets the format's columns, which may point into the row or the current

@@ -19,6 +19,9 @@
 /* Begins the names of the spaces that an entry has for CHORE_REFILL. */
 #define WEIR_FORMER_SPACE "former "
 
+/* The layout of all that release 0.1 stored. */
+#define WEIR_FIRST_LAYOUT 1
+
 typedef struct NamedSpace
 {
 	char *name;
@@ -51,7 +54,7 @@ typedef enum Chore
 typedef struct ManifestEntry
 {
 	char *kind;	  /* the operator's name */
-	int layout;	  /* the version of its way of storing state */
+	int layout;	  /* the version of its way of storing state, which stays as it was made */
 	uint64 shape; /* see plan/meaning.h */
 
 	int owner;	  /* under which the store counts its bytes */

@@ -73,6 +73,31 @@ awaits_first_reading(ExpireOp *expire)
 		   weir_store_get(expire->started, no_key).data == NULL;
 }
 
+/* Lists the rows or takes them out, and notes of each whether it waits, or has waited. */
+static void
+list_rows(ExpireOp *expire, const Batch *batch, const int64 *values, const int32 *rows, int count,
+		  bool *waits)
+{
+	Slice *items = weir_rows_encode(expire->format, batch, rows, count, sizeof(int64), 0);
+	ListItem *changes = palloc(count * sizeof(ListItem));
+	int nchanges = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		memcpy(unconstify(char *, items[i].data), &values[rows[i]], sizeof(int64));
+		waits[rows[i]] = weir_batch_weight(batch, rows[i]) > 0;
+		if (waits[rows[i]])
+			changes[nchanges++] = (ListItem){items[i], 1};
+	}
+
+	/* New rows go first, all at once.  Each retraction still comes after its row. */
+	weir_list_add_all(expire->waiting, no_key, changes,
+					  weir_lists_sort(expire->waiting, changes, nchanges));
+	for (int i = 0; i < count; i++)
+		if (!waits[rows[i]])
+			waits[rows[i]] = weir_list_add(expire->waiting, no_key, items[i], -1, 0) > 0;
+}
+
 static void
 expire_push(WeirOp *op, int input, const Batch *batch)
 {
@@ -80,36 +105,29 @@ expire_push(WeirOp *op, int input, const Batch *batch)
 	const ExpireNode *node = (const ExpireNode *) op->node;
 	const Column *column = &batch->columns[node->column];
 	int64 limit = current_limit(expire);
-	int32 *passed = palloc(batch->nrows * sizeof(int32));
+	int64 *values = palloc(batch->nrows * sizeof(int64));
+	bool *waits = palloc0(batch->nrows * sizeof(bool));
+	int32 *rows = palloc(batch->nrows * sizeof(int32));
 	int count = 0;
-	StringInfoData item;
 
-	initStringInfo(&item);
 	for (int row = 0; row < batch->nrows; row++)
 	{
-		int weight = weir_batch_weight(batch, row);
-		bool waits = false;
-		int64 value;
-
 		if (weir_column_isnull(column, row))
 			continue;
-		value = weir_time_from_datum(column->values[row], expire->type);
+		values[row] = weir_time_from_datum(column->values[row], expire->type);
 		if (node->admits)
-			waits = value >= limit;
-		else if (weight < 0 || value >= limit)
-		{
-			resetStringInfo(&item);
-			appendBinaryStringInfo(&item, (const char *) &value, sizeof(value));
-			weir_row_encode_at(expire->format, batch, row, &item);
-			waits = weir_list_add(expire->waiting, no_key, WEIR_SLICE_OF(&item), weight, 0) > 0 ||
-					weight > 0;
-		}
-		if (waits != node->begins)
-			passed[count++] = row;
+			waits[row] = values[row] >= limit;
+		else if (weir_batch_weight(batch, row) < 0 || values[row] >= limit)
+			rows[count++] = row;
 	}
+	list_rows(expire, batch, values, rows, count, waits);
+
+	count = 0;
+	for (int row = 0; row < batch->nrows; row++)
+		if (!weir_column_isnull(column, row) && waits[row] != node->begins)
+			rows[count++] = row;
 	if (!awaits_first_reading(expire))
-		weir_emit_batch(op,
-						count == batch->nrows ? batch : weir_batch_gather(batch, passed, count));
+		weir_emit_batch(op, count == batch->nrows ? batch : weir_batch_gather(batch, rows, count));
 }
 
 static void

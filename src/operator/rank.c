@@ -7,9 +7,10 @@
  * list.  Reviewing walks its head, and emits where notes and ranks disagree; it
  * is done once a step, so a row that comes and goes within one is never seen.
  *
- * Append-only rows cannot come back once past the limit, so a review drops
- * them, and leaves the last row that counts as a cutoff for new ones.  Those
- * that are past it among their own batch are not even encoded.
+ * Append-only rows cannot come back once past the limit, so a review drops them.
+ * They are held in memory until then, and only the best of each partition stay even
+ * there: the latest row of a key costs the store one change a step.  Rows that are past
+ * the limit among their own batch are not even encoded.
  *
  * For OFFSET all rows are passed on, and the first ones are taken back.
  */
@@ -19,16 +20,59 @@
 #include "utils/memutils.h"
 
 #include "batch/select.h"
+#include "operator/held.h"
 #include "operator/stored_rows.h"
 #include "operator/timers.h"
 
-/* The value under a partition's key.  The cutoff, if there is one, follows it. */
+/* A list of no more rows is walked about as quickly as a cutoff is read. */
+#define SHORT_LIST_ROWS 16
+
+#define CHANGES_AT_ONCE 64
+#define PREFETCH_PARTITIONS 6
+
+/*
+ * The value under a partition's key.  One of append-only rows needs it only for what
+ * follows it, the cutoff: the last row that counts, or one that did earlier.
+ */
 typedef struct PartitionHeader
 {
-	int64 shown;	 /* rows in the output */
-	int64 review_at; /* rows in the list at which to drop the surplus */
-	int64 changed;	 /* it is listed for review in this step */
+	int64 shown; /* rows in the output */
+	int64 unused;
+	int64 changed; /* it is listed for review in this step */
 } PartitionHeader;
+
+/* An item that is not in the list yet. */
+typedef struct Arrival
+{
+	char *data;
+	int32 len;
+	int32 room;
+} Arrival;
+
+/* What is held for a partition of append-only rows. */
+typedef struct Arrivals
+{
+	Slice key;
+	Slice timeline;
+	int64 deadline;
+	Arrival *items; /* the rooms of those past count are free */
+	int count;
+	int capacity;
+	int cutoff; /* the number of the first items that fill the limit, or 0 */
+} Arrivals;
+
+/* Reads a list and its arrivals as one, and gathers the changes to it. */
+typedef struct Merge
+{
+	Slice key;
+	ListCursor *cursor;
+	ListItem stored; /* with a count of 0 at the end */
+	bool stored_is_next;
+	const Arrival *arrival;
+	int narrivals;
+	ListItem changes[CHANGES_AT_ONCE];
+	int nchanges;
+} Merge;
 
 /* How an item appears in the output. */
 typedef struct Showing
@@ -48,9 +92,12 @@ typedef struct RankOp
 	SortedLists *former_lists; /* for CHORE_REFILL */
 	Space *headers;
 	Timers *timers;
-	List *changed; /* keys, as Slices */
+	HeldTable *arrivals; /* if append_only */
+	List *changed;		 /* if not: keys, as Slices */
 	MemoryContext partition_context;
+	MemoryContext change_context;
 	MemoryContext row_context;
+	StringInfoData last; /* the last item that a walk has taken */
 	Datum *values;
 	bool *isnull;
 } RankOp;
@@ -59,8 +106,8 @@ typedef struct RankOp
 typedef struct Walk
 {
 	int64 rows;
-	int64 rank; /* of the current item's first copy */
-	StringInfoData last;
+	int64 rank;		 /* of the current item's first copy */
+	int64 last_rank; /* the same of the last within the limit */
 } Walk;
 
 static inline int64
@@ -100,6 +147,11 @@ rank_init(WeirOp *op)
 	}
 	rank->partition_context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir rank partition", ALLOCSET_DEFAULT_SIZES);
+	rank->change_context =
+		AllocSetContextCreate(CurrentMemoryContext, "weir rank changes", ALLOCSET_DEFAULT_SIZES);
+	if (rank->append_only)
+		rank->arrivals = weir_held_create(rank->key_format, sizeof(Arrivals));
+	initStringInfo(&rank->last);
 	rank->row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir rank row", ALLOCSET_SMALL_SIZES);
 	rank->values = palloc(op->node->desc->natts * sizeof(Datum));
@@ -137,18 +189,24 @@ emit_difference(RankOp *rank, Slice item, Showing before, Showing after)
 
 /* Takes the walk to the next item.  Returns whether that is within the limit. */
 static bool
-walk_to(const RankOp *rank, Walk *walk, const ListItem *item)
+walk_to(RankOp *rank, Walk *walk, const ListItem *item)
 {
 	RankKind kind = rank->node->rank;
 
 	if (kind == RANK_ROW_NUMBER || walk->rows == 0 ||
-		weir_stored_rows_compare(rank->rows, WEIR_SLICE_OF(&walk->last), item->bytes) != 0)
+		weir_stored_rows_compare(rank->rows, WEIR_SLICE_OF(&rank->last), item->bytes) != 0)
 		walk->rank = (kind == RANK_DENSE_RANK ? walk->rank : walk->rows) + 1;
 	if (walk->rank > rank->node->limit)
 		return false;
 	walk->rows += item->count;
-	resetStringInfo(&walk->last);
-	appendBinaryStringInfo(&walk->last, item->bytes.data, item->bytes.len);
+	walk->last_rank = walk->rank;
+
+	/* Ties need it, and so does a cutoff. */
+	if (kind != RANK_ROW_NUMBER || walk->rows > SHORT_LIST_ROWS)
+	{
+		resetStringInfo(&rank->last);
+		appendBinaryStringInfo(&rank->last, item->bytes.data, item->bytes.len);
+	}
 	return true;
 }
 
@@ -171,59 +229,121 @@ showing_at(const RankNode *node, int64 first, int64 count)
 
 /* Whether any row that sorts after the walk's last would be past the limit. */
 static bool
-is_full(const RankNode *node, const Walk *walk, int64 last_rank)
+is_full(const RankNode *node, const Walk *walk)
 {
 	return walk->rows > 0 &&
-		   (node->rank == RANK_DENSE_RANK ? last_rank : walk->rows) >= node->limit;
+		   (node->rank == RANK_DENSE_RANK ? walk->last_rank : walk->rows) >= node->limit;
+}
+
+static inline Slice
+bytes_of(const Arrival *arrival)
+{
+	return WEIR_SLICE(arrival->data, arrival->len);
+}
+
+/* Returns false at the end.  *is_stored is whether the list has the item. */
+static bool
+merge_next(const RankOp *rank, Merge *merge, ListItem *item, bool *is_stored)
+{
+	if (!merge->stored_is_next && !weir_list_next(merge->cursor, &merge->stored))
+		merge->stored.count = 0;
+	*is_stored = merge->stored.count > 0 &&
+				 (merge->narrivals == 0 || weir_stored_rows_order(rank->rows, merge->stored.bytes,
+																  bytes_of(merge->arrival)) < 0);
+	merge->stored_is_next = !*is_stored;
+	if (*is_stored)
+		*item = merge->stored;
+	else if (merge->narrivals == 0)
+		return false;
+	else
+	{
+		*item = (ListItem){bytes_of(merge->arrival++), 1};
+		merge->narrivals--;
+	}
+	return true;
+}
+
+static void
+make_changes(RankOp *rank, Merge *merge)
+{
+	weir_list_add_all(rank->lists, merge->key, merge->changes, merge->nchanges);
+	merge->nchanges = 0;
+	MemoryContextReset(rank->change_context);
+}
+
+static void
+note_change(RankOp *rank, Merge *merge, Slice item, bool is_stored, int64 count, int64 note)
+{
+	if (count == 0 && note == 0)
+		return;
+	if (is_stored)
+		item.data = memcpy(MemoryContextAlloc(rank->change_context, item.len), item.data, item.len);
+	merge->changes[merge->nchanges++] = (ListItem){item, count, note};
+	if (merge->nchanges == CHANGES_AT_ONCE)
+		make_changes(rank, merge);
+}
+
+static void
+store_header(RankOp *rank, Slice key, const PartitionHeader *header, int cutoff_len)
+{
+	char *stored = weir_store_modify(rank->headers, key, (int) sizeof(*header) + cutoff_len);
+
+	memcpy(stored, header, sizeof(*header));
+	memcpy(stored + sizeof(*header), rank->last.data, cutoff_len);
 }
 
 /*
- * Withdraws and, if append-only, drops the rows past the limit.  With publish,
- * also brings the output in line with the rows within it.
+ * Adds the arrivals, which are in order.  Withdraws and, if append-only, drops the rows
+ * past the limit.  With publish, also brings the output in line with the rows within it.
  */
 static void
-review(RankOp *rank, Slice key, PartitionHeader *header, bool publish)
+review(RankOp *rank, Slice key, const Arrival *arrivals, int narrivals, bool publish)
 {
-	ListCursor *cursor = weir_list_open(rank->lists, key, false, NULL, NULL);
-	int64 unseen = header->shown;
-	int64 last_rank = 0;
+	PartitionHeader header = {0};
 	bool within = true;
 	Walk walk = {0};
+	bool is_stored;
+	int64 unseen;
 	ListItem item;
-	int cutoff_len;
-	char *stored;
+	Merge merge;
 
-	initStringInfo(&walk.last);
-	while ((within || unseen > 0 || rank->append_only) && weir_list_next(cursor, &item))
+	if (!rank->append_only)
+		memcpy(&header, weir_store_get(rank->headers, key).data, sizeof(header));
+	unseen = header.shown;
+	merge.key = key;
+	merge.cursor = weir_list_open(rank->lists, key, false, NULL, NULL);
+	merge.stored_is_next = false;
+	merge.arrival = arrivals;
+	merge.narrivals = narrivals;
+	merge.nchanges = 0;
+	while ((within || unseen > 0 || rank->append_only) &&
+		   merge_next(rank, &merge, &item, &is_stored))
 	{
 		Showing before = unpack_showing(item.note);
 		Showing after = {0, 0};
+		bool stays;
 
 		CHECK_FOR_INTERRUPTS();
 		within = within && walk_to(rank, &walk, &item);
 		if (within)
-		{
 			after = publish ? showing_at(rank->node, walk.rank, item.count) : before;
-			last_rank = walk.rank;
-		}
 		unseen -= before.copies;
-		header->shown += after.copies - before.copies;
+		header.shown += after.copies - before.copies;
 		if (pack_showing(after) != item.note)
 			emit_difference(rank, item.bytes, before, after);
 
-		if (!within && rank->append_only)
-			weir_list_add(rank->lists, key, item.bytes, -item.count, 0);
-		else if (pack_showing(after) != item.note && !rank->node->final)
-			weir_list_add(rank->lists, key, item.bytes, 0, pack_showing(after) - item.note);
+		stays = within || !rank->append_only;
+		note_change(rank, &merge, item.bytes, is_stored, (stays - is_stored) * item.count,
+					stays && !rank->node->final ? pack_showing(after) - item.note : 0);
 	}
-	weir_list_close(cursor);
+	make_changes(rank, &merge);
+	weir_list_close(merge.cursor);
 
-	header->review_at = 2 * walk.rows + 4;
-	cutoff_len = rank->append_only && is_full(rank->node, &walk, last_rank) ? walk.last.len : 0;
-	stored = weir_store_modify(rank->headers, key, (int) sizeof(*header) + cutoff_len);
-	memcpy(stored, header, sizeof(*header));
-	memcpy(stored + sizeof(*header), walk.last.data, cutoff_len);
-	pfree(walk.last.data);
+	header.changed = false;
+	if (!rank->append_only)
+		store_header(rank, key, &header, 0);
+	else if (walk.rows > SHORT_LIST_ROWS && is_full(rank->node, &walk))
+		store_header(rank, key, &header, rank->last.len);
 }
 
 static bool
@@ -264,74 +384,190 @@ list_for_review(RankOp *rank, Slice key)
 	MemoryContextSwitchTo(outer);
 }
 
-/* Adds those of a partition's append-only rows that may count.  Returns whether there were any. */
-static bool
-add_best(RankOp *rank, Slice key, Slice cutoff, const Batch *batch, int32 *rows, int count)
-{
-	RankKind kind = rank->node->rank;
-	TopRule rule = {rank->node->limit, kind != RANK_ROW_NUMBER, kind == RANK_DENSE_RANK};
-	Slice *items;
-	int nitems;
-
-	count = weir_rows_select_top(rank->rows->format, batch, rule, rows, count);
-	items = palloc(count * sizeof(Slice));
-	for (nitems = 0; nitems < count; nitems++)
-	{
-		Slice item = weir_stored_rows_encode(rank->rows, batch, rows[nitems]);
-
-		if (cutoff.len > 0 && misses_cutoff(rank, item, cutoff))
-			break;
-		items[nitems] = weir_slice_copy(item);
-	}
-	weir_list_add_each(rank->lists, key, items, nitems);
-	return nitems > 0;
-}
-
 static void
-apply_changes(RankOp *rank, Slice key, PartitionHeader *header, const Batch *batch,
-			  const int32 *rows, int count)
+change_partition(RankOp *rank, Slice key, const Batch *batch, const int32 *rows, int count)
 {
+	Slice stored = weir_store_get(rank->headers, key);
+	PartitionHeader header = {0};
+
+	if (stored.data)
+		memcpy(&header, stored.data, sizeof(header));
+	else
+		weir_timers_add(rank->timers, weir_timers_timeline(rank->timers, batch, rows[0]),
+						weir_timers_value(rank->timers, batch, rows[0]), key, 1);
 	for (int i = 0; i < count; i++)
 	{
 		Slice item = weir_stored_rows_encode(rank->rows, batch, rows[i]);
 
 		if (weir_batch_weight(batch, rows[i]) < 0)
-			retract(rank, key, item, header);
+			retract(rank, key, item, &header);
 		else
 			weir_list_add(rank->lists, key, item, 1, 0);
 	}
-}
-
-static void
-push_partition(RankOp *rank, Slice key, const Batch *batch, int32 *rows, int count)
-{
-	Slice stored = weir_store_copy(rank->headers, key);
-	PartitionHeader header = {.review_at = 2 * Min(rank->node->limit, PG_INT32_MAX) + 4};
-	Slice cutoff = {0};
-
-	if (stored.data)
-	{
-		memcpy(&header, stored.data, sizeof(header));
-		cutoff = weir_slice_after(stored, sizeof(header));
-	}
-	else
-		weir_timers_add(rank->timers, weir_timers_timeline(rank->timers, batch, rows[0]),
-						weir_timers_value(rank->timers, batch, rows[0]), key, 1);
-
-	if (!rank->append_only)
-		apply_changes(rank, key, &header, batch, rows, count);
-	else if (!add_best(rank, key, cutoff, batch, rows, count) && stored.data)
-		return;
-
 	if (!header.changed && !rank->node->final)
 	{
 		header.changed = true;
 		list_for_review(rank, key);
 	}
-	memcpy(weir_store_modify(rank->headers, key, Max(stored.len, (int) sizeof(header))), &header,
-		   sizeof(header));
-	if (rank->append_only && weir_list_total(rank->lists, key) >= header.review_at)
-		review(rank, key, &header, false);
+	store_header(rank, key, &header, 0);
+}
+
+#define ST_SORT sort_arrivals
+#define ST_ELEMENT_TYPE Arrival
+#define ST_COMPARE(a, b, rows) weir_stored_rows_order(rows, bytes_of(a), bytes_of(b))
+#define ST_COMPARE_ARG_TYPE const StoredRows
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+/* Puts the arrivals in order, and drops those that are past the limit among themselves. */
+static void
+cut_arrivals(RankOp *rank, Arrivals *held)
+{
+	Walk walk = {0};
+
+	if (held->count == held->cutoff)
+		return;
+	sort_arrivals(held->items, held->count, rank->rows);
+	while (walk.rows < held->count &&
+		   walk_to(rank, &walk, &(ListItem){bytes_of(&held->items[walk.rows]), 1}))
+		continue;
+	held->count = (int) walk.rows;
+	held->cutoff = is_full(rank->node, &walk) ? held->count : 0;
+}
+
+/* Cuts a full array, and doubles it unless that has freed half. */
+static void
+make_room(RankOp *rank, Arrivals *held)
+{
+	Arrival *items = held->items;
+	int capacity = held->capacity;
+
+	if (held->count > rank->node->limit)
+		cut_arrivals(rank, held);
+	if (held->count * 2 <= capacity && capacity > 0)
+		return;
+	held->capacity = Max(2 * capacity, 2);
+	held->items = memset(weir_held_alloc(rank->arrivals, held->capacity * sizeof(Arrival)), 0,
+						 held->capacity * sizeof(Arrival));
+	if (capacity > 0)
+		memcpy(held->items, items, capacity * sizeof(Arrival));
+}
+
+/* The item is yet to be given its number. */
+static void
+hold_item(RankOp *rank, Arrivals *held, Slice item)
+{
+	Arrival *arrival;
+	int64 number;
+
+	if (held->count == held->capacity)
+		make_room(rank, held);
+	if (held->cutoff > 0 && misses_cutoff(rank, item, bytes_of(&held->items[held->cutoff - 1])))
+		return;
+	arrival = &held->items[held->count++];
+	if (arrival->room < item.len)
+	{
+		arrival->room = (int32) MAXALIGN(item.len);
+		arrival->data = weir_held_alloc(rank->arrivals, arrival->room);
+	}
+	arrival->len = item.len;
+	number = weir_store_next_id(rank->op.store);
+	memcpy(arrival->data, item.data, item.len - sizeof(number));
+	memcpy(arrival->data + item.len - sizeof(number), &number, sizeof(number));
+}
+
+/* Leaves each group only the rows that are within the limit among themselves. */
+static void
+select_best(const RankOp *rank, const Batch *batch, GroupedRows *grouped, int ngroups)
+{
+	RankKind kind = rank->node->rank;
+	TopRule rule = {rank->node->limit, kind != RANK_ROW_NUMBER, kind == RANK_DENSE_RANK};
+	int kept = 0;
+
+	for (int group = 0; group < ngroups; group++)
+	{
+		int32 *rows = grouped->rows + grouped->starts[group];
+		int count = grouped->starts[group + 1] - grouped->starts[group];
+
+		if (count > rule.limit)
+			count = weir_rows_select_top(rank->rows->format, batch, rule, rows, count);
+		grouped->starts[group] = kept;
+		for (int i = 0; i < count; i++)
+			grouped->rows[kept++] = rows[i];
+	}
+	grouped->starts[ngroups] = kept;
+}
+
+/* Asks for the array of a partition that is further ahead, and the items of one that is nearer. */
+static inline void
+prefetch_arrivals(Arrivals *const *held, int remaining)
+{
+	if (remaining <= 2 * PREFETCH_PARTITIONS)
+		return;
+	__builtin_prefetch(held[2 * PREFETCH_PARTITIONS]->items);
+	for (int i = 0; i < Min(held[PREFETCH_PARTITIONS]->capacity, 2); i++)
+		__builtin_prefetch(held[PREFETCH_PARTITIONS]->items[i].data);
+}
+
+static void
+hold_batch(RankOp *rank, const Batch *batch, const RowGroups *groups, GroupedRows grouped)
+{
+	Arrivals **held = (Arrivals **) weir_held_enter(rank->arrivals, groups->keys, groups->ngroups);
+	Slice *items;
+
+	select_best(rank, batch, &grouped, groups->ngroups);
+	items = weir_rows_encode(rank->rows->format, batch, grouped.rows,
+							 grouped.starts[groups->ngroups], 0, sizeof(int64));
+	for (int group = 0; group < groups->ngroups; group++)
+	{
+		int row = groups->first_row[group];
+
+		prefetch_arrivals(held + group, groups->ngroups - group);
+		if (held[group]->count == 0)
+		{
+			held[group]->deadline = weir_timers_value(rank->timers, batch, row);
+			held[group]->timeline =
+				weir_held_copy(rank->arrivals, weir_timers_timeline(rank->timers, batch, row));
+		}
+		for (int i = grouped.starts[group]; i < grouped.starts[group + 1]; i++)
+			hold_item(rank, held[group], items[i]);
+	}
+}
+
+/* A partition of append-only rows has a timer for as long as it has a list. */
+static void
+store_arrivals(RankOp *rank, Arrivals *held)
+{
+	int64 total = weir_list_total(rank->lists, held->key);
+	Slice header = total > SHORT_LIST_ROWS ? weir_store_get(rank->headers, held->key) : (Slice){0};
+
+	cut_arrivals(rank, held);
+	if (held->count == 0 || (header.len > (int) sizeof(PartitionHeader) &&
+							 misses_cutoff(rank, bytes_of(held->items),
+										   weir_slice_after(header, sizeof(PartitionHeader)))))
+		return;
+	if (total == 0)
+		weir_timers_add(rank->timers, held->timeline, held->deadline, held->key, 1);
+	review(rank, held->key, held->items, held->count, !rank->node->final);
+}
+
+static void
+flush_arrivals(RankOp *rank)
+{
+	MemoryContext outer = MemoryContextSwitchTo(rank->partition_context);
+
+	for (int i = 0; i < list_length(rank->arrivals->entries); i++)
+	{
+		Slice keys[WEIR_WARM_KEYS];
+
+		weir_lists_warm(rank->lists, keys, weir_held_keys_to_warm(rank->arrivals, i, keys));
+		store_arrivals(rank, list_nth(rank->arrivals->entries, i));
+		MemoryContextReset(rank->partition_context);
+	}
+	MemoryContextSwitchTo(outer);
+	weir_held_reset(rank->arrivals);
 }
 
 static void
@@ -355,43 +591,40 @@ pass_on(RankOp *rank, const Batch *batch)
 }
 
 static void
+change_partitions(RankOp *rank, const Batch *batch, const RowGroups *groups, GroupedRows grouped)
+{
+	MemoryContext outer = MemoryContextSwitchTo(rank->partition_context);
+
+	for (int group = 0; group < groups->ngroups; group++)
+	{
+		warm_partitions(rank, groups->keys + group, weir_keys_to_warm(group, groups->ngroups));
+		change_partition(rank, groups->keys[group], batch, grouped.rows + grouped.starts[group],
+						 grouped.starts[group + 1] - grouped.starts[group]);
+		MemoryContextReset(rank->partition_context);
+	}
+	MemoryContextSwitchTo(outer);
+}
+
+static void
 rank_push(WeirOp *op, int input, const Batch *batch)
 {
 	RankOp *rank = (RankOp *) op;
 	RowGroups groups;
-	GroupedRows grouped;
-	MemoryContext outer;
 
 	batch = weir_timers_admit(rank->timers, batch);
 	if (batch->nrows == 0)
 		return;
 	weir_row_group(rank->key_format, batch, op->vectorize, &groups);
-	grouped = weir_rows_by_group(&groups, batch->nrows);
-
-	outer = MemoryContextSwitchTo(rank->partition_context);
-	for (int group = 0; group < groups.ngroups; group++)
-	{
-		warm_partitions(rank, groups.keys + group, weir_keys_to_warm(group, groups.ngroups));
-		push_partition(rank, groups.keys[group], batch, grouped.rows + grouped.starts[group],
-					   grouped.starts[group + 1] - grouped.starts[group]);
-		MemoryContextReset(rank->partition_context);
-	}
-	MemoryContextSwitchTo(outer);
+	if (rank->append_only)
+		hold_batch(rank, batch, &groups, weir_rows_by_group(&groups, batch->nrows));
+	else
+		change_partitions(rank, batch, &groups, weir_rows_by_group(&groups, batch->nrows));
 
 	/* Only now, as a row that was among the first has just been given back. */
 	if (rank->node->complement)
 		pass_on(rank, batch);
-}
-
-static void
-publish(RankOp *rank, Slice key)
-{
-	Slice stored = weir_store_get(rank->headers, key);
-	PartitionHeader header;
-
-	memcpy(&header, stored.data, sizeof(header));
-	header.changed = false;
-	review(rank, key, &header, true);
+	if (rank->append_only && weir_held_is_full(rank->arrivals))
+		flush_arrivals(rank);
 }
 
 static void
@@ -400,7 +633,7 @@ close_partition(WeirOp *op, const Timer *timer)
 	RankOp *rank = (RankOp *) op;
 
 	if (rank->node->final)
-		publish(rank, timer->payload);
+		review(rank, timer->payload, NULL, 0, true);
 	weir_list_remove(rank->lists, timer->payload, NULL, NULL);
 	weir_store_delete(rank->headers, timer->payload);
 }
@@ -422,16 +655,17 @@ rank_settle(WeirOp *op)
 		for (int i = 0; i < nwarm; i++)
 			next[i] = *(Slice *) list_nth(rank->changed, done + i);
 		warm_partitions(rank, next, nwarm);
-		publish(rank, key);
+		review(rank, key, NULL, 0, true);
 
 		/* With timers the header stays, as the sign that the key has one. */
-		if (!rank->append_only && !weir_timers_active(rank->timers) &&
-			weir_list_total(rank->lists, key) == 0)
+		if (!weir_timers_active(rank->timers) && weir_list_total(rank->lists, key) == 0)
 			weir_store_delete(rank->headers, key);
 		MemoryContextReset(rank->partition_context);
 	}
 	rank->changed = NIL;
 	MemoryContextSwitchTo(outer);
+	if (rank->append_only)
+		flush_arrivals(rank);
 	weir_timers_fire(rank->timers, close_partition);
 }
 
@@ -447,7 +681,12 @@ add_timer(void *arg, Slice key)
 static void
 rank_revise(WeirOp *op)
 {
-	weir_store_each(((RankOp *) op)->headers, add_timer, op);
+	RankOp *rank = (RankOp *) op;
+
+	if (rank->append_only)
+		weir_lists_each(rank->lists, add_timer, rank);
+	else
+		weir_store_each(rank->headers, add_timer, rank);
 }
 
 static void
@@ -455,7 +694,7 @@ rank_recall(WeirOp *op, int input, Refill *refill)
 {
 	RankOp *rank = (RankOp *) op;
 
-	weir_stored_rows_recall(op, input, rank->former_lists, rank->rows->format, 0, refill);
+	weir_stored_rows_recall(op, input, rank->former_lists, NULL, rank->rows->format, 0, refill);
 }
 
 static void

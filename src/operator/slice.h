@@ -5,6 +5,8 @@
 #ifndef WEIR_OPERATOR_SLICE_H
 #define WEIR_OPERATOR_SLICE_H
 
+#include "port/pg_bswap.h"
+
 #include "weir.h"
 
 /* The index'th of the int64s that a slice begins with. */
@@ -29,11 +31,23 @@ weir_slice_copy(Slice slice)
 	return WEIR_SLICE(memcpy(palloc(slice.len), slice.data, slice.len), slice.len);
 }
 
+/* As memcmp(), and a prefix first.  Most slices differ so early that a call would cost more. */
 static inline int
 weir_slice_compare(Slice a, Slice b)
 {
-	int order = memcmp(a.data, b.data, Min(a.len, b.len));
+	int shorter = Min(a.len, b.len);
+	int order;
 
+	if (shorter < (int) sizeof(int64))
+	{
+		for (int i = 0; i < shorter; i++)
+			if (a.data[i] != b.data[i])
+				return (uint8) a.data[i] - (uint8) b.data[i];
+		return a.len - b.len;
+	}
+	if (weir_slice_int64(a, 0) != weir_slice_int64(b, 0))
+		return pg_ntoh64(weir_slice_int64(a, 0)) < pg_ntoh64(weir_slice_int64(b, 0)) ? -1 : 1;
+	order = memcmp(a.data, b.data, shorter);
 	return order != 0 ? order : a.len - b.len;
 }
 

@@ -69,6 +69,7 @@ weir_stored_rows_order(const void *arg, Slice a, Slice b)
 typedef struct Recall
 {
 	SortedLists *lists;
+	const RowFormat *key;
 	const RowFormat *format;
 	int skipped;
 	int ncolumns;
@@ -89,6 +90,8 @@ recall_list(void *arg, Slice key)
 
 	while (weir_list_next(cursor, &item))
 	{
+		if (recall->key != NULL)
+			weir_row_decode(recall->key, key, values, isnull);
 		weir_row_decode(recall->format, weir_slice_after(item.bytes, recall->skipped), values,
 						isnull);
 		weir_refill_row(recall->refill, values, isnull, item.count);
@@ -99,10 +102,10 @@ recall_list(void *arg, Slice key)
 }
 
 void
-weir_stored_rows_recall(WeirOp *op, int input, SortedLists *lists, const RowFormat *format,
-						int skipped, Refill *refill)
+weir_stored_rows_recall(WeirOp *op, int input, SortedLists *lists, const RowFormat *key,
+						const RowFormat *format, int skipped, Refill *refill)
 {
-	Recall recall = {lists, format, skipped, op->node->inputs[input]->desc->natts, refill};
+	Recall recall = {lists, key, format, skipped, op->node->inputs[input]->desc->natts, refill};
 
 	weir_lists_each(lists, recall_list, &recall);
 	weir_lists_abandon(lists);

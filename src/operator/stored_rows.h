@@ -31,8 +31,9 @@ extern void weir_stored_rows_decode(const StoredRows *rows, Slice item, Datum *v
 /*
  * For OperatorMethods.recall: refills from all the lists, and then abandons them.
  * Each item has a row of that input and format after its first skipped bytes.
+ * If key is not NULL, the row's other columns are in the list's key.
  */
-extern void weir_stored_rows_recall(WeirOp *op, int input, SortedLists *lists,
+extern void weir_stored_rows_recall(WeirOp *op, int input, SortedLists *lists, const RowFormat *key,
 									const RowFormat *format, int skipped, Refill *refill);
 
 /* An ItemCompare, whose argument is the StoredRows. */

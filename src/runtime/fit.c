@@ -150,11 +150,11 @@ take_entry(Oid relid, Manifest *stored, const ManifestEntry *blank)
 
 		if (entry == NULL || entry->shape != blank->shape || strcmp(entry->kind, blank->kind) != 0)
 			continue;
-		if (entry->layout != blank->layout)
+		if (entry->layout > blank->layout)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("stored state of continuous view \"%s\" has format version %d",
 						   get_rel_name(relid), entry->layout),
-					errdetail("This version of Weir reads version %d of operator \"%s\".",
+					errdetail("This version of Weir reads up to version %d of operator \"%s\".",
 							  blank->layout, blank->kind),
 					errhint("Install the version of Weir that wrote it."));
 		stored->entries[i] = NULL;
@@ -200,6 +200,9 @@ weir_fit_stored(const ViewDefinition *view, const ViewPlan *plan, const ViewProg
 		refuse_misfit(view->relid);
 	if (stored != NULL)
 		take_entries(view->relid, stored, manifest);
+	for (int id = 0; stored == NULL && id < manifest->nentries; id++)
+		if (manifest->entries[id] != NULL)
+			manifest->entries[id]->layout = WEIR_FIRST_LAYOUT;
 
 	assembly = weir_fit_assemble(view, plan, manifest, progress->id, weir_vectorize);
 	for (int id = 0; stored != NULL && id < manifest->nentries; id++)

@@ -17,9 +17,6 @@
 
 #include "state/node.h"
 
-/* With its header and key, a full node just fills one of the allocator's sizes. */
-#define NODE_BYTES 2000
-
 /* A level is added only by splitting a root of four children, so this is never reached. */
 #define MAX_DEPTH 64
 
@@ -53,7 +50,8 @@ typedef struct Place
 /* The way from the root to a leaf: each node, and the child or item chosen in it. */
 typedef struct Path
 {
-	int depth; /* of the leaf; the root's is 0 */
+	int depth;	  /* of the leaf; the root's is 0 */
+	bool is_last; /* no leaf follows it */
 	int64 ids[MAX_DEPTH];
 	int indexes[MAX_DEPTH];
 } Path;
@@ -214,16 +212,19 @@ descend(const Tree *tree, const Place *place, Path *path)
 {
 	int64 id = ROOT_ID;
 
+	path->is_last = true;
 	for (path->depth = 0; path->depth < MAX_DEPTH; path->depth++)
 	{
 		const ListNode *node = read_node(tree, id);
 
+		path->ids[path->depth] = id;
+		path->indexes[path->depth] = 0;
 		if (node == NULL)
 			return NULL;
-		path->ids[path->depth] = id;
 		path->indexes[path->depth] = search_node(tree->lists, node, place);
 		if (node->level == 0)
 			return node;
+		path->is_last &= path->indexes[path->depth] == node->nitems - 1;
 		id = child_of(node, path->indexes[path->depth]);
 	}
 	weir_record_damaged("A list is too deep.");
@@ -238,13 +239,6 @@ locate(const Tree *tree, Slice item, Path *path, ListItem *found)
 	const ListNode *leaf = descend(tree, &place, path);
 	int *index = &path->indexes[path->depth];
 
-	if (leaf == NULL)
-	{
-		path->depth = 0;
-		path->ids[0] = ROOT_ID;
-		path->indexes[0] = 0;
-		return false;
-	}
 	if (*index == 0 || lists->compare(lists->arg, weir_node_bytes(leaf, *index - 1), item) != 0)
 		return false;
 	*found = weir_node_item(leaf, --*index);
@@ -332,7 +326,7 @@ store_item(const Tree *tree, Path *path, int depth, bool replace, const PackedIt
 	}
 	if (node->nitems - replace < (node->level > 0 ? 3 : 1) ||
 		weir_node_size(node) - weir_node_span(node, first, end) + weir_packed_size(item) <=
-			NODE_BYTES)
+			WEIR_NODE_BYTES)
 	{
 		splice_node(tree, path->ids[depth], node, first, end, item);
 		return;
@@ -357,6 +351,15 @@ delete_items(const Tree *tree, int64 id, int first, int end)
 	if (end > first)
 		splice_node(tree, id, node, first, end, NULL);
 	return false;
+}
+
+/* Deletes the item that the path points at in its node at depth, and the nodes left empty. */
+static void
+delete_along(const Tree *tree, const Path *path, int depth)
+{
+	while (depth >= 0 &&
+		   delete_items(tree, path->ids[depth], path->indexes[depth], path->indexes[depth] + 1))
+		depth--;
 }
 
 /* Ends a change: updates the total, and lets a root's only child take its place. */
@@ -414,9 +417,7 @@ weir_list_add(SortedLists *lists, Slice key, Slice item, int64 change, int64 not
 	else if (old.count + change <= 0)
 	{
 		change = -old.count;
-		for (int depth = path.depth; depth >= 0; depth--)
-			if (!delete_items(&tree, path.ids[depth], path.indexes[depth], path.indexes[depth] + 1))
-				break;
+		delete_along(&tree, &path, path.depth);
 	}
 	else if (change != 0 || note_change != 0)
 		renumber_item(&tree, &path, old.bytes, old.count + change,
@@ -425,56 +426,161 @@ weir_list_add(SortedLists *lists, Slice key, Slice item, int64 change, int64 not
 	return old.count;
 }
 
-/* Puts items at the end of the last leaf while they belong and fit there.  Returns how many. */
+/* The number of a leaf's items that are below this one, which is at least first. */
 static int
-append_items(const Tree *tree, const Slice *items, int count)
+count_below(const SortedLists *lists, const ListNode *leaf, int first, Slice item)
 {
-	static const Place end = {.before = always};
+	int end = leaf->nitems;
+
+	while (first < end)
+	{
+		int middle = (first + end) / 2;
+
+		if (lists->compare(lists->arg, weir_node_bytes(leaf, middle), item) < 0)
+			first = middle + 1;
+		else
+			end = middle;
+	}
+	return first;
+}
+
+/* Puts the draft in the place of the leaf that the path leads to. */
+static void
+store_draft(const Tree *tree, const Path *path, const NodeDraft *draft, int64 total_change)
+{
+	int64 id = path->ids[path->depth];
+	ListNode *leaf;
+
+	if (draft->nitems == 0)
+	{
+		delete_node(tree, id);
+		delete_along(tree, path, path->depth - 1);
+		finish_root(tree, total_change);
+		return;
+	}
+	leaf = write_node(tree, id, weir_draft_size(draft));
+	weir_draft_write(draft, leaf);
+	if (id == ROOT_ID)
+		leaf->total += total_change;
+	else
+		finish_root(tree, total_change);
+}
+
+/* Makes changes while they ascend, belong in the leaf of the first and fit.  Returns how many. */
+static int
+change_leaf(const Tree *tree, const ListItem *changes, int count)
+{
 	static const ListNode empty = {0};
 	const SortedLists *lists = tree->lists;
-	int64 room[NODE_BYTES / sizeof(int64)];
-	ListNode *copy = (ListNode *) room;
 	Path path;
-	const ListNode *leaf = descend(tree, &end, &path);
-	int64 id = leaf ? path.ids[path.depth] : ROOT_ID;
-	int added;
+	const ListNode *leaf =
+		descend(tree, &(Place){.item = changes[0].bytes, .after_equal = true}, &path);
+	int64 total_change = 0;
+	int copied = 0;
+	NodeDraft draft;
+	int size;
+	int done;
 
 	if (leaf == NULL)
 		leaf = &empty;
-	for (added = 0; added < count; added++)
+	if ((size = weir_node_size(leaf)) > WEIR_NODE_BYTES)
+		return 0;
+	draft.nitems = draft.len = 0;
+	for (done = 0; done < count; done++)
 	{
+		ListItem item = {changes[done].bytes};
 		PackedItem packed;
+		bool found;
+		int64 left;
+		int at;
 
-		weir_item_pack(&packed, items[added], 1, 0);
-		if (weir_node_size(leaf) + weir_packed_size(&packed) > NODE_BYTES ||
-			(leaf->nitems > 0 && lists->compare(lists->arg, weir_node_bytes(leaf, leaf->nitems - 1),
-												items[added]) >= 0))
+		if (done > 0 && lists->compare(lists->arg, changes[done - 1].bytes, item.bytes) >= 0)
 			break;
-		if (added == 0)
-			leaf = memcpy(copy, leaf, weir_node_size(leaf));
-		weir_node_splice(copy, copy->nitems, copy->nitems, &packed);
+		at = count_below(lists, leaf, done > 0 ? copied : Max(path.indexes[path.depth] - 1, 0),
+						 item.bytes);
+		if (at == leaf->nitems && done > 0 && !path.is_last)
+			break;
+		found = at < leaf->nitems &&
+				lists->compare(lists->arg, weir_node_bytes(leaf, at), item.bytes) == 0;
+		if (found)
+			item = weir_node_item(leaf, at);
+		left = Max(item.count + changes[done].count, 0);
+		weir_item_pack(&packed, item.bytes, left,
+					   (int64) ((uint64) item.note + (uint64) changes[done].note));
+		size += (left > 0 ? weir_packed_size(&packed) : 0) - weir_node_span(leaf, at, at + found);
+		if (size > WEIR_NODE_BYTES)
+			break;
+
+		weir_draft_copy(&draft, leaf, copied, at);
+		if (left > 0)
+			weir_draft_add(&draft, &packed);
+		copied = at + found;
+		total_change += left - item.count;
 	}
-	if (added > 0)
-	{
-		memcpy(write_node(tree, id, weir_node_size(copy)), copy, weir_node_size(copy));
-		finish_root(tree, added);
-	}
-	return added;
+	if (done == 0)
+		return 0;
+	weir_draft_copy(&draft, leaf, copied, leaf->nitems);
+	store_draft(tree, &path, &draft, total_change);
+	return done;
 }
 
 void
-weir_list_add_each(SortedLists *lists, Slice key, const Slice *items, int count)
+weir_list_add_all(SortedLists *lists, Slice key, const ListItem *changes, int count)
 {
 	Tree tree = {lists, key};
 
-	for (int done = 0; done < count;)
+	for (const ListItem *end = changes + count; changes < end;)
 	{
+		int done = end - changes > 1 ? change_leaf(&tree, changes, (int) (end - changes)) : 0;
+
 		CHECK_FOR_INTERRUPTS();
-		if (count - done > 1)
-			done += append_items(&tree, items + done, count - done);
-		if (done < count)
-			weir_list_add(lists, key, items[done++], 1, 0);
+		if (done == 0)
+			weir_list_add(lists, key, changes->bytes, changes->count, changes->note);
+		changes += Max(done, 1);
 	}
+}
+
+#define ST_SORT sort_changes
+#define ST_ELEMENT_TYPE ListItem
+#define ST_COMPARE(a, b, lists) (lists)->compare((lists)->arg, (a)->bytes, (b)->bytes)
+#define ST_COMPARE_ARG_TYPE const SortedLists
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+int
+weir_lists_sort(const SortedLists *lists, ListItem *changes, int count)
+{
+	int left = 0;
+
+	sort_changes(changes, count, lists);
+	for (int i = 0; i < count; i++)
+	{
+		if (left > 0 && lists->compare(lists->arg, changes[left - 1].bytes, changes[i].bytes) == 0)
+		{
+			changes[left - 1].count += changes[i].count;
+			changes[left - 1].note += changes[i].note;
+		}
+		else
+			changes[left++] = changes[i];
+	}
+	return left;
+}
+
+bool
+weir_list_replace(SortedLists *lists, Slice key, Slice item)
+{
+	Tree tree = {lists, key};
+	PackedItem packed;
+	ListItem old;
+	Path path;
+
+	if (!locate(&tree, item, &path, &old))
+		return false;
+	weir_item_pack(&packed, item, old.count, old.note);
+	store_item(&tree, &path, path.depth, true, &packed);
+	return true;
 }
 
 bool

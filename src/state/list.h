@@ -17,7 +17,10 @@ typedef struct ListCursor ListCursor;
 /* Items that compare equal are one item, with the bytes that came first. */
 typedef int (*ItemCompare)(const void *arg, Slice a, Slice b);
 
-/* True for the items up to some place in the list, and false from there on. */
+/*
+ * True for the items up to some place in the list, and false from there on.  It is also
+ * shown copies of items that are long gone, so it may look only at what compare does.
+ */
 typedef bool (*ItemBefore)(const void *arg, Slice item);
 
 typedef struct ListItem
@@ -39,8 +42,17 @@ extern SortedLists *weir_lists_create(Store *store, int node, const char *name,
 extern int64 weir_list_add(SortedLists *lists, Slice key, Slice item, int64 change,
 						   int64 note_change);
 
-/* Adds one of each item.  Those that come in order at the list's end go in a node at a time. */
-extern void weir_list_add_each(SortedLists *lists, Slice key, const Slice *items, int count);
+/*
+ * weir_list_add() for each of the changes in turn, with its count and its note.  Those that come
+ * in the list's order are made a node at a time.
+ */
+extern void weir_list_add_all(SortedLists *lists, Slice key, const ListItem *changes, int count);
+
+/* Puts changes in the list's order, and sums those of one item.  Returns how many are left. */
+extern int weir_lists_sort(const SortedLists *lists, ListItem *changes, int count);
+
+/* Gives the item that equals this one these bytes, and returns whether there is one. */
+extern bool weir_list_replace(SortedLists *lists, Slice key, Slice item);
 
 /* As weir_store_each() and weir_store_abandon(), for the keys that have a list. */
 extern void weir_lists_each(SortedLists *lists, KeyVisit visit, void *arg);

@@ -43,8 +43,6 @@ typedef struct Label
 struct ListBuffer
 {
 	SortedLists *lists;
-	ItemCompare compare;
-	const void *arg;
 	Size most_bytes;
 	MemoryContext context; /* of all the rest; reset by a flush */
 
@@ -59,17 +57,17 @@ struct ListBuffer
 /* The items of one key. */
 typedef struct Gathering
 {
-	Slice *items;
+	ListItem *items;
 	int count;
 	int capacity;
 } Gathering;
 
 ListBuffer *
-weir_list_buffer_create(SortedLists *lists, ItemCompare compare, const void *arg, Size most_bytes)
+weir_list_buffer_create(SortedLists *lists, Size most_bytes)
 {
 	ListBuffer *buffer = palloc(sizeof(ListBuffer));
 
-	*buffer = (ListBuffer){lists, compare, arg, most_bytes};
+	*buffer = (ListBuffer){lists, most_bytes};
 	buffer->context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir list buffer", ALLOCSET_SMALL_SIZES);
 	return buffer;
@@ -164,39 +162,10 @@ gather(Gathering *gathering, const Parcel *parcel)
 	if (gathering->count + parcel->nitems > gathering->capacity)
 	{
 		gathering->capacity = 2 * (gathering->count + parcel->nitems);
-		gathering->items = repalloc(gathering->items, gathering->capacity * sizeof(Slice));
+		gathering->items = repalloc(gathering->items, gathering->capacity * sizeof(ListItem));
 	}
 	for (int i = 0; i < parcel->nitems; bytes += parcel->lens[i++])
-		gathering->items[gathering->count++] = WEIR_SLICE(bytes, parcel->lens[i]);
-}
-
-#define ST_SORT sort_items
-#define ST_ELEMENT_TYPE Slice
-#define ST_COMPARE(a, b, buffer) (buffer)->compare((buffer)->arg, *(a), *(b))
-#define ST_COMPARE_ARG_TYPE const ListBuffer
-#define ST_CHECK_FOR_INTERRUPTS
-#define ST_SCOPE static
-#define ST_DEFINE
-#include "lib/sort_template.h"
-
-/* Copies of an item go in at once, and the items between such in one run. */
-static void
-add_items(const ListBuffer *buffer, Slice key, Slice *items, int count)
-{
-	int done = 0;
-
-	sort_items(items, count, buffer);
-	for (int first = 0, end = 1; first < count; first = end++)
-	{
-		while (end < count && buffer->compare(buffer->arg, items[first], items[end]) == 0)
-			end++;
-		if (end - first == 1)
-			continue;
-		weir_list_add_each(buffer->lists, key, items + done, first - done);
-		weir_list_add(buffer->lists, key, items[first], end - first, 0);
-		done = end;
-	}
-	weir_list_add_each(buffer->lists, key, items + done, count - done);
+		gathering->items[gathering->count++] = (ListItem){WEIR_SLICE(bytes, parcel->lens[i]), 1};
 }
 
 /* Asks for the lists of the keys from a label on.  Returns the first label that it left out. */
@@ -245,10 +214,10 @@ weir_list_buffer_flush(ListBuffer *buffer)
 		while (i < buffer->nlabels && labels[i].hash == labels[i - 1].hash &&
 			   labels[i].parcel->key_len == key.len &&
 			   memcmp(key_of(labels[i].parcel).data, key.data, key.len) == 0);
-		add_items(buffer, key, gathering.items, gathering.count);
+		weir_list_add_all(buffer->lists, key, gathering.items,
+						  weir_lists_sort(buffer->lists, gathering.items, gathering.count));
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(buffer->context);
-	*buffer = (ListBuffer){buffer->lists, buffer->compare, buffer->arg, buffer->most_bytes,
-						   buffer->context};
+	*buffer = (ListBuffer){buffer->lists, buffer->most_bytes, buffer->context};
 }

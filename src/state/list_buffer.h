@@ -12,11 +12,10 @@
 
 typedef struct ListBuffer ListBuffer;
 
-/* compare and arg are those of the lists.  It flushes itself when it holds that many bytes. */
-extern ListBuffer *weir_list_buffer_create(SortedLists *lists, ItemCompare compare, const void *arg,
-										   Size most_bytes);
+/* It flushes itself when it holds that many bytes. */
+extern ListBuffer *weir_list_buffer_create(SortedLists *lists, Size most_bytes);
 
-/* As weir_list_add_each(), but later.  The key and the items are copied. */
+/* Adds one of each item, later.  The key and the items are copied. */
 extern void weir_list_buffer_add(ListBuffer *buffer, Slice key, const Slice *items, int count);
 
 extern void weir_list_buffer_flush(ListBuffer *buffer);

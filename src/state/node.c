@@ -70,3 +70,36 @@ weir_node_copy(ListNode *to, const ListNode *from, int first, int end)
 		to->ends[i - first] = from->ends[i] - start;
 	memcpy(weir_node_data(to), weir_node_data(from) + start, weir_node_offset(from, end) - start);
 }
+
+void
+weir_draft_add(NodeDraft *draft, const PackedItem *item)
+{
+	for (int i = 0; i < item->head_len; i++)
+		draft->data[draft->len++] = item->head[i];
+	if (item->bytes.len > 0)
+		memcpy(draft->data + draft->len, item->bytes.data, item->bytes.len);
+	draft->len += item->bytes.len;
+	draft->ends[draft->nitems++] = draft->len;
+}
+
+void
+weir_draft_copy(NodeDraft *draft, const ListNode *from, int first, int end)
+{
+	int start = weir_node_offset(from, first);
+	int len = weir_node_offset(from, end) - start;
+
+	if (first == end)
+		return;
+	for (int i = first; i < end; i++)
+		draft->ends[draft->nitems++] = from->ends[i] - start + draft->len;
+	memcpy(draft->data + draft->len, weir_node_data(from) + start, len);
+	draft->len += len;
+}
+
+void
+weir_draft_write(const NodeDraft *draft, ListNode *leaf)
+{
+	leaf->nitems = draft->nitems;
+	memcpy(leaf->ends, draft->ends, draft->nitems * sizeof(int32));
+	memcpy(weir_node_data(leaf), draft->data, draft->len);
+}

@@ -26,6 +26,9 @@ typedef struct ListNode
 
 #define WEIR_NODE_HEAD_BYTES ((int) offsetof(ListNode, ends))
 
+/* With its header and key, a full node just fills one of the allocator's sizes. */
+#define WEIR_NODE_BYTES 2000
+
 /* An item, ready to go into a node. */
 typedef struct PackedItem
 {
@@ -33,6 +36,15 @@ typedef struct PackedItem
 	int head_len;
 	Slice bytes;
 } PackedItem;
+
+/* A leaf that is put together from its first item on.  Its size is at most WEIR_NODE_BYTES. */
+typedef struct NodeDraft
+{
+	int nitems;
+	int len;
+	int32 ends[WEIR_NODE_BYTES / (sizeof(int32) + 1)];
+	char data[WEIR_NODE_BYTES];
+} NodeDraft;
 
 static inline char *
 weir_node_data(const ListNode *node)
@@ -97,5 +109,18 @@ extern void weir_node_splice(ListNode *node, int first, int end, const PackedIte
 
 /* Makes a node of the items from first up to end of another. */
 extern void weir_node_copy(ListNode *to, const ListNode *from, int first, int end);
+
+static inline int
+weir_draft_size(const NodeDraft *draft)
+{
+	return WEIR_NODE_HEAD_BYTES + draft->nitems * (int) sizeof(int32) + draft->len;
+}
+
+/* These append an item, or those from first up to end of a node. */
+extern void weir_draft_add(NodeDraft *draft, const PackedItem *item);
+extern void weir_draft_copy(NodeDraft *draft, const ListNode *from, int first, int end);
+
+/* Gives a leaf of the draft's size its items. */
+extern void weir_draft_write(const NodeDraft *draft, ListNode *leaf);
 
 #endif

@@ -150,6 +150,14 @@ unpack_one(const CallSite *site, Slice state)
 }
 
 void
+weir_accumulators_flush(Accumulators *accumulators)
+{
+	for (int i = 0; i < accumulators->ncalls; i++)
+		if (accumulators->calls[i]->strategy->flush != NULL)
+			accumulators->calls[i]->strategy->flush(accumulators->calls[i]);
+}
+
+void
 weir_accumulators_revise(Accumulators *accumulators)
 {
 	for (int i = 0; i < accumulators->ncalls; i++)

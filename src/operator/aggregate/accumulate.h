@@ -46,6 +46,12 @@ extern Accumulation *weir_accumulate_evaluate(Accumulators *accumulators, const 
 extern Slice *weir_accumulate_apply(Accumulation *accumulation);
 
 /*
+ * Those of a plain aggregate put off changes to their lists.  It must call this
+ * before it finalizes a state, and before the step ends.
+ */
+extern void weir_accumulators_flush(Accumulators *accumulators);
+
+/*
  * For the operator's chores.  The first does what concerns no one group.  The
  * second lays a state out for the present calls: those that are new have no rows.
  */

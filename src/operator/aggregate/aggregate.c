@@ -6,12 +6,24 @@
  * is what a retraction repeats.  A group with a deadline has a timer for as
  * long as it has a record.
  *
+ * A state is mostly wide counters with small numbers or none in them.  Where that
+ * saves enough it is stored squeezed: its length and then each 8 bytes as a varint.
+ *
  * Under fill, a group that closes makes the next of its series if there is
  * none.  An empty group shows a row once it has closed.
  */
 #include "postgres.h"
 
 #include "operator/aggregate/series.h"
+
+/* The bits of a record's header. */
+#define GROUP_CLOSED 0x01
+#define GROUP_SQUEEZED 0x02
+
+/* A shorter state is not worth squeezing, and a longer one is mostly text. */
+#define LEAST_SQUEEZED_BYTES 64
+#define MOST_SQUEEZED_BYTES 2048
+#define MOST_WORDS (MOST_SQUEEZED_BYTES / sizeof(uint64))
 
 typedef struct AggregateOp
 {
@@ -37,25 +49,81 @@ typedef struct Evaluated
 	int ngroups;
 } Evaluated;
 
-static void
-load_group(Grouping *g, Held *held)
+/* Returns the state itself, unless a quarter is saved. */
+static Slice
+squeeze(Slice state, char *room)
 {
-	Group *group = (Group *) held;
+	int nwords = (state.len + 7) / 8;
+	uint64 words[MOST_WORDS];
+	char *end = weir_varint_write(room, state.len);
+
+	if (state.len < LEAST_SQUEEZED_BYTES || state.len > MOST_SQUEEZED_BYTES)
+		return state;
+	words[nwords - 1] = 0;
+	memcpy(words, state.data, state.len);
+	for (int i = 0; i < nwords; i++)
+		end = weir_varint_write(end, words[i]);
+	return end - room <= state.len - state.len / 4 ? WEIR_SLICE(room, end - room) : state;
+}
+
+static Slice
+unsqueeze(Slice squeezed, uint64 *words)
+{
+	const char *end = squeezed.data + squeezed.len;
+	uint64 len;
+	const char *at = weir_varint_read(squeezed.data, end, &len);
+
+	weir_aggregate_check_state(len <= MOST_SQUEEZED_BYTES);
+	for (uint64 i = 0; i < (len + 7) / 8 && at != NULL; i++)
+		at = weir_varint_read(at, end, &words[i]);
+	weir_aggregate_check_state(at == end);
+	return WEIR_SLICE(words, len);
+}
+
+/* Its outcome and its state are left in the store, or in words. */
+static void
+find_group(Grouping *g, Group *group, uint64 *words)
+{
+	Held *held = &group->held;
 	Slice record = weir_store_get(g->records, held->key);
 	Slice parts[3];
-	char closed;
+	char header;
 
 	group->stored = record.data != NULL;
 	if (!group->stored)
 		return;
-	weir_record_unpack(record, &closed, sizeof(closed), parts, lengthof(parts));
-	group->closed = closed;
+	weir_record_unpack(record, &header, sizeof(header), parts, lengthof(parts));
+	group->closed = header & GROUP_CLOSED;
 	if (parts[0].len > 0)
 		held->key = weir_slice_copy(parts[0]);
-	if (parts[1].len > 0)
-		group->outcome = weir_slice_copy(parts[1]);
-	if (parts[2].len > 0)
-		group->state = weir_slice_copy(parts[2]);
+	group->outcome = parts[1];
+	group->state = header & GROUP_SQUEEZED ? unsqueeze(parts[2], words) : parts[2];
+}
+
+/* Into the current context. */
+static void
+load_group(Grouping *g, Group *group)
+{
+	uint64 words[MOST_WORDS];
+
+	find_group(g, group, words);
+	if (group->outcome.len > 0)
+		group->outcome = weir_slice_copy(group->outcome);
+	if (group->state.len > 0)
+		group->state = weir_slice_copy(group->state);
+}
+
+static void
+hold_group(Grouping *g, Held *held)
+{
+	Group *group = (Group *) held;
+	uint64 words[MOST_WORDS];
+	Slice state = {0};
+
+	find_group(g, group, words);
+	weir_grouping_set(g, &state, group->state);
+	group->state = state;
+	group->outcome = weir_held_copy(g->held, group->outcome);
 }
 
 /* Counts a group in or out of the timers and its series. */
@@ -76,12 +144,14 @@ count_group(Grouping *g, const Group *group, int change)
 static void
 store_group(Grouping *g, const Group *group)
 {
-	Slice parts[] = {weir_record_key(g, group->held.key), group->outcome, group->state};
-	char closed = group->closed;
+	char room[(MOST_WORDS + 1) * WEIR_VARINT_MAX_BYTES];
+	Slice parts[] = {weir_record_key(g, group->held.key), group->outcome,
+					 squeeze(group->state, room)};
+	char header = (group->closed ? GROUP_CLOSED : 0) | (parts[2].data == room ? GROUP_SQUEEZED : 0);
 
 	weir_store_put(
 		g->records, group->held.key,
-		weir_record_pack(g, WEIR_SLICE(&closed, sizeof(closed)), parts, lengthof(parts)));
+		weir_record_pack(g, WEIR_SLICE(&header, sizeof(header)), parts, lengthof(parts)));
 	if (!group->stored)
 		count_group(g, group, 1);
 }
@@ -173,7 +243,7 @@ group_of_timer(Grouping *g, const Timer *timer)
 {
 	Group group = {.held = {timer->payload, timer->timeline}, .value = timer->value};
 
-	load_group(g, &group.held);
+	load_group(g, &group);
 	weir_aggregate_check_state(group.stored);
 	return group;
 }
@@ -226,7 +296,7 @@ revise_group(void *arg, Slice key)
 	Grouping *g = arg;
 	Group group = {.held.key = key, .value = weir_timers_value_in(g->timers, g->key_format, key)};
 
-	load_group(g, &group.held);
+	load_group(g, &group);
 	group.state = weir_accumulators_recast(g->accumulators, group.state);
 	store_group(g, &group);
 	if ((g->op.entry->chores & CHORE_TIMERS) && group.value != WEIR_TIME_MAX)
@@ -239,7 +309,7 @@ repeat_group(void *arg, Slice key)
 	Grouping *g = arg;
 	Group group = {.held.key = key};
 
-	load_group(g, &group.held);
+	load_group(g, &group);
 	if (group.outcome.len == 0)
 		return;
 	group.outcome =
@@ -264,7 +334,7 @@ aggregate_init(WeirOp *op)
 {
 	static const GroupingMethods methods = {.held_size = sizeof(Group),
 											.push = push_batch,
-											.load = load_group,
+											.load = hold_group,
 											.evaluate = evaluate_batch,
 											.apply = apply_batch,
 											.save = save_group,

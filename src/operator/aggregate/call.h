@@ -51,6 +51,7 @@ typedef struct Strategy
 	/* In place of those two, for strategies with lists.  It may not raise a data error. */
 	void (*keep)(Call *call, const CallInput *input);
 	void (*drop)(Call *call, char *cell);
+	void (*flush)(Call *call);
 
 	/* Optional, for the operator's CHORE_TIMERS. */
 	void (*revise)(Call *call);

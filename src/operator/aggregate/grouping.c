@@ -2,8 +2,7 @@
  * grouping.c
  *		What the aggregate, hop and session operators share.
  *
- * Held entries, and all that hangs from them, live in one context that is reset
- * by each flush.  Every settle flushes, so nothing is held between steps.
+ * Every settle flushes, so nothing is held between steps.
  */
 #include "postgres.h"
 
@@ -18,27 +17,8 @@
 #define OUTCOME_ROW 'r'
 #define OUTCOME_ERROR 'e'
 
-#define PREFETCH_KEYS 8
-
-typedef struct HeldSlot
-{
-	Held *held;
-	uint32 hash;
-	char status;
-} HeldSlot;
-
-#define SH_PREFIX held
-#define SH_ELEMENT_TYPE HeldSlot
-#define SH_KEY_TYPE Held *
-#define SH_KEY held
-#define SH_HASH_KEY(table, held) weir_row_hash((table)->private_data, (held)->key)
-#define SH_EQUAL(table, a, b) weir_row_equal((table)->private_data, (a)->key, (b)->key)
-#define SH_STORE_HASH
-#define SH_GET_HASH(table, slot) (slot)->hash
-#define SH_SCOPE static inline
-#define SH_DECLARE
-#define SH_DEFINE
-#include "lib/simplehash.h"
+/* A held state of more bytes has an allocation of its own, which can grow. */
+#define SMALL_STATE_BYTES 512
 
 typedef struct Adding
 {
@@ -84,8 +64,7 @@ weir_grouping_init(Grouping *g, const GroupingMethods *methods, bool mergeable)
 		g->closing = weir_timers_create(op, "closing", g->input, &closing, NULL, NULL);
 	}
 
-	g->held_context =
-		AllocSetContextCreate(CurrentMemoryContext, "weir held groups", ALLOCSET_DEFAULT_SIZES);
+	g->held = weir_held_create(g->key_format, methods->held_size);
 	g->save_context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir group", ALLOCSET_DEFAULT_SIZES);
 	initStringInfo(&g->record);
@@ -98,92 +77,57 @@ weir_grouping_init(Grouping *g, const GroupingMethods *methods, bool mergeable)
 	g->isnull = palloc0(output->natts * sizeof(bool));
 }
 
-static inline Held *
-find_held(const Grouping *g, Slice key, uint32 hash)
+static void
+load_held(Grouping *g, Held *held, const Batch *batch, int row)
 {
-	HeldSlot *slot = g->table ? held_lookup_hash(g->table, &(Held){key}, hash) : NULL;
+	MemoryContext caller = MemoryContextSwitchTo(g->held->context);
 
-	return slot ? slot->held : NULL;
-}
-
-static Held *
-load_held(Grouping *g, Slice key, uint32 hash, const Batch *batch, int row)
-{
-	MemoryContext caller = MemoryContextSwitchTo(g->held_context);
-	Held *held = palloc0(g->methods->held_size + key.len);
-	bool found;
-
-	if (g->table == NULL)
-		g->table = held_create(g->held_context, 16, g->key_format);
-	held->key =
-		WEIR_SLICE(memcpy((char *) held + g->methods->held_size, key.data, key.len), key.len);
 	held->timeline = batch ? weir_timers_timeline(g->closing ? g->closing : g->timers, batch, row)
 						   : WEIR_SLICE("", 0);
 	g->methods->load(g, held);
-	held_insert_hash(g->table, held, hash, &found);
-	g->held = lappend(g->held, held);
+	held->loaded = true;
 	MemoryContextSwitchTo(caller);
-	return held;
 }
 
 Held *
 weir_grouping_hold(Grouping *g, Slice key)
 {
-	uint32 hash = weir_row_hash(g->key_format, key);
-	Held *held = find_held(g, key, hash);
+	Held *held = *weir_held_enter(g->held, &key, 1);
 
-	return held ? held : load_held(g, key, hash, NULL, 0);
+	if (!held->loaded)
+		load_held(g, held, NULL, 0);
+	return held;
 }
 
-static void
+static inline void
 warm_keys(const Grouping *g, const Slice *keys, int count)
 {
+	if (count == 0)
+		return;
 	weir_store_warm(g->records, keys, count);
 	if (g->lists != NULL)
 		weir_lists_warm(g->lists, keys, count);
 }
 
-/* Asks for the slot of a key that is further ahead, and the entry of one that is nearer. */
-static inline void
-prefetch_held(const Grouping *g, const uint32 *hashes, int remaining)
-{
-	const held_hash *table = g->table;
-	const HeldSlot *slot;
-
-	if (table == NULL || remaining <= 2 * PREFETCH_KEYS)
-		return;
-	__builtin_prefetch(&table->data[hashes[2 * PREFETCH_KEYS] & table->sizemask]);
-	slot = &table->data[hashes[PREFETCH_KEYS] & table->sizemask];
-	__builtin_prefetch(slot->held);
-	__builtin_prefetch((const void *) ((uintptr_t) slot->held + g->methods->held_size));
-}
-
 Held **
 weir_grouping_hold_all(Grouping *g, const Batch *batch, RowGroups *groups)
 {
-	uint32 *hashes;
 	Held **held;
 	Slice *missing;
 	int nmissing = 0;
 
 	weir_row_group(g->key_format, batch, g->op.vectorize, groups);
-	hashes = palloc(groups->ngroups * sizeof(uint32));
-	held = palloc(groups->ngroups * sizeof(Held *));
+	held = (Held **) weir_held_enter(g->held, groups->keys, groups->ngroups);
 	missing = palloc(groups->ngroups * sizeof(Slice));
 	for (int i = 0; i < groups->ngroups; i++)
-		hashes[i] = weir_row_hash(g->key_format, groups->keys[i]);
-	for (int i = 0; i < groups->ngroups; i++)
-	{
-		prefetch_held(g, hashes + i, groups->ngroups - i);
-		if ((held[i] = find_held(g, groups->keys[i], hashes[i])) == NULL)
+		if (!held[i]->loaded)
 			missing[nmissing++] = groups->keys[i];
-	}
 	for (int i = 0, loaded = 0; loaded < nmissing; i++)
 	{
-		if (held[i] != NULL)
+		if (held[i]->loaded)
 			continue;
 		warm_keys(g, missing + loaded, weir_keys_to_warm(loaded, nmissing));
-		held[i] = load_held(g, groups->keys[i], hashes[i], batch, groups->first_row[i]);
+		load_held(g, held[i], batch, groups->first_row[i]);
 		loaded++;
 	}
 	return held;
@@ -194,11 +138,14 @@ weir_grouping_set(Grouping *g, Slice *held, Slice state)
 {
 	char *room = unconstify(char *, held->data);
 
-	if (held->len == 0)
-		room = MemoryContextAlloc(g->held_context, state.len);
-	else if (held->len != state.len)
+	if (state.len > SMALL_STATE_BYTES && held->len <= SMALL_STATE_BYTES)
+		room = MemoryContextAlloc(g->held->context, state.len);
+	else if (state.len > SMALL_STATE_BYTES && state.len != held->len)
 		room = repalloc(room, state.len);
-	*held = WEIR_SLICE(memmove(room, state.data, state.len), state.len);
+	else if (state.len > held->len)
+		room = weir_held_alloc(g->held, state.len);
+	if (state.len > 0)
+		*held = WEIR_SLICE(memmove(room, state.data, state.len), state.len);
 }
 
 bool
@@ -222,39 +169,25 @@ weir_grouping_revise(WeirOp *op)
 	weir_store_each(g->records, g->methods->revise, g);
 }
 
-static bool
-holds_much(const Grouping *g)
-{
-	return MemoryContextMemAllocated(g->held_context, true) > WEIR_HELD_BYTES;
-}
-
-static void
-forget_held(Grouping *g)
-{
-	MemoryContextReset(g->held_context);
-	g->table = NULL;
-	g->held = NIL;
-}
-
 void
 weir_grouping_flush(Grouping *g)
 {
 	MemoryContext caller = MemoryContextSwitchTo(g->save_context);
 
-	for (int i = 0; i < list_length(g->held); i++)
+	weir_accumulators_flush(g->accumulators);
+	for (int i = 0; i < list_length(g->held->entries); i++)
 	{
-		int nwarm = weir_keys_to_warm(i, list_length(g->held));
+		Held *held = list_nth(g->held->entries, i);
 		Slice keys[WEIR_WARM_KEYS];
 
 		CHECK_FOR_INTERRUPTS();
-		for (int j = 0; j < nwarm; j++)
-			keys[j] = ((Held *) list_nth(g->held, i + j))->key;
-		warm_keys(g, keys, nwarm);
-		g->methods->save(g, list_nth(g->held, i));
+		warm_keys(g, keys, weir_held_keys_to_warm(g->held, i, keys));
+		if (held->loaded)
+			g->methods->save(g, held);
 		MemoryContextReset(g->save_context);
 	}
 	MemoryContextSwitchTo(caller);
-	forget_held(g);
+	weir_held_reset(g->held);
 }
 
 static void
@@ -275,7 +208,7 @@ accept_rows(void *arg, int first, int count)
 	Grouping *g = adding->grouping;
 
 	g->methods->apply(g, adding->evaluated);
-	if ((g->traits.add_can_fail && g->methods->evaluates_in_place) || holds_much(g) ||
+	if ((g->traits.add_can_fail && g->methods->evaluates_in_place) || weir_held_is_full(g->held) ||
 		weir_is_replaying(&g->op))
 		weir_grouping_flush(g);
 }
@@ -286,7 +219,7 @@ discard_rows(void *arg)
 	Grouping *g = ((Adding *) arg)->grouping;
 
 	if (g->methods->evaluates_in_place)
-		forget_held(g);
+		weir_held_reset(g->held);
 }
 
 static void

@@ -10,6 +10,7 @@
 #define WEIR_OPERATOR_AGGREGATE_GROUPING_H
 
 #include "operator/aggregate/accumulate.h"
+#include "operator/held.h"
 #include "operator/timers.h"
 
 /* A longer run of empty windows is not filled. */
@@ -22,6 +23,7 @@ typedef struct Held
 {
 	Slice key;
 	Slice timeline;
+	bool loaded;
 } Held;
 
 typedef struct GroupingMethods
@@ -68,11 +70,10 @@ struct Grouping
 	Timers *timers;	 /* when a group is over */
 	Timers *closing; /* when a window closes, for fill under updates; else NULL */
 
+	HeldTable *held;
+
 	/* The rest is private to grouping.c. */
-	MemoryContext held_context;
 	MemoryContext save_context;
-	struct held_hash *table;
-	List *held; /* in the order of first use */
 	StringInfoData record;
 
 	bool has_added_calls;
@@ -119,7 +120,7 @@ extern Held *weir_grouping_hold(Grouping *grouping, Slice key);
 /* The entries for a batch's keys, by the group numbers in *groups. */
 extern Held **weir_grouping_hold_all(Grouping *grouping, const Batch *batch, RowGroups *groups);
 
-/* Copies a state over one that is held, reusing its room if it can. */
+/* Copies a state over an empty one, one from palloc() in held->context, or an earlier copy. */
 extern void weir_grouping_set(Grouping *grouping, Slice *held, Slice state);
 
 /* Saves all entries, and lets go of them. */

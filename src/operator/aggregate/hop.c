@@ -148,7 +148,7 @@ hold_pane(HopOp *hop, HopKey *key, const Placement *place)
 			high = middle;
 	}
 
-	caller = MemoryContextSwitchTo(hop->grouping.held_context);
+	caller = MemoryContextSwitchTo(hop->grouping.held->context);
 	pane = palloc0(sizeof(HeldPane));
 	pane->place = *place;
 	pane->state = weir_panes_get(hop->panes, key->held.key, place->run);

@@ -10,6 +10,9 @@
  * and reading merges those lists on the fly.  When rows are next added, the
  * others are poured into the longest.
  *
+ * Where nothing reads the lists until the operator flushes, changes are summed in memory
+ * until then.  A value that comes and goes in a sliding window then costs its list nothing.
+ *
  * Distinct values that are never read back or dropped together need no order.
  * Each is then an entry of its own, which is cheaper, above all on disk.
  */
@@ -22,13 +25,14 @@
 #include "utils/memutils.h"
 
 #include "operator/aggregate/transition.h"
+#include "operator/held.h"
 
 typedef struct Kept
 {
 	SortedLists *lists;
-	Space *set;		   /* in place of the lists: counts by id and item */
-	Space *former_set; /* one whose values are yet to move to the lists */
-	StringInfoData set_key;
+	Space *set;			/* in place of the lists: counts by id and item */
+	Space *former_set;	/* one whose values are yet to move to the lists */
+	HeldTable *put_off; /* of PutOff; NULL if changes are made at once */
 	RowFormat *format;
 	ItemCompare compare; /* NULL to order by bytes */
 	int nsort;
@@ -45,6 +49,12 @@ typedef struct Kept
 	Datum *values;
 	bool *isnull;
 } Kept;
+
+typedef struct PutOff
+{
+	Slice key; /* the list's id and the item */
+	int64 change;
+} PutOff;
 
 /* Reads several lists as one. */
 typedef struct Merge
@@ -83,30 +93,32 @@ decode_item(const Kept *kept, Slice item)
 	weir_row_decode(kept->format, weir_slice_after(item, skip), kept->values, kept->isnull);
 }
 
-/* Does for the set what weir_list_add() does. */
+/* Does for the set what weir_list_add() does.  The key is the id and the item. */
 static int64
-add_to_set(Kept *kept, int64 id, Slice item, int64 change)
+add_to_set(Kept *kept, Slice key, int64 change)
 {
-	StringInfo key = &kept->set_key;
-	Slice stored;
-	int64 before;
-	int64 after;
-
-	resetStringInfo(key);
-	appendBinaryStringInfoNT(key, (const char *) &id, sizeof(id));
-	appendBinaryStringInfoNT(key, item.data, item.len);
-	stored = weir_store_get(kept->set, WEIR_SLICE_OF(key));
-	before = stored.data == NULL ? 0 : stored.len == 0 ? 1 : weir_slice_int64(stored, 0);
-	after = before + change;
+	Slice stored = weir_store_get(kept->set, key);
+	int64 before = stored.data == NULL ? 0 : stored.len == 0 ? 1 : weir_slice_int64(stored, 0);
+	int64 after = before + change;
 
 	/* Without retractions only presence matters, and a repeat writes nothing. */
 	if (after <= 0)
-		weir_store_delete(kept->set, WEIR_SLICE_OF(key));
+		weir_store_delete(kept->set, key);
 	else if (kept->distinct->site->changing)
-		weir_store_put(kept->set, WEIR_SLICE_OF(key), WEIR_SLICE(&after, sizeof(after)));
+		weir_store_put(kept->set, key, WEIR_SLICE(&after, sizeof(after)));
 	else if (before == 0)
-		weir_store_put(kept->set, WEIR_SLICE_OF(key), WEIR_SLICE("", 0));
+		weir_store_put(kept->set, key, WEIR_SLICE("", 0));
 	return before;
+}
+
+/* Tells the count or sum of distinct values, if an item has come or gone. */
+static void
+count_distinct(const Kept *kept, char *cell, Slice item, int64 before, int64 change)
+{
+	if (kept->distinct == NULL || (before > 0) == (before + change > 0))
+		return;
+	decode_item(kept, item);
+	kept->distinct->strategy->add_value(kept->distinct, cell, kept->values[0], before > 0 ? -1 : 1);
 }
 
 static void
@@ -114,7 +126,6 @@ change_item(Call *call, char *cell, int64 id, Slice item, int64 change)
 {
 	Kept *kept = call->detail;
 	ListItem found;
-	int64 before;
 
 	CHECK_FOR_INTERRUPTS();
 
@@ -122,15 +133,8 @@ change_item(Call *call, char *cell, int64 id, Slice item, int64 change)
 	if (kept->distinct && !kept->exact && change < 0 &&
 		weir_list_find(kept->lists, LIST_KEY(id), item, &found))
 		item = found.bytes;
-
-	before = kept->set ? add_to_set(kept, id, item, change)
-					   : weir_list_add(kept->lists, LIST_KEY(id), item, change, 0);
-	if (kept->distinct && (before > 0) != (before + change > 0))
-	{
-		decode_item(kept, item);
-		kept->distinct->strategy->add_value(kept->distinct, cell, kept->values[0],
-											before > 0 ? -1 : 1);
-	}
+	count_distinct(kept, cell, item, weir_list_add(kept->lists, LIST_KEY(id), item, change, 0),
+				   change);
 }
 
 /* Pours a cell's other lists into its first. */
@@ -154,58 +158,89 @@ consolidate(Call *call, char *cell)
 	}
 }
 
-/* Appends the id of the row's list and then its item, which together are its key in a set. */
-static void
-encode_row(Call *call, const CallInput *input, int row, StringInfo item)
+/* For each row, the id of its list and then its item, which together are its key in a set. */
+static Slice *
+encode_rows(Call *call, const CallInput *input, const int32 *rows, int count)
 {
 	Kept *kept = call->detail;
 	Store *store = call->site->op->store;
-	char *cell = weir_input_cell(input, input->group_of[row]);
-	Batch args = {.desc = call->args, .nrows = row + 1, .columns = (Column *) input->args};
-	int64 *ids;
+	Batch args = {.desc = call->args, .columns = (Column *) input->args};
+	Slice *keys = weir_rows_encode(kept->format, &args, rows, count,
+								   (kept->numbered ? 2 : 1) * sizeof(int64), 0);
 
-	if (list_ids(call, cell, &ids) == 0)
+	for (int i = 0; i < count; i++)
 	{
-		ids = palloc(sizeof(int64));
-		ids[0] = weir_store_next_id(store);
-		*weir_cell_varying(call, cell) = LIST_KEY(ids[0]);
-	}
-	appendBinaryStringInfo(item, (char *) ids, sizeof(int64));
-	if (kept->numbered)
-	{
-		uint64 place = pg_hton64(weir_store_next_id(store));
+		char *cell = weir_input_cell(input, input->group_of[rows ? rows[i] : i]);
+		char *key = unconstify(char *, keys[i].data);
+		int64 *ids;
 
-		appendBinaryStringInfo(item, (char *) &place, sizeof(place));
+		if (list_ids(call, cell, &ids) == 0)
+		{
+			ids = palloc(sizeof(int64));
+			ids[0] = weir_store_next_id(store);
+			*weir_cell_varying(call, cell) = LIST_KEY(ids[0]);
+		}
+		memcpy(key, ids, sizeof(int64));
+		if (kept->numbered)
+			memcpy(key + sizeof(int64), &(uint64){pg_hton64(weir_store_next_id(store))},
+				   sizeof(uint64));
 	}
-	weir_row_encode_at(kept->format, &args, row, item);
+	return keys;
 }
 
-/* Takes up to WEIR_WARM_KEYS of the input's rows, by their places in it. */
+/* An item's note holds the id of its list meanwhile. */
+#define ST_SORT sort_by_list
+#define ST_ELEMENT_TYPE ListItem
+#define ST_COMPARE(a, b) (((a)->note > (b)->note) - ((a)->note < (b)->note))
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
 static void
-keep_some_rows(Call *call, const CallInput *input, const int32 *places, int count,
-			   const int32 *changes, StringInfo buffer)
+flush_changes(Call *call)
 {
 	Kept *kept = call->detail;
-	Slice keys[WEIR_WARM_KEYS];
-	const char *at;
+	ListItem *changes;
+	ListCell *lc;
+	int count = 0;
 
-	resetStringInfo(buffer);
-	for (int i = 0; i < count; i++)
+	if (kept->put_off == NULL || kept->put_off->entries == NIL)
+		return;
+	changes = MemoryContextAlloc(kept->put_off->context,
+								 list_length(kept->put_off->entries) * sizeof(ListItem));
+	foreach(lc, kept->put_off->entries)
 	{
-		int start = buffer->len;
+		const PutOff *entry = lfirst(lc);
 
-		encode_row(call, input, weir_input_row(input, places[i]), buffer);
-		keys[i].len = buffer->len - start;
+		if (entry->change != 0)
+			changes[count++] = (ListItem){weir_slice_after(entry->key, sizeof(int64)),
+										  entry->change, weir_slice_int64(entry->key, 0)};
 	}
-	at = buffer->data;
-	for (int i = 0; i < count; at += keys[i++].len)
-		keys[i].data = at;
-	if (kept->set != NULL)
-		weir_store_warm(kept->set, keys, count);
-	for (int i = 0; i < count; i++)
-		change_item(call, weir_input_cell(input, input->group_of[weir_input_row(input, places[i])]),
-					weir_slice_int64(keys[i], 0), weir_slice_after(keys[i], sizeof(int64)),
-					changes[places[i]]);
+	sort_by_list(changes, count);
+	for (int first = 0, end = 0; first < count; first = end)
+	{
+		int64 id = changes[first].note;
+
+		while (end < count && changes[end].note == id)
+			changes[end++].note = 0;
+		weir_list_add_all(kept->lists, LIST_KEY(id), changes + first,
+						  weir_lists_sort(kept->lists, changes + first, end - first));
+	}
+	weir_held_reset(kept->put_off);
+}
+
+static void
+put_off_rows(Call *call, const CallInput *input)
+{
+	Kept *kept = call->detail;
+	PutOff **entries = (PutOff **) weir_held_enter(
+		kept->put_off, encode_rows(call, input, input->rows, input->nrows), input->nrows);
+
+	for (int i = 0; i < input->nrows; i++)
+		entries[i]->change += input->weights ? input->weights[weir_input_row(input, i)] : 1;
+	if (weir_held_is_full(kept->put_off))
+		flush_changes(call);
 }
 
 /* By input row, the change to its item.  Repeats count towards the first, and are 0 themselves. */
@@ -240,19 +275,42 @@ net_changes(const Call *call, const CallInput *input)
 static void
 keep_rows(Call *call, const CallInput *input)
 {
-	int32 *changes = net_changes(call, input);
-	int32 *places = palloc(input->nrows * sizeof(int32));
-	StringInfo buffer = makeStringInfo();
+	Kept *kept = call->detail;
+	int32 *changes;
+	int32 *rows;
+	Slice *keys;
 	int count = 0;
 
+	if (kept->put_off != NULL)
+	{
+		put_off_rows(call, input);
+		return;
+	}
 	for (int group = 0; group < input->ncells && call->site->mergeable; group++)
 		consolidate(call, weir_input_cell(input, group));
 
+	changes = net_changes(call, input);
+	rows = palloc(input->nrows * sizeof(int32));
 	for (int i = 0; i < input->nrows; i++)
-		if (changes[i] != 0)
-			places[count++] = i;
-	for (int i = 0; i < count; i += WEIR_WARM_KEYS)
-		keep_some_rows(call, input, places + i, Min(count - i, WEIR_WARM_KEYS), changes, buffer);
+	{
+		rows[count] = weir_input_row(input, i);
+		changes[count] = changes[i];
+		count += changes[i] != 0;
+	}
+	keys = encode_rows(call, input, rows, count);
+	for (int i = 0; i < count; i++)
+	{
+		char *cell = weir_input_cell(input, input->group_of[rows[i]]);
+		Slice item = weir_slice_after(keys[i], sizeof(int64));
+
+		if (kept->set == NULL)
+		{
+			change_item(call, cell, weir_slice_int64(keys[i], 0), item, changes[i]);
+			continue;
+		}
+		weir_store_warm(kept->set, keys + i, weir_keys_to_warm(i, count));
+		count_distinct(kept, cell, item, add_to_set(kept, keys[i], changes[i]), changes[i]);
+	}
 }
 
 static void
@@ -262,6 +320,7 @@ drop_lists(Call *call, char *cell)
 	int64 *ids;
 	int nids = list_ids(call, cell, &ids);
 
+	flush_changes(call);
 	for (int i = 0; i < nids; i++)
 		weir_list_remove(kept->lists, LIST_KEY(ids[i]), NULL, NULL);
 }
@@ -457,6 +516,8 @@ create_lists(const Call *call, Kept *kept)
 	kept->lists =
 		weir_lists_create(op->store, op->node->id, psprintf("inputs of call %d", call->stored->id),
 						  NULL, kept->compare, kept->format);
+	if (op->node->kind == NODE_AGGREGATE && kept->distinct == NULL)
+		kept->put_off = weir_held_create(NULL, sizeof(PutOff));
 }
 
 static Space *
@@ -470,8 +531,8 @@ create_set(const Call *call)
 
 #define KEPT_STRATEGY(final_function, revise_function)                                             \
 	{                                                                                              \
-		.nvarying = 1, .keep = keep_rows, .drop = drop_lists, .combine = combine_lists,            \
-		.revise = revise_function, .final = final_function                                         \
+		.nvarying = 1, .keep = keep_rows, .drop = drop_lists, .flush = flush_changes,              \
+		.combine = combine_lists, .revise = revise_function, .final = final_function               \
 	}
 
 void
@@ -551,10 +612,7 @@ weir_call_keep_all(Call *call, Form_pg_aggregate form, Call *distinct)
 	if (distinct == NULL || !kept->exact)
 		return;
 	if (groups_only_end_empty(call->site->op->node))
-	{
 		kept->set = create_set(call);
-		initStringInfo(&kept->set_key);
-	}
 	else if (call->site->op->entry->chores & CHORE_TIMERS)
 		kept->former_set = create_set(call);
 }

@@ -48,13 +48,23 @@ typedef struct StoredSession
 	Bounds bounds;
 	Slice outcome;
 	Slice state;
+	bool listed; /* the list has an item that begins at the same time */
 } StoredSession;
+
+/* A stored session that a held one came from. */
+typedef struct Forerunner
+{
+	int64 first;
+	int64 last;
+	Slice outcome;
+	struct Forerunner *next;
+} Forerunner;
 
 typedef struct Session
 {
 	Bounds bounds;
 	Slice state;
-	List *replaces;	 /* the StoredSessions that it came from */
+	Forerunner *replaces;
 	List *retracted; /* pointers to times */
 	struct Session *joined_to;
 	int slot; /* in the batch being added, or -1 */
@@ -73,7 +83,9 @@ typedef struct SessionKey
 	Held held;
 	KeyTimes times;
 	bool stored;
-	List *sessions; /* in order */
+	int nsessions;
+	Session **sessions; /* in order; it has room for the next power of two */
+	Session *only;		/* that room at first */
 
 	/* Every stored session that a time in this range can touch is loaded. */
 	int64 loaded_from;
@@ -87,12 +99,6 @@ typedef struct Evaluated
 	List *sessions;
 	Accumulation *accumulation;
 } Evaluated;
-
-typedef struct Probe
-{
-	const SessionOp *op;
-	int64 time;
-} Probe;
 
 static inline int64
 end_after(const SessionOp *op, int64 last)
@@ -128,22 +134,26 @@ unpack_session(Slice item)
 	weir_record_unpack(item, &stored.bounds, sizeof(Bounds), parts, lengthof(parts));
 	stored.outcome = parts[0];
 	stored.state = parts[1];
+	stored.listed = true;
 	return stored;
 }
 
 static void
-add_session(SessionOp *op, Slice key, const StoredSession *session)
+store_session(SessionOp *op, Slice key, const StoredSession *session)
 {
-	weir_list_add(op->sessions, key,
-				  weir_record_pack(&op->grouping, WEIR_SLICE(&session->bounds, sizeof(Bounds)),
-								   (Slice[]){session->outcome, session->state}, 2),
-				  1, 0);
+	Slice item = weir_record_pack(&op->grouping, WEIR_SLICE(&session->bounds, sizeof(Bounds)),
+								  (Slice[]){session->outcome, session->state}, 2);
+
+	if (session->listed)
+		weir_aggregate_check_state(weir_list_replace(op->sessions, key, item));
+	else
+		weir_list_add(op->sessions, key, item, 1, 0);
 }
 
 static void
-delete_session(SessionOp *op, Slice key, Bounds bounds)
+delete_session(SessionOp *op, Slice key, int64 first)
 {
-	weir_list_add(op->sessions, key, WEIR_SLICE(&bounds, sizeof(bounds)), -1, 0);
+	weir_list_add(op->sessions, key, WEIR_SLICE(&first, sizeof(first)), -1, 0);
 }
 
 static void
@@ -170,7 +180,7 @@ store_key(Grouping *g, SessionKey *key, int64 timer)
 static inline Session *
 nth_session(const SessionKey *key, int n)
 {
-	return n >= 0 && n < list_length(key->sessions) ? list_nth(key->sessions, n) : NULL;
+	return n >= 0 && n < key->nsessions ? key->sessions[n] : NULL;
 }
 
 /* How many of the held sessions start by then. */
@@ -178,12 +188,12 @@ static inline int
 sessions_by(const SessionKey *key, int64 time)
 {
 	int low = 0;
-	int high = list_length(key->sessions);
+	int high = key->nsessions;
 
 	/* The newest session is the likeliest. */
 	for (int middle = high - 1; low < high; middle = (low + high) / 2)
 	{
-		if (((Session *) list_nth(key->sessions, middle))->bounds.first <= time)
+		if (key->sessions[middle]->bounds.first <= time)
 			low = middle + 1;
 		else
 			high = middle;
@@ -191,16 +201,20 @@ sessions_by(const SessionKey *key, int64 time)
 	return low;
 }
 
-/* Call in the held context. */
 static Session *
-hold_session(SessionKey *key, int place, Bounds bounds)
+hold_session(Grouping *g, SessionKey *key, int place, Bounds bounds)
 {
-	Session *session = palloc0(sizeof(Session));
+	Session *session = weir_held_alloc(g->held, sizeof(Session));
+	int count = key->nsessions++;
 
-	session->bounds = bounds;
-	session->slot = -1;
-	key->sessions = list_insert_nth(key->sessions, place, session);
-	return session;
+	if (count == 0)
+		key->sessions = &key->only;
+	else if ((count & (count - 1)) == 0)
+		key->sessions = memcpy(weir_held_alloc(g->held, 2 * count * sizeof(Session *)),
+							   key->sessions, count * sizeof(Session *));
+	memmove(key->sessions + place + 1, key->sessions + place, (count - place) * sizeof(Session *));
+	*session = (Session){.bounds = bounds, .slot = -1};
+	return key->sessions[place] = session;
 }
 
 /* Held sessions only grow, so one that covers a stored session has taken it in. */
@@ -209,31 +223,42 @@ hold_stored(Grouping *g, SessionKey *key, StoredSession stored)
 {
 	int place = sessions_by(key, stored.bounds.first);
 	Session *session = nth_session(key, place - 1);
-	MemoryContext caller;
 
 	if (session != NULL && session->bounds.last >= stored.bounds.first)
 		return;
-	caller = MemoryContextSwitchTo(g->held_context);
-	session = hold_session(key, place, stored.bounds);
-	session->state = weir_slice_copy(stored.state);
-	stored.outcome = weir_slice_copy(stored.outcome);
-	session->replaces = list_make1(memcpy(palloc(sizeof(stored)), &stored, sizeof(stored)));
-	MemoryContextSwitchTo(caller);
+	session = hold_session(g, key, place, stored.bounds);
+	weir_grouping_set(g, &session->state, stored.state);
+	session->replaces = weir_held_alloc(g->held, sizeof(Forerunner));
+	*session->replaces = (Forerunner){stored.bounds.first, stored.bounds.last,
+									  weir_held_copy(g->held, stored.outcome)};
 }
 
 static bool
-ends_before(const void *arg, Slice item)
+begins_before(const void *time, Slice item)
 {
-	const Probe *probe = arg;
+	return weir_slice_int64(item, 0) < *(const int64 *) time;
+}
 
-	return are_apart(probe->op, weir_slice_int64(item, 1), probe->time);
+/* When the last stored session began that did so before this time; or else the time. */
+static int64
+last_beginning(SessionOp *op, Slice key, int64 time)
+{
+	ListCursor *cursor = weir_list_open(op->sessions, key, true, begins_before, &time);
+	ListItem item;
+
+	if (weir_list_next(cursor, &item))
+		time = weir_slice_int64(item.bytes, 0);
+	weir_list_close(cursor);
+	return time;
 }
 
 static void
 load_around(SessionOp *op, SessionKey *key, int64 time)
 {
-	Probe probe = {op, time};
-	ListCursor *cursor = weir_list_open(op->sessions, key->held.key, false, ends_before, &probe);
+	int64 from = weir_list_total(op->sessions, key->held.key) > 1
+					 ? last_beginning(op, key->held.key, time)
+					 : WEIR_TIME_MIN;
+	ListCursor *cursor = weir_list_open(op->sessions, key->held.key, false, begins_before, &from);
 	ListItem item;
 
 	key->loaded_from = time;
@@ -247,7 +272,8 @@ load_around(SessionOp *op, SessionKey *key, int64 time)
 			key->loaded_to = weir_time_add(stored.bounds.first - 1, 1 - op->gap);
 			break;
 		}
-		hold_stored(&op->grouping, key, stored);
+		if (!are_apart(op, stored.bounds.last, time))
+			hold_stored(&op->grouping, key, stored);
 	}
 	weir_list_close(cursor);
 }
@@ -273,22 +299,27 @@ join_sessions(Grouping *g, SessionKey *key, int place)
 	Session *later = nth_session(key, place);
 	Slice both =
 		weir_accumulators_combine(g->accumulators, (Slice[]){session->state, later->state}, 2);
-	MemoryContext caller = MemoryContextSwitchTo(g->held_context);
+	MemoryContext caller = MemoryContextSwitchTo(g->held->context);
+	Forerunner **end = &later->replaces;
 
 	weir_grouping_set(g, &session->state, both);
 	session->bounds.last = later->bounds.last;
 	session->bounds.reach = Min(session->bounds.reach, later->bounds.reach);
-	session->replaces = list_concat(session->replaces, later->replaces);
+	while (*end != NULL)
+		end = &(*end)->next;
+	*end = session->replaces;
+	session->replaces = later->replaces;
 	session->retracted = list_concat(session->retracted, later->retracted);
 	later->joined_to = session;
-	key->sessions = list_delete_nth_cell(key->sessions, place);
+	memmove(key->sessions + place, key->sessions + place + 1,
+			(--key->nsessions - place) * sizeof(Session *));
 	MemoryContextSwitchTo(caller);
 }
 
 static void
 note_retraction(Grouping *g, Session *session, int64 time)
 {
-	MemoryContext caller = MemoryContextSwitchTo(g->held_context);
+	MemoryContext caller = MemoryContextSwitchTo(g->held->context);
 
 	session->retracted =
 		lappend(session->retracted, memcpy(palloc(sizeof(time)), &time, sizeof(time)));
@@ -338,30 +369,26 @@ place_row(SessionOp *op, SessionKey *key, const Batch *batch, int row)
 	else if (after != NULL)
 		session = after;
 	else if (session == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(g->held_context);
-
-		session = hold_session(key, place, (Bounds){time, time, reach});
-		MemoryContextSwitchTo(caller);
-	}
+		session = hold_session(g, key, place, (Bounds){time, time, reach});
 	session->bounds = (Bounds){Min(session->bounds.first, time), Max(session->bounds.last, time),
 							   Min(session->bounds.reach, reach)};
 	return session;
 }
 
-/* A row is followed to its key, the key's list and its newest session, each some rows later. */
+/* A row is followed to its key, and some rows later to the key's newest session. */
 static inline void
 prefetch_sessions(Held *const *keys, const int32 *group_of, int remaining)
 {
-	const List *sessions;
+	const SessionKey *key;
 
-	if (remaining <= 3 * PREFETCH_ROWS)
+	if (remaining <= 2 * PREFETCH_ROWS)
 		return;
-	__builtin_prefetch(&((const SessionKey *) keys[group_of[3 * PREFETCH_ROWS]])->sessions);
-	__builtin_prefetch(((const SessionKey *) keys[group_of[2 * PREFETCH_ROWS]])->sessions);
-	sessions = ((const SessionKey *) keys[group_of[PREFETCH_ROWS]])->sessions;
-	if (sessions != NIL)
-		__builtin_prefetch(llast(sessions));
+	__builtin_prefetch(&((const SessionKey *) keys[group_of[2 * PREFETCH_ROWS]])->sessions);
+	key = (const SessionKey *) keys[group_of[PREFETCH_ROWS]];
+	if (key->nsessions == 0)
+		return;
+	__builtin_prefetch(key->sessions[key->nsessions - 1]);
+	__builtin_prefetch(key->sessions[key->nsessions - 1] + 1);
 }
 
 static void *
@@ -496,25 +523,28 @@ split_session(SessionOp *op, Slice key, Session *session)
 	return lappend(pieces, make_piece(*rest, session->state));
 }
 
-/* Removes a stored session.  Its row passes to a piece with the same bounds, or else goes. */
+/*
+ * A stored session's item passes to a piece that begins when it did, and its row
+ * to one that also ends when it did.  Else they go.
+ */
 static void
-replace_session(SessionOp *op, Slice key, const StoredSession *old, List *pieces)
+replace_session(SessionOp *op, Slice key, const Forerunner *old, List *pieces)
 {
-	GroupName name = name_session(op, key, old->bounds);
+	GroupName name = {key, old->first, end_after(op, old->last)};
+	StoredSession *heir = NULL;
 	ListCell *lc;
 
-	delete_session(op, key, old->bounds);
 	foreach(lc, pieces)
-	{
-		StoredSession *piece = lfirst(lc);
-
-		if (piece->bounds.first == old->bounds.first && piece->bounds.last == old->bounds.last)
-		{
-			piece->outcome = old->outcome;
-			return;
-		}
-	}
-	weir_grouping_emit(&op->grouping, &name, old->outcome, WEIR_NO_OUTCOME);
+		if (((StoredSession *) lfirst(lc))->bounds.first == old->first)
+			heir = lfirst(lc);
+	if (heir != NULL)
+		heir->listed = true;
+	else
+		delete_session(op, key, old->first);
+	if (heir != NULL && heir->bounds.last == old->last)
+		heir->outcome = old->outcome;
+	else
+		weir_grouping_emit(&op->grouping, &name, old->outcome, WEIR_NO_OUTCOME);
 }
 
 static void
@@ -535,15 +565,15 @@ save_session(SessionOp *op, Slice key, Session *session)
 	int64 deadline = WEIR_TIME_MAX;
 	ListCell *lc;
 
-	foreach(lc, session->replaces)
-		replace_session(op, key, lfirst(lc), pieces);
+	for (const Forerunner *old = session->replaces; old != NULL; old = old->next)
+		replace_session(op, key, old, pieces);
 	foreach(lc, pieces)
 	{
 		StoredSession *piece = lfirst(lc);
 
 		if (!op->grouping.node->final && !weir_is_replaying(&op->grouping.op))
 			show_session(op, key, piece);
-		add_session(op, key, piece);
+		store_session(op, key, piece);
 		deadline = Min(deadline, deadline_after(op, piece->bounds.last));
 	}
 	return deadline;
@@ -555,11 +585,10 @@ save_key(Grouping *g, Held *held)
 	SessionOp *op = (SessionOp *) g;
 	SessionKey *key = (SessionKey *) held;
 	int64 timer = key->times.timer;
-	ListCell *lc;
 
-	foreach(lc, key->sessions)
+	for (int i = 0; i < key->nsessions; i++)
 	{
-		Session *session = lfirst(lc);
+		Session *session = key->sessions[i];
 		int64 deadline = session->changed ? save_session(op, held->key, session) : WEIR_TIME_MAX;
 
 		CHECK_FOR_INTERRUPTS();
@@ -585,7 +614,7 @@ end_session(SessionOp *op, SessionKey *key, StoredSession *session)
 	if (op->grouping.node->final)
 		show_session(op, key->held.key, session);
 	weir_accumulators_drop(op->grouping.accumulators, session->state);
-	delete_session(op, key->held.key, session->bounds);
+	delete_session(op, key->held.key, session->bounds.first);
 	if (op->history != NULL)
 		weir_history_forget(op->history, key->held.key, session->bounds.last);
 	key->times.over_until = end_after(op, session->bounds.last);
@@ -639,8 +668,7 @@ rewrite_sessions(SessionOp *op, Slice key,
 
 		CHECK_FOR_INTERRUPTS();
 		change(op, key, &session);
-		delete_session(op, key, session.bounds);
-		add_session(op, key, &session);
+		store_session(op, key, &session);
 		deadline = Min(deadline, deadline_after(op, session.bounds.last));
 		MemoryContextReset(scratch);
 	}

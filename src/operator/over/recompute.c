@@ -558,7 +558,7 @@ weir_recompute_revise(Recompute *self)
 void
 weir_recompute_recall(Recompute *self, Refill *refill)
 {
-	weir_stored_rows_recall(self->op, 0, self->former_inputs, self->row_format, sizeof(int64),
+	weir_stored_rows_recall(self->op, 0, self->former_inputs, NULL, self->row_format, sizeof(int64),
 							refill);
 }
 

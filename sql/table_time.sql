@@ -122,7 +122,8 @@ TABLE daily ORDER BY 1;
 CREATE OR REPLACE CONTINUOUS VIEW daily AS
 	SELECT ts::date AS day, sum(v), count(*) FROM readings GROUP BY 1;
 
--- The option follows renames, and its durations can be altered.
+-- The option follows renames and lets the table be rewritten.  Its durations can be altered.
+ALTER TABLE readings ADD noise float8 DEFAULT random(), ALTER device TYPE bigint;
 ALTER TABLE readings RENAME ts TO "At";
 ALTER TABLE readings RENAME TO "Old, readings";
 ALTER TABLE closed SET (lateness = '0', max_ahead = 'off');

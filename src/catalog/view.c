@@ -15,7 +15,7 @@
 #include "catalog/pg_rewrite.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteSupport.h"
 #include "storage/lock.h"
@@ -146,13 +146,18 @@ read_rule(Oid view)
 TimeColumn *
 weir_view_read_time(const Expr *expr)
 {
-	const FieldSelect *field = (const FieldSelect *) expr;
+	const Query *select;
+	const Var *column;
 	TimeColumn *time;
 
-	if (!IsA(expr, FieldSelect))
+	if (!IsA(expr, SubLink))
+		return NULL;
+	select = castNode(Query, ((const SubLink *) expr)->subselect);
+	column = (const Var *) linitial_node(TargetEntry, select->targetList)->expr;
+	if (!IsA(column, Var))
 		return NULL;
 	time = palloc(sizeof(TimeColumn));
-	*time = (TimeColumn){get_typ_typrelid(exprType((Node *) field->arg)), field->fieldnum};
+	*time = (TimeColumn){rt_fetch(column->varno, select->rtable)->relid, column->varattno};
 	return time;
 }
 

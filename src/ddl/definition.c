@@ -21,6 +21,8 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/analyze.h"
+#include "parser/parser.h"
 #include "rewrite/rewriteSupport.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
@@ -54,17 +56,32 @@ add_constant(Query *query, const char *name, Oid type, Datum value)
 	add_column(query, name, (Expr *) constant);
 }
 
-/* (NULL::readings).ts follows renames, and a restore that renumbers the table's columns. */
+/*
+ * (SELECT ts FROM readings WHERE false) follows renames, and a restore that renumbers columns.
+ * Whoever stores the options anew need not have the right to look the table up by name.
+ */
 static void
 add_time(Query *query, const char *name, const TimeColumn *time)
 {
-	FieldSelect *field = makeNode(FieldSelect);
+	char *sql =
+		psprintf("SELECT %s FROM ONLY %s WHERE false",
+				 quote_identifier(get_attname(time->relid, time->attnum, false)),
+				 quote_qualified_identifier(get_namespace_name(get_rel_namespace(time->relid)),
+											get_rel_name(time->relid)));
+	const RawStmt *raw = linitial(raw_parser(sql, RAW_PARSE_DEFAULT));
+	SubLink *link = makeNode(SubLink);
+	Oid user;
+	int context;
 
-	field->arg = (Expr *) makeNullConst(get_rel_type_id(time->relid), -1, InvalidOid);
-	field->fieldnum = time->attnum;
-	get_atttypetypmodcoll(time->relid, time->attnum, &field->resulttype, &field->resulttypmod,
-						  &field->resultcollid);
-	add_column(query, name, (Expr *) field);
+	GetUserIdAndSecContext(&user, &context);
+	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, context | SECURITY_LOCAL_USERID_CHANGE);
+	link->subselect =
+		(Node *) parse_sub_analyze(raw->stmt, make_parsestate(NULL), NULL, false, true);
+	SetUserIdAndSecContext(user, context);
+	link->subLinkType = EXPR_SUBLINK;
+	link->location = -1;
+	query->hasSubLinks = true;
+	add_column(query, name, (Expr *) link);
 }
 
 static void

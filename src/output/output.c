@@ -159,6 +159,8 @@ weir_output_finish(Output *output, const StepResult *result)
 	Applier *applier = &output->applier;
 	MemoryContext caller = MemoryContextSwitchTo(output->batch_context);
 
+	if (applier->router != NULL)
+		applier->router->expiring_below = result->expired_below;
 	if (output->adoption != NULL)
 		weir_adoption_finish(output->adoption);
 	weir_apply_flush(applier, result->expired_below);

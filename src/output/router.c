@@ -81,6 +81,7 @@ weir_router_begin(Router *router)
 	router->ranged = router->visited = NIL;
 	router->of_nulls = router->recent = NULL;
 	router->added = 0;
+	router->expiring_below = WEIR_TIME_MIN;
 	for (int i = 0; desc->nparts > 0 && i + 1 < bounds->ndatums; i++)
 		if (bounds->indexes[i + 1] >= 0)
 			router->ranged =
@@ -133,6 +134,11 @@ add_ranged(Router *router, int64 time, int place)
 	MemoryContext caller;
 	Oid relid;
 
+	/* Of ten years of history under a "keep" of a month, nearly all goes again in this very step.
+	 */
+	if (range.last < router->expiring_below)
+		range = (TimeRange){WEIR_TIME_MIN,
+							weir_range_around(&router->width, router->expiring_below).first - 1};
 	if (place > 0)
 		range.first =
 			Max(range.first, ((Partition *) list_nth(router->ranged, place - 1))->range.last + 1);

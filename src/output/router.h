@@ -33,6 +33,7 @@ typedef struct Router
 	Partition *recent;
 	List *visited; /* OIDs */
 	int added;
+	int64 expiring_below; /* WEIR_TIME_MIN until the caller knows */
 } Router;
 
 /* NULL if the view is not partitioned.  Raises an error if its option does not suit it. */

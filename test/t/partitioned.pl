@@ -105,4 +105,14 @@ $server->await(
 $server->sql(q{ALTER TABLE totals SET (partition_by = '1 year')});
 $server->check('a view that needs too many partitions waits for wider ones');
 
+$server->sql(
+	q{
+	CREATE TABLE past AS SELECT generate_series(1, 5000) AS t;
+	CREATE TABLE recent WITH (continuous, time = 'past.t', partition_by = 10, keep = 15) AS
+	  SELECT t, count(*) FROM past GROUP BY t;
+});
+$server->sql('SELECT weir.flush()');
+is($server->sql('SELECT min(t), count(*), count(DISTINCT tableoid) FROM recent'),
+	'4980|21|3', 'history that expires at once needs no partitions of its own');
+
 done_testing();

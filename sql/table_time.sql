@@ -99,6 +99,21 @@ COMMIT;
 SELECT weir.flush();
 SELECT array_agg(sum ORDER BY ten) FROM decades;
 
+-- Where no column sets those rows apart, the view waits.
+CREATE TABLE parts AS SELECT generate_series(0, 29) AS t;
+CREATE CONTINUOUS VIEW whole WITH (time = 'parts.t', correct_for = 0) AS
+	SELECT sum(count) FROM (SELECT count(*) FROM parts GROUP BY t / 10) tens;
+SELECT weir.flush();
+BEGIN;
+DELETE FROM parts WHERE t < 10;
+SELECT weir.rebuild('whole');
+COMMIT;
+CALL oracle.await($$EXISTS (SELECT FROM weir.views WHERE error IS NOT NULL)$$);
+SELECT error, (TABLE whole) FROM weir.views WHERE error IS NOT NULL;
+SELECT weir.rebuild('whole', force => true);
+SELECT weir.flush();
+TABLE whole;
+
 -- Filled windows, sessions and keep.  Rows 35 to 49 are left.
 CREATE CONTINUOUS VIEW filled WITH (time = 'counts.t', fill, correct_for = 20, keep = 40) AS
 	SELECT t / 10 AS ten, count(*) FROM counts GROUP BY 1;

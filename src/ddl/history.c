@@ -259,8 +259,9 @@ reaches_of(const ViewPlan *plan, const Reach *gone, const Progress *reached)
 	return reaches;
 }
 
-int
-weir_history_time_column(const ViewPlan *plan)
+/* A column of the table that tells old rows from new, or -1. */
+static int
+time_column(const ViewPlan *plan)
 {
 	const PlanNode *root = weir_plan_root(plan);
 
@@ -469,7 +470,7 @@ weir_history_assess(Oid relid, const ViewPlan *plan, const Reach *gone, const Pr
 					   .lost = reach.any,
 					   .column = -1,
 					   .touched_below = WEIR_TIME_MAX};
-	int column = weir_history_time_column(plan);
+	int column = time_column(plan);
 	const Floor *floor;
 	int64 touched_below;
 	int64 closed_below;

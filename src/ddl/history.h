@@ -40,9 +40,6 @@ typedef struct RowCount
 extern History weir_history_assess(Oid relid, const ViewPlan *plan, const Reach *gone,
 								   const Progress *reached);
 
-/* A column of the table that tells old rows from new, or -1. */
-extern int weir_history_time_column(const ViewPlan *plan);
-
 extern bool weir_history_has_rows(Oid relid);
 
 /* Counts the table's rows from one time and below another in a column; with -1, all. */

@@ -133,6 +133,23 @@ weir_outlive_assess(Start *start, RestartOptions options)
 			lose_track(start, i);
 }
 
+/* The result's column that would set apart the rows which count deleted ones of an input; or -1. */
+static int
+parting_column(const Start *start, int input)
+{
+	Reach *gone = palloc0(start->plan->ninputs * sizeof(Reach));
+	Progress reached = WEIR_NO_PROGRESS;
+	ViewIdentity identity;
+	History history;
+
+	reached.time = start->progress.times[input].frozen;
+	gone[input] = (Reach){.any = true, .upto = reached};
+	weir_view_enter(start->view, &identity);
+	history = weir_history_assess(start->view->relid, start->plan, gone, &reached);
+	weir_view_leave(&identity);
+	return history.touched_below != WEIR_TIME_MAX ? history.column : -1;
+}
+
 void
 weir_outlive_finish(Start *start, RestartOptions options)
 {
@@ -150,6 +167,6 @@ weir_outlive_finish(Start *start, RestartOptions options)
 
 		/* More rows may go before the transaction ends; see runtime/timed.c. */
 		if (time->frozen != WEIR_TIME_MIN && progress->kept_column < 0)
-			progress->kept_column = weir_history_time_column(start->plan);
+			progress->kept_column = parting_column(start, i);
 	}
 }

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/rejects.h"
@@ -34,7 +35,8 @@ frozen_before(const void *state, int64 watermark)
 /*
  * The statement that has a view computed again decides which of its rows stay.  But the view
  * starts from the table as of that transaction's end.  If it has also dropped a partition, the
- * windows that this filled must stay too.  Then all do that took no more changes.
+ * windows that this filled must stay too.  Then all do that took no more changes.  If
+ * the result has no such windows, it is left as it is, and the view waits.
  */
 static void
 spare_frozen_rows(const Runner *runner, ViewProgress *progress, int input)
@@ -51,7 +53,10 @@ spare_frozen_rows(const Runner *runner, ViewProgress *progress, int input)
 		return;
 	state->gone = gone;
 	if (progress->kept_column < 0)
-		return;
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("computing the view again would lose rows that were deleted from \"%s\" "
+					   "meanwhile; run weir.rebuild() with \"force\" to accept that",
+					   get_rel_name(table->relid)));
 	floor = weir_plan_root(runner->plan)->traits[progress->kept_column].floor;
 	below = floor ? weir_floor_at(weir_floor_prepare(floor), state->frozen) : WEIR_TIME_MIN;
 	progress->kept_below = Max(progress->kept_below, below);

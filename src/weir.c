@@ -37,6 +37,7 @@ int weir_max_recursion_depth = 100000;
 int weir_max_recursion_size_kb = 100 * 1024;
 bool weir_vectorize = true;
 bool weir_keywords = true;
+bool weir_debug_parallel = false;
 
 static shmem_request_hook_type previous_shmem_request;
 static shmem_startup_hook_type previous_shmem_startup;
@@ -95,6 +96,11 @@ define_settings(void)
 	DefineCustomBoolVariable("weir.keywords",
 							 "Enables the STREAM and CONTINUOUS VIEW spellings of statements.",
 							 NULL, &weir_keywords, weir_keywords, PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable(
+		"weir.debug_parallel",
+		"Has views with the option \"parallel\" use their workers for any work.",
+		"This is for tests, and makes small steps slow.", &weir_debug_parallel, weir_debug_parallel,
+		PGC_SIGHUP, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("weir");
 }
 

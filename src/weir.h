@@ -22,5 +22,6 @@ extern PGDLLEXPORT int weir_max_recursion_depth;
 extern PGDLLEXPORT int weir_max_recursion_size_kb;
 extern PGDLLEXPORT bool weir_vectorize;
 extern PGDLLEXPORT bool weir_keywords;
+extern PGDLLEXPORT bool weir_debug_parallel;
 
 #endif

@@ -19,6 +19,7 @@
 #include "catalog/indexing.h"
 #include "catalog/pg_type_d.h"
 #include "common/hashfn.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
@@ -278,6 +279,8 @@ add_alias(Dictionary *dictionary, Oid type, Oid object, const char *name)
 {
 	const char *alias = name;
 
+	/* A step's deputy could not save it. */
+	PreventCommandIfReadOnly("naming an object in a view's state");
 	dictionary->count++;
 	if (look_up(dictionary, (AliasKey){type, InvalidOid, name}) != NULL)
 		alias = psprintf("%s#" INT64_FORMAT, name, dictionary->count);

@@ -112,6 +112,8 @@ read_option(ContinuousOptions *options, const char *name, Datum value)
 		options->partition_by = TextDatumGetCString(value);
 	else if (strcmp(name, WEIR_STORAGE_COLUMN) == 0)
 		options->storage = TextDatumGetCString(value);
+	else if (strcmp(name, "parallel") == 0)
+		options->parallel = DatumGetInt32(value);
 	else if (strcmp(name, "sink") == 0)
 		options->sink = DatumGetObjectId(value);
 	else if (strncmp(name, WEIR_FOLLOW_PREFIX, strlen(WEIR_FOLLOW_PREFIX)) == 0)

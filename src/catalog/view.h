@@ -37,13 +37,16 @@ typedef struct TimeColumn
 	AttrNumber attnum;
 } TimeColumn;
 
+#define WEIR_MAX_PARALLEL 64
+
 typedef struct ContinuousOptions
 {
 	bool final;
 	bool fill;
 	bool stop_on_error;
 	bool live_clock;
-	char *keep; /* durations as typed, or NULL: the plan knows their unit */
+	int parallel; /* 0 for the default, which is 1 */
+	char *keep;	  /* durations as typed, or NULL: the plan knows their unit */
 	char *correct_for;
 	char *notify;	/* or NULL */
 	char *together; /* or NULL */

@@ -122,6 +122,8 @@ options_as_query(const ContinuousOptions *options)
 	add_text(query, "together", options->together);
 	add_text(query, "partition_by", options->partition_by);
 	add_text(query, WEIR_STORAGE_COLUMN, options->storage);
+	if (options->parallel > 1)
+		add_constant(query, "parallel", INT4OID, Int32GetDatum(options->parallel));
 	if (OidIsValid(options->sink))
 		add_constant(query, "sink", REGCLASSOID, ObjectIdGetDatum(options->sink));
 	foreach(cell, options->follow)

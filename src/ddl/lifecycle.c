@@ -26,6 +26,7 @@
 #include "ddl/lifecycle.h"
 #include "ddl/loss.h"
 #include "ddl/outlive.h"
+#include "ddl/parallel.h"
 #include "output/output.h"
 #include "output/publish.h"
 #include "plan/plan.h"
@@ -96,6 +97,7 @@ prepare_start(Oid relid, bool is_new, bool afresh)
 		weir_plan_report_constants(start->plan, view->relid);
 		weir_plan_report(start->plan);
 		report_unbounded_state(view, start->plan, pipeline);
+		weir_parallel_report(view, start->plan, pipeline);
 	}
 	weir_view_leave(&identity);
 

@@ -22,9 +22,9 @@
 #include "ddl/options.h"
 
 static const char *const option_names[] = {
-	"continuous", "replace",  "force",	"emit",		 "keep",		 "correct_for", "fill",
-	"on_error",	  "follow",	  "notify", "sink",		 "together",	 "partial",		"clock",
-	"time",		  "lateness", "idle",	"max_ahead", "partition_by",
+	"continuous", "replace", "force",	 "emit", "keep",	  "correct_for",  "fill",
+	"on_error",	  "follow",	 "notify",	 "sink", "together",  "partial",	  "parallel",
+	"clock",	  "time",	 "lateness", "idle", "max_ahead", "partition_by",
 };
 
 /* Settings that change what expressions return. */
@@ -117,6 +117,20 @@ read_keep(DefElem *option)
 	char *value = defGetString(option);
 
 	return pg_strcasecmp(value, "forever") == 0 ? NULL : value;
+}
+
+static int
+read_parallel(ParseState *pstate, DefElem *option)
+{
+	const char *text = defGetString(option);
+	char *end;
+	long value = strtol(text, &end, 10);
+
+	if (end[strspn(end, " ")] != '\0' || value < 1 || value > WEIR_MAX_PARALLEL)
+		refuse_value(
+			pstate, option,
+			psprintf(_("The value must be a number of workers from 1 to %d."), WEIR_MAX_PARALLEL));
+	return (int) value;
 }
 
 static char *
@@ -351,6 +365,8 @@ read_option(ParseState *pstate, DefElem *option, CreateOptions *result)
 		result->view.max_ahead = defGetString(option);
 	else if (strcmp(name, "notify") == 0)
 		result->view.notify = read_name(pstate, option, "channel");
+	else if (strcmp(name, "parallel") == 0)
+		result->view.parallel = read_parallel(pstate, option);
 	else if (strcmp(name, "together") == 0)
 		result->view.together = read_name(pstate, option, "group");
 	else
@@ -482,6 +498,8 @@ reset_option(const char *name, ContinuousOptions *options)
 		options->sink = InvalidOid;
 	else if (strcmp(name, "together") == 0)
 		options->together = NULL;
+	else if (strcmp(name, "parallel") == 0)
+		options->parallel = 0;
 	else if (strcmp(name, "partition_by") == 0)
 		options->partition_by = NULL;
 	else if (strcmp(name, "lateness") == 0)

@@ -58,6 +58,8 @@ is_within(const void *arg, Slice item)
 	return time < limit->time || (time == limit->time && !limit->strict);
 }
 
+static void release_left(WeirOp *op, const Timer *timer);
+
 static void
 asof_init(WeirOp *op)
 {
@@ -79,6 +81,7 @@ asof_init(WeirOp *op)
 	}
 	asof->waiting = weir_timers_create(op, "waiting", asof->left, &node->sides[0].retire,
 									   weir_stored_rows_order, asof->rows[0]);
+	weir_timers_allow_shares(asof->waiting, release_left);
 	asof->superseding =
 		weir_timers_create(op, "superseding", right, &node->sides[1].retire, NULL, NULL);
 	asof->history = weir_lists_create(op->store, op->node->id, "history", asof->key_formats[1],

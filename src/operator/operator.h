@@ -9,6 +9,9 @@
  *
  * Between steps an operator keeps nothing but what is in the store: the next
  * step may run in another process.  After an error it is thrown away.
+ *
+ * Several processes may each run a lap of it for some keys; parallel/split.c says which.
+ * So outside its timers, it may store nothing that rows of two keys would both change.
  */
 #ifndef WEIR_OPERATOR_H
 #define WEIR_OPERATOR_H
@@ -24,6 +27,7 @@
 typedef struct WeirOp WeirOp;
 typedef struct Pipeline Pipeline;
 typedef struct Refill Refill;
+typedef struct Share Share;
 
 typedef struct OperatorInfo
 {
@@ -77,7 +81,22 @@ struct WeirOp
 	Progress progress;
 
 	MemoryContext step_context; /* reset once the operator has settled */
+	List *timers;				/* all its Timers that store any */
+
+	/*
+	 * While it runs one share of its rows.  Where the order of its output matters, it
+	 * sets cause to weir_cause_of() the row that made it emit what follows.
+	 */
+	Share *share;
+	int32 cause;
+	int32 first_cause;
 };
+
+static inline int32
+weir_cause_of(const WeirOp *op, const Batch *pushed, int row)
+{
+	return op->first_cause + weir_batch_event(pushed, row);
+}
 
 /* Both pass rows on, in the order of the calls, and may run downstream operators at once. */
 extern void weir_emit_row(WeirOp *op, const Datum *values, const bool *isnull, int weight);

@@ -16,13 +16,14 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "operator/parallel/squad.h"
 #include "operator/stage.h"
 
 /* The changes of another view, each marked with that view's watermark at the time. */
 typedef struct ViewOrigin
 {
 	BatchOrigin origin;
-	const Batch *batch;
+	Batch batch;
 } ViewOrigin;
 
 static const Slice progress_key = {"", 0};
@@ -143,9 +144,8 @@ weir_pipeline_create(const ViewPlan *plan, Store *store, const PipelineOptions *
 	return pipeline;
 }
 
-/* Charges the time so far to the running node, and runs another.  Returns the one before. */
-static int
-switch_node(Pipeline *pipeline, int node)
+int
+weir_stage_switch(Pipeline *pipeline, int node)
 {
 	int previous = pipeline->running;
 	instr_time now;
@@ -166,10 +166,16 @@ switch_node(Pipeline *pipeline, int node)
 static void
 deliver(Pipeline *pipeline, int node, const Batch *batch)
 {
+	Share *share = pipeline->stages[node].op->share;
 	ListCell *cell;
 
 	CHECK_FOR_INTERRUPTS();
 	check_stack_depth();
+	if (share != NULL)
+	{
+		weir_share_emit(share, batch);
+		return;
+	}
 	pipeline->counts[node].rows_out += batch->nrows;
 	weir_retrace_emitted(pipeline->retrace, pipeline->plan->nodes[node], batch);
 	foreach(cell, pipeline->stages[node].consumers)
@@ -181,26 +187,32 @@ deliver(Pipeline *pipeline, int node, const Batch *batch)
 		if (!weir_retrace_enter(pipeline->retrace, pipeline->plan->nodes[consumer->node],
 								consumer->input))
 			continue;
+		if (pipeline->dealer == NULL ||
+			!weir_dealer_hold(pipeline->dealer, consumer->node, consumer->input, batch))
+			weir_stage_call(pipeline, consumer->node, NULL, consumer->input, batch);
 		pipeline->counts[consumer->node].rows_in += batch->nrows;
-		weir_stage_call(pipeline, consumer->node, NULL, consumer->input, batch);
 	}
 	if (node == pipeline->plan->nnodes - 1)
 	{
-		int caller = switch_node(pipeline, -1);
+		int caller = weir_stage_switch(pipeline, -1);
 
 		pipeline->options.output(pipeline->options.arg, batch);
-		switch_node(pipeline, caller);
+		weir_stage_switch(pipeline, caller);
 	}
 }
 
-static void
-deliver_emitted(Pipeline *pipeline, int node)
+void
+weir_stage_flush(Pipeline *pipeline, int node)
 {
 	BatchBuilder *emitted = pipeline->stages[node].emitted;
+	Share *share = pipeline->stages[node].op->share;
 
 	if (emitted == NULL || weir_builder_rows(emitted) == 0)
 		return;
-	deliver(pipeline, node, weir_builder_batch(emitted));
+	if (share != NULL)
+		weir_share_emit_built(share, weir_builder_batch(emitted));
+	else
+		deliver(pipeline, node, weir_builder_batch(emitted));
 	weir_builder_reset(emitted);
 }
 
@@ -210,15 +222,15 @@ weir_stage_call(Pipeline *pipeline, int node, void (*method)(WeirOp *op), int in
 {
 	Stage *stage = &pipeline->stages[node];
 	MemoryContext outer = MemoryContextSwitchTo(stage->call_context);
-	int caller = switch_node(pipeline, node);
+	int caller = weir_stage_switch(pipeline, node);
 
 	if (batch)
 		stage->op->methods->push(stage->op, input, batch);
 	else
 		method(stage->op);
-	deliver_emitted(pipeline, node);
+	weir_stage_flush(pipeline, node);
 
-	switch_node(pipeline, caller);
+	weir_stage_switch(pipeline, caller);
 	MemoryContextSwitchTo(outer);
 	MemoryContextReset(stage->call_context);
 }
@@ -298,7 +310,7 @@ weir_pipeline_begin(Pipeline *pipeline, bool first_step, int64 backlog, Timestam
 static Jsonb *
 describe_change(const BatchOrigin *origin, int event)
 {
-	return weir_batch_describe(((const ViewOrigin *) origin)->batch, event);
+	return weir_batch_describe(&((const ViewOrigin *) origin)->batch, event);
 }
 
 void
@@ -306,18 +318,18 @@ weir_pipeline_push(Pipeline *pipeline, int input, const Batch *batch)
 {
 	const InputState *state = &pipeline->inputs[input];
 	Batch marked = *batch;
-	ViewOrigin origin = {.origin.describe = describe_change, .batch = batch};
-	int64 *marks = NULL;
 
 	if (batch->nrows == 0)
 		return;
 	if (pipeline->plan->inputs[input].kind == INPUT_VIEW && state->progress.time != WEIR_TIME_MIN)
 	{
-		marks = palloc(batch->nrows * sizeof(int64));
+		ViewOrigin *origin = palloc(sizeof(ViewOrigin));
+		int64 *marks = palloc(batch->nrows * sizeof(int64));
+
 		for (int i = 0; i < batch->nrows; i++)
 			marks[i] = state->progress.time;
-		origin.origin.late_at = marks;
-		marked.origin = &origin.origin;
+		*origin = (ViewOrigin){{.late_at = marks, .describe = describe_change}, *batch};
+		marked.origin = &origin->origin;
 		marked.events = NULL;
 	}
 	pipeline->counts[state->node].rows_in += batch->nrows;
@@ -325,8 +337,6 @@ weir_pipeline_push(Pipeline *pipeline, int input, const Batch *batch)
 		weir_retrace_begin(pipeline->retrace, batch, &marked);
 	deliver(pipeline, state->node, &marked);
 	weir_retrace_end(pipeline->retrace);
-	if (marks)
-		pfree(marks);
 }
 
 /* Keeps the timelines' moves until the operators settle. */
@@ -407,16 +417,22 @@ weir_stages_settle(Pipeline *pipeline)
 	{
 		WeirOp *op = pipeline->stages[i].op;
 
+		/* Held rows are judged by the progress of the lap before, as they would have been. */
+		if (pipeline->dealer != NULL)
+			weir_dealer_release(pipeline->dealer, i);
 		take_progress(pipeline, op);
 		weir_settle_operator(op);
 	}
+	if (pipeline->dealer != NULL)
+		weir_dealer_end_lap(pipeline->dealer);
+	weir_retrace_close(pipeline->retrace);
 }
 
 /* Held errors stay held: their rows may yet be withdrawn. */
 bool
 weir_pipeline_lap(Pipeline *pipeline, Progress *reached)
 {
-	bool moved = false;
+	bool moved = weir_pipeline_holds_rows(pipeline);
 
 	for (int i = 0; i < pipeline->plan->ninputs; i++)
 	{
@@ -458,10 +474,13 @@ void
 weir_pipeline_finish(Pipeline *pipeline, StepResult *result)
 {
 	const ViewPlan *plan = pipeline->plan;
+	int64 paid_us = weir_pipeline_paid_us(pipeline);
 
 	pipeline->ending = true;
 	weir_stages_settle(pipeline);
 	weir_stages_reject_failures(pipeline);
+	result->dealt_us = weir_pipeline_paid_us(pipeline) - paid_us;
+	pipeline->dealer = NULL;
 
 	for (int i = 0; i < plan->ninputs; i++)
 	{
@@ -495,7 +514,8 @@ weir_pipeline_expiry(Pipeline *pipeline, int64 value)
 int64
 weir_pipeline_watermark(const Pipeline *pipeline, int input)
 {
-	return pipeline->inputs[input].progress.time;
+	return pipeline->held_watermarks ? pipeline->held_watermarks[input]
+									 : pipeline->inputs[input].progress.time;
 }
 
 void
@@ -520,8 +540,10 @@ weir_emit_row(WeirOp *op, const Datum *values, const bool *isnull, int weight)
 		stage->emitted = weir_builder_create(op->node->desc);
 		MemoryContextSwitchTo(outer);
 	}
+	if (unlikely(op->share != NULL))
+		weir_share_note_cause(op->share, weir_builder_rows(stage->emitted));
 	if (weir_builder_add(stage->emitted, values, isnull, weight))
-		deliver_emitted(op->pipeline, op->node->id);
+		weir_stage_flush(op->pipeline, op->node->id);
 }
 
 void
@@ -532,7 +554,7 @@ weir_emit_batch(WeirOp *op, const Batch *batch)
 	if (batch->nrows == 0)
 		return;
 	renamed.desc = op->node->desc;
-	deliver_emitted(op->pipeline, op->node->id);
+	weir_stage_flush(op->pipeline, op->node->id);
 	deliver(op->pipeline, op->node->id, &renamed);
 }
 

@@ -26,7 +26,27 @@ typedef struct OperatorCounts
 	int64 rows_in;
 	int64 rows_out;
 	int64 busy_ns; /* without the time spent downstream */
+
+	/* On several workers.  Both times are parts of busy_ns. */
+	int64 rows_dealt;
+	int64 nshares;
+	int64 nshares_deputed; /* that another worker than the step's has run */
+	int64 shares_ns;	   /* of CPU */
+	int64 dealing_ns;
 } OperatorCounts;
+
+static inline void
+weir_counts_add(OperatorCounts *sum, const OperatorCounts *more)
+{
+	sum->rows_in += more->rows_in;
+	sum->rows_out += more->rows_out;
+	sum->busy_ns += more->busy_ns;
+	sum->rows_dealt += more->rows_dealt;
+	sum->nshares += more->nshares;
+	sum->nshares_deputed += more->nshares_deputed;
+	sum->shares_ns += more->shares_ns;
+	sum->dealing_ns += more->dealing_ns;
+}
 
 typedef struct StepResult
 {
@@ -40,6 +60,7 @@ typedef struct StepResult
 	int64 due_watermark;   /* the least at which an operator has work, or WEIR_TIME_MAX */
 	const int64 *releases; /* by input, the least watermark that rows wait for, or WEIR_TIME_MAX */
 	int64 rejected;
+	int64 dealt_us; /* of the time that finishing took, what went to rows that were held */
 	const OperatorCounts *counts; /* of this step, by node id */
 } StepResult;
 
@@ -53,7 +74,7 @@ extern void weir_pipeline_begin(Pipeline *pipeline, bool first_step, int64 backl
 extern void weir_pipeline_push(Pipeline *pipeline, int input, const Batch *batch);
 extern void weir_pipeline_advance(Pipeline *pipeline, int input, const Progress *progress);
 
-/* Settles in the middle of a step, if any input's time has moved.  Then gives the root's. */
+/* Settles in the middle of a step, if time has moved or rows are held.  Then gives the root's. */
 extern bool weir_pipeline_lap(Pipeline *pipeline, Progress *reached);
 extern void weir_pipeline_finish(Pipeline *pipeline, StepResult *result);
 

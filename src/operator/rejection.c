@@ -4,6 +4,7 @@
  *
  * A row that only comes is recorded at once.  The error of one that may yet be
  * withdrawn is held until the end of the step, and counts only if it has stayed.
+ * A share only notes the call, and the step's leader makes it again.
  */
 #include "postgres.h"
 
@@ -76,6 +77,12 @@ weir_pipeline_retry(Pipeline *pipeline, int input, Slice route, const Batch *bat
 void
 weir_reject_note(WeirOp *op, RejectReason reason, const char *message, Jsonb *what)
 {
+	if (op->share != NULL)
+	{
+		weir_share_reject(op->share, (Rejection){REJECTION_NOTE, .what = what, .reason = reason,
+												 .message = message});
+		return;
+	}
 	weir_reject(op->pipeline->options.relid, reason, message, what);
 	op->pipeline->rejected++;
 }
@@ -83,6 +90,11 @@ weir_reject_note(WeirOp *op, RejectReason reason, const char *message, Jsonb *wh
 void
 weir_reject_failed(WeirOp *op, Jsonb *what, ErrorData *error)
 {
+	if (op->share != NULL)
+	{
+		weir_share_reject(op->share, (Rejection){REJECTION_FAILED, .error = error, .what = what});
+		return;
+	}
 	if (op->pipeline->options.stop_on_error)
 		ReThrowError(error);
 
@@ -102,6 +114,11 @@ weir_reject_row(WeirOp *op, const Batch *batch, int row, ErrorData *error)
 	Failures *failures = &op->pipeline->failures;
 	bool may_go = false;
 
+	if (op->share != NULL)
+	{
+		weir_share_reject(op->share, (Rejection){REJECTION_ROW, batch, row, error});
+		return;
+	}
 	for (int i = 0; i < op->node->ninputs; i++)
 		may_go |= op->node->inputs[i]->changing;
 	if (weir_batch_weight(batch, row) < 0)
@@ -128,6 +145,11 @@ weir_reject_row(WeirOp *op, const Batch *batch, int row, ErrorData *error)
 void
 weir_reject_withdraw(WeirOp *op, const Batch *batch, int row)
 {
+	if (op->share != NULL)
+	{
+		weir_share_reject(op->share, (Rejection){REJECTION_WITHDRAW, batch, row});
+		return;
+	}
 	weir_retrace_withdraw(op->pipeline->retrace, op->node, batch, row);
 	if (op->pipeline->failures.all != NIL)
 		weir_failures_withdraw(&op->pipeline->failures, op->node->id,
@@ -137,6 +159,12 @@ weir_reject_withdraw(WeirOp *op, const Batch *batch, int row)
 void
 weir_reject_late(WeirOp *op, const Batch *batch, int row)
 {
+	if (op->share != NULL)
+	{
+		weir_share_reject(op->share, (Rejection){REJECTION_LATE, batch, row});
+		return;
+	}
+
 	/* An event that comes again has been judged before. */
 	if (op->pipeline->replaying)
 		return;

@@ -55,6 +55,22 @@ typedef struct Deferred
 	RetryKit *kit;
 } Deferred;
 
+/* One batch of an input, on its way through the operators. */
+typedef struct Passage
+{
+	Batch read;
+	Batch delivered;
+	List *deferred;
+	List *unsure;		   /* Deferred with only an event, and a kit that the caller holds */
+	Bitmapset *multiplied; /* events */
+} Passage;
+
+struct RetraceMark
+{
+	Passage *passage;
+	int entered_by[FLEXIBLE_ARRAY_MEMBER]; /* by node */
+};
+
 struct Retrace
 {
 	const ViewPlan *plan;
@@ -62,14 +78,11 @@ struct Retrace
 	bool takes_none; /* the plan can take no event out of its turn */
 	Waypoint *waypoints;
 
-	/* One batch of an input. */
-	const Batch *read;
-	const Batch *delivered; /* NULL between batches */
 	MemoryContext context;
-	List *deferred;
-	List *unsure; /* Deferred with only an event, and a kit that the caller holds */
-	bool any_multiplied;
-	bool multiplied[WEIR_BATCH_ROWS]; /* by event */
+	List *passages;	  /* that are not over; one at most, unless suspended */
+	Passage *passage; /* of the present rows, or NULL */
+	Passage *latest;  /* which the waypoints' last events are of */
+	bool suspended;
 };
 
 /* The way up from a node to the input whose batch it has got. */
@@ -134,55 +147,110 @@ weir_retrace_create(const ViewPlan *plan, Store *store, Oid relid)
 	return retrace;
 }
 
+static void
+turn_to(Retrace *retrace, Passage *passage)
+{
+	for (int id = 0; passage != NULL && passage != retrace->latest && id < retrace->plan->nnodes;
+		 id++)
+		retrace->waypoints[id].last_event = -1;
+	retrace->passage = passage;
+	retrace->latest = passage ? passage : retrace->latest;
+}
+
 void
 weir_retrace_begin(Retrace *retrace, const Batch *read, const Batch *delivered)
 {
+	MemoryContext caller;
+	Passage *passage;
+
 	if (retrace->takes_none || read->origin == NULL || read->origin->save == NULL)
 		return;
-	retrace->read = read;
-	retrace->delivered = delivered;
-	for (int id = 0; id < retrace->plan->nnodes; id++)
-		retrace->waypoints[id].last_event = -1;
+	caller = MemoryContextSwitchTo(retrace->context);
+	passage = palloc(sizeof(Passage));
+	*passage = (Passage){*read, *delivered};
+	retrace->passages = lappend(retrace->passages, passage);
+	MemoryContextSwitchTo(caller);
+	turn_to(retrace, passage);
 }
 
 void
 weir_retrace_end(Retrace *retrace)
 {
+	retrace->passage = NULL;
+	if (!retrace->suspended)
+		weir_retrace_close(retrace);
+}
+
+RetraceMark *
+weir_retrace_suspend(Retrace *retrace)
+{
+	RetraceMark *mark;
+
+	if (retrace->passage == NULL)
+		return NULL;
+	retrace->suspended = true;
+	mark = palloc(offsetof(RetraceMark, entered_by) + retrace->plan->nnodes * sizeof(int));
+	mark->passage = retrace->passage;
+	for (int id = 0; id < retrace->plan->nnodes; id++)
+		mark->entered_by[id] = retrace->waypoints[id].entered_by;
+	return mark;
+}
+
+void
+weir_retrace_resume(Retrace *retrace, const RetraceMark *mark)
+{
+	turn_to(retrace, mark ? mark->passage : NULL);
+	for (int id = 0; mark != NULL && id < retrace->plan->nnodes; id++)
+		retrace->waypoints[id].entered_by = mark->entered_by[id];
+}
+
+static void
+close_passage(const Retrace *retrace, const Passage *passage)
+{
 	ListCell *cell;
 
-	foreach(cell, retrace->deferred)
+	foreach(cell, passage->deferred)
 	{
 		const Deferred *reject = lfirst(cell);
 
 		weir_reject_error(retrace->relid, reject->message, reject->description,
-						  retrace->multiplied[reject->event] ? NULL : reject->kit);
+						  bms_is_member(reject->event, passage->multiplied) ? NULL : reject->kit);
 	}
-	foreach(cell, retrace->unsure)
+	foreach(cell, passage->unsure)
 	{
 		const Deferred *held = lfirst(cell);
 
-		if (!retrace->multiplied[held->event])
+		if (!bms_is_member(held->event, passage->multiplied))
 			held->kit->taker = weir_progress_in_step;
 	}
-	retrace->unsure = NIL;
-	if (retrace->any_multiplied)
-		memset(retrace->multiplied, false, sizeof(retrace->multiplied));
-	retrace->any_multiplied = false;
-	retrace->deferred = NIL;
-	retrace->delivered = NULL;
+}
+
+void
+weir_retrace_close(Retrace *retrace)
+{
+	ListCell *cell;
+
+	foreach(cell, retrace->passages)
+		close_passage(retrace, lfirst(cell));
+	retrace->passages = NIL;
+	retrace->passage = retrace->latest = NULL;
+	retrace->suspended = false;
 	MemoryContextReset(retrace->context);
 }
 
 void
 weir_retrace_let_go(Retrace *retrace)
 {
-	retrace->unsure = NIL;
+	ListCell *cell;
+
+	foreach(cell, retrace->passages)
+		((Passage *) lfirst(cell))->unsure = NIL;
 }
 
 static bool
 is_traced(const Retrace *retrace, const Batch *batch)
 {
-	return retrace->delivered != NULL && batch->origin == retrace->delivered->origin;
+	return retrace->passage != NULL && batch->origin == retrace->passage->delivered.origin;
 }
 
 /* A lookup emits the results of one row side by side. */
@@ -190,17 +258,20 @@ void
 weir_retrace_emitted(Retrace *retrace, const PlanNode *node, const Batch *batch)
 {
 	Waypoint *waypoint = &retrace->waypoints[node->id];
+	MemoryContext caller;
 
 	if (!is_lookup(node) || !is_traced(retrace, batch))
 		return;
+	caller = MemoryContextSwitchTo(retrace->context);
 	for (int row = 0; row < batch->nrows; row++)
 	{
 		int event = weir_batch_event(batch, row);
 
 		if (event == waypoint->last_event)
-			retrace->multiplied[event] = retrace->any_multiplied = true;
+			retrace->passage->multiplied = bms_add_member(retrace->passage->multiplied, event);
 		waypoint->last_event = event;
 	}
+	MemoryContextSwitchTo(caller);
 }
 
 bool
@@ -239,7 +310,7 @@ trace_back(const Retrace *retrace, const PlanNode *node, Way *way)
 	{
 		way->input = producer;
 		initStringInfo(&way->route);
-		pq_sendint64(&way->route, retrace->read->origin->log);
+		pq_sendint64(&way->route, retrace->passage->read.origin->log);
 	}
 	else if (producer->ninputs == 0 || !trace_back(retrace, producer, way) ||
 			 !may_pass_twice(producer, way))
@@ -265,7 +336,7 @@ trace_back(const Retrace *retrace, const PlanNode *node, Way *way)
 static int
 input_row(const Retrace *retrace, const Batch *batch, int row)
 {
-	const Batch *delivered = retrace->delivered;
+	const Batch *delivered = &retrace->passage->delivered;
 	int event = weir_batch_event(batch, row);
 	int found = 0;
 
@@ -280,7 +351,7 @@ input_row(const Retrace *retrace, const Batch *batch, int row)
 static RetryKit *
 make_kit(const Retrace *retrace, const Way *way, const Batch *batch, int row)
 {
-	const Batch *read = retrace->read;
+	const Batch *read = &retrace->passage->read;
 	RetryKit *kit = palloc(sizeof(RetryKit));
 
 	*kit = (RetryKit){
@@ -299,8 +370,8 @@ weir_retrace_reject(Retrace *retrace, const PlanNode *node, const Batch *batch, 
 	Deferred *reject;
 	Way way = {0};
 
-	if (!fails_whole || !is_traced(retrace, batch) || retrace->multiplied[event] ||
-		!trace_back(retrace, node, &way))
+	if (!fails_whole || !is_traced(retrace, batch) ||
+		bms_is_member(event, retrace->passage->multiplied) || !trace_back(retrace, node, &way))
 	{
 		weir_reject_error(retrace->relid, message, weir_batch_describe(batch, row), NULL);
 		return;
@@ -316,7 +387,7 @@ weir_retrace_reject(Retrace *retrace, const PlanNode *node, const Batch *batch, 
 	*reject = (Deferred){event, pstrdup(message), weir_batch_describe(batch, row),
 						 make_kit(retrace, &way, batch, row)};
 	reject->kit->route = weir_slice_copy(reject->kit->route);
-	retrace->deferred = lappend(retrace->deferred, reject);
+	retrace->passage->deferred = lappend(retrace->passage->deferred, reject);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -352,7 +423,7 @@ trace_change(Retrace *retrace, const PlanNode *node, const Batch *batch, int row
 		return false;
 	if (way->input->changing)
 		(void) count_failed(&retrace->waypoints[way->input->id], WEIR_SLICE_OF(&way->route),
-							retrace->delivered, input_row(retrace, batch, row),
+							&retrace->passage->delivered, input_row(retrace, batch, row),
 							weir_batch_weight(batch, row));
 	return true;
 }
@@ -376,7 +447,7 @@ weir_retrace_hold(Retrace *retrace, const PlanNode *node, const Batch *batch, in
 	caller = MemoryContextSwitchTo(retrace->context);
 	held = palloc(sizeof(Deferred));
 	*held = (Deferred){.event = weir_batch_event(batch, row), .kit = kit};
-	retrace->unsure = lappend(retrace->unsure, held);
+	retrace->passage->unsure = lappend(retrace->passage->unsure, held);
 	MemoryContextSwitchTo(caller);
 	return kit;
 }

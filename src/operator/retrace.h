@@ -9,6 +9,7 @@
 #include "operator/operator.h"
 
 typedef struct Retrace Retrace;
+typedef struct RetraceMark RetraceMark;
 
 /* Call once all operators have asked for their spaces. */
 extern Retrace *weir_retrace_create(const ViewPlan *plan, Store *store, Oid relid);
@@ -19,6 +20,15 @@ extern Retrace *weir_retrace_create(const ViewPlan *plan, Store *store, Oid reli
  */
 extern void weir_retrace_begin(Retrace *retrace, const Batch *read, const Batch *delivered);
 extern void weir_retrace_end(Retrace *retrace);
+
+/*
+ * For rows that go on later.  A mark, which is in the current context, says how the present
+ * ones have come, and is NULL if they are of no input's batch.  Once there is one, no batch
+ * is over until weir_retrace_close(), and their origins and events must last as long.
+ */
+extern RetraceMark *weir_retrace_suspend(Retrace *retrace);
+extern void weir_retrace_resume(Retrace *retrace, const RetraceMark *mark);
+extern void weir_retrace_close(Retrace *retrace);
 
 extern void weir_retrace_emitted(Retrace *retrace, const PlanNode *node, const Batch *batch);
 

@@ -1,6 +1,6 @@
 /*
  * stage.h
- *		The insides of a pipeline, for pipeline.c, rejection.c and revision.c alone.
+ *		The insides of a pipeline, for pipeline.c, rejection.c, revision.c and parallel/ alone.
  */
 #ifndef WEIR_OPERATOR_STAGE_H
 #define WEIR_OPERATOR_STAGE_H
@@ -8,6 +8,7 @@
 #include "portability/instr_time.h"
 
 #include "operator/failures.h"
+#include "operator/parallel/hooks.h"
 #include "operator/pipeline.h"
 #include "operator/retrace.h"
 
@@ -55,6 +56,7 @@ struct Pipeline
 	FloorState *settled;
 	FloorState *expired;
 	Retrace *retrace;
+	const struct Split *splits; /* NULL until a step has had a squad */
 
 	/* The rest belongs to one step. */
 	MemoryContext step_context;
@@ -71,11 +73,20 @@ struct Pipeline
 	OperatorCounts *counts;
 	int running; /* the node that time is being charged to, or -1 */
 	instr_time running_since;
+
+	Dealer *dealer;				  /* NULL without a squad */
+	const int64 *held_watermarks; /* by input, from when the present rows were held; or NULL */
 };
 
 /* Pushes a batch to a node's operator, or calls the method if there is none. */
 extern void weir_stage_call(Pipeline *pipeline, int node, void (*method)(WeirOp *op), int input,
 							const Batch *batch);
+
+/* Passes on the rows of weir_emit_row() that are still waiting. */
+extern void weir_stage_flush(Pipeline *pipeline, int node);
+
+/* Charges the time so far to the running node, and runs another.  Returns the one before. */
+extern int weir_stage_switch(Pipeline *pipeline, int node);
 
 /* Settles every operator, inputs first.  If the step goes on, begin a lap afterwards. */
 extern void weir_stages_settle(Pipeline *pipeline);

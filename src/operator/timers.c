@@ -14,13 +14,18 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "operator/parallel/hooks.h"
 #include "operator/timers.h"
 
 #define MAX_TIMELINE_INPUTS 2
 
+typedef void (*FireFunction)(WeirOp *op, const Timer *timer);
+
 struct Timers
 {
 	WeirOp *op;
+	int index; /* in the operator's list */
+	FireFunction shared_fire;
 	TupleDesc input;
 	Deadline deadline;
 	Oid type;
@@ -42,8 +47,6 @@ struct Timers
 	Space *swept;			/* each input's all_timelines when all were last visited */
 	List *overdue;			/* timelines that got a timer that is due already */
 };
-
-typedef void (*FireFunction)(WeirOp *op, const Timer *timer);
 
 typedef struct FiredUpTo
 {
@@ -92,6 +95,8 @@ weir_timers_create(WeirOp *op, const char *name, TupleDesc input, const Deadline
 	timers->floor = weir_floor_prepare(deadline->floor);
 	if (name == NULL)
 		return timers;
+	timers->index = list_length(op->timers);
+	op->timers = lappend(op->timers, timers);
 	timers->compare = compare;
 	timers->compare_arg = arg;
 	timers->firing_below = WEIR_TIME_MIN;
@@ -278,14 +283,19 @@ note_timeline(Timers *timers, Slice timeline, int64 value)
 	}
 }
 
-int64
+void
 weir_timers_add(Timers *timers, Slice timeline, int64 value, Slice payload, int change)
 {
 	if (timers->floor == NULL)
-		return 0;
+		return;
 	if (timers->timeline_format == NULL)
 		timeline = no_key;
-	else if (change > 0)
+	if (timers->op->share != NULL)
+	{
+		weir_share_add_timer(timers->op->share, timers->index, timeline, value, payload, change);
+		return;
+	}
+	if (timers->timeline_format != NULL && change > 0)
 		note_timeline(timers, timeline, value);
 	if (value < timers->firing_below)
 		timers->disturbed = true;
@@ -294,7 +304,7 @@ weir_timers_add(Timers *timers, Slice timeline, int64 value, Slice payload, int 
 	appendBinaryStringInfo(&timers->item, (const char *) &value, sizeof(value));
 	if (payload.len > 0)
 		appendBinaryStringInfo(&timers->item, payload.data, payload.len);
-	return weir_list_add(timers->lists, timeline, WEIR_SLICE_OF(&timers->item), change, 0);
+	weir_list_add(timers->lists, timeline, WEIR_SLICE_OF(&timers->item), change, 0);
 }
 
 static bool
@@ -305,6 +315,28 @@ has_fired(const void *arg, Slice item)
 	return compare_items(fired->timers, item, fired->last) <= 0;
 }
 
+static inline void
+fire_one(Timers *timers, FireFunction fire, const Timer *timer)
+{
+	MemoryContext outer = MemoryContextSwitchTo(timers->fire_context);
+
+	fire(timers->op, timer);
+	MemoryContextSwitchTo(outer);
+	MemoryContextReset(timers->fire_context);
+}
+
+void
+weir_timers_allow_shares(Timers *timers, FireFunction fire)
+{
+	timers->shared_fire = fire;
+}
+
+void
+weir_timers_fire_one(Timers *timers, const Timer *timer)
+{
+	fire_one(timers, timers->shared_fire, timer);
+}
+
 /*
  * Fires due timers until none is left or the list is disturbed, and removes
  * them together.  Returns the value of the first that is not due.
@@ -313,6 +345,7 @@ static int64
 fire_run(Timers *timers, Slice timeline, FireFunction fire, StringInfo last)
 {
 	ListCursor *cursor = weir_list_open(timers->lists, timeline, false, NULL, NULL);
+	Due *due = fire == timers->shared_fire ? weir_due_begin(timers->op, timers->index) : NULL;
 	int64 next = WEIR_TIME_MAX;
 	ListItem item;
 
@@ -322,7 +355,6 @@ fire_run(Timers *timers, Slice timeline, FireFunction fire, StringInfo last)
 	{
 		Timer timer = {timeline, weir_slice_int64(item.bytes, 0), item_payload(item.bytes),
 					   item.count, timers->firing_below};
-		MemoryContext outer;
 
 		if (timer.value >= timer.limit)
 		{
@@ -332,11 +364,11 @@ fire_run(Timers *timers, Slice timeline, FireFunction fire, StringInfo last)
 		CHECK_FOR_INTERRUPTS();
 		resetStringInfo(last);
 		appendBinaryStringInfo(last, item.bytes.data, item.bytes.len);
-		outer = MemoryContextSwitchTo(timers->fire_context);
-		fire(timers->op, &timer);
-		MemoryContextSwitchTo(outer);
-		MemoryContextReset(timers->fire_context);
+		if (due == NULL || !weir_due_take(due, &timer))
+			fire_one(timers, fire, &timer);
 	}
+	if (due != NULL)
+		weir_due_end(due);
 	weir_list_close(cursor);
 	if (last->len > 0)
 		weir_list_remove(timers->lists, timeline, has_fired,
@@ -464,7 +496,7 @@ weir_timers_fire(Timers *timers, FireFunction fire)
 	WeirOp *op = timers->op;
 	ListCell *cell;
 
-	if (timers->floor == NULL)
+	if (timers->floor == NULL || op->share != NULL)
 		return;
 	if (timers->timeline_format == NULL)
 	{

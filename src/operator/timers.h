@@ -51,9 +51,8 @@ extern int64 weir_timers_limit(Timers *timers, const Batch *batch, int row);
 /* In push: rejects the rows whose value is below their limit, and returns the rest. */
 extern const Batch *weir_timers_admit(Timers *timers, const Batch *batch);
 
-/* Timers are counted like list items: -1 cancels one.  Returns the count before. */
-extern int64 weir_timers_add(Timers *timers, Slice timeline, int64 value, Slice payload,
-							 int change);
+/* Timers are counted like list items: -1 cancels one. */
+extern void weir_timers_add(Timers *timers, Slice timeline, int64 value, Slice payload, int change);
 
 /*
  * In settle: calls fire for each timer that is due, in order, and removes it.
@@ -61,5 +60,12 @@ extern int64 weir_timers_add(Timers *timers, Slice timeline, int64 value, Slice 
  * add and cancel timers of greater value; those that are due fire in turn.
  */
 extern void weir_timers_fire(Timers *timers, void (*fire)(WeirOp *op, const Timer *timer));
+
+/*
+ * In init: lets several workers call that fire function.  It must add no timer, and
+ * change nothing that it reads or changes for another.  The second is for parallel/.
+ */
+extern void weir_timers_allow_shares(Timers *timers, void (*fire)(WeirOp *op, const Timer *timer));
+extern void weir_timers_fire_one(Timers *timers, const Timer *timer);
 
 #endif

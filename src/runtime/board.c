@@ -5,6 +5,7 @@
  * Of the views that can run, the one whose last turn was longest ago goes
  * first.  Upkeep and steps alternate when both are due, so that a lone worker
  * starves neither.  The views of a group run when any of them is due and all can.
+ * Only a worker with none of this to do is a deputy in another's step.
  *
  * A step cannot end within a transaction, so a large one makes long steps for all
  * its readers.  Those take turns among themselves, beside the ordinary steps.  First
@@ -186,6 +187,7 @@ weir_board_next(SharedDatabase *db, TimestampTz now, bool prefer_step)
 	TimestampTz next_step = DT_NOEND;
 	Room room = find_room(db, now);
 	SharedView *chosen = NULL;
+	SharedView *dealing = NULL;
 
 	foreach_view(view, db)
 	{
@@ -195,12 +197,25 @@ weir_board_next(SharedDatabase *db, TimestampTz now, bool prefer_step)
 		next_step = Min(next_step, due);
 		if (due <= now && (chosen == NULL || view->last_turn < chosen->last_turn))
 			chosen = view;
+		if (view->offer.seats > 0 &&
+			(dealing == NULL || view->offer.serial < dealing->offer.serial))
+			dealing = view;
 	}
 	if (upkeep <= now && (chosen == NULL || !prefer_step))
 		return (Task){TASK_UPKEEP, NULL, now};
 	if (chosen != NULL)
 		return (Task){TASK_STEP, chosen, now};
-	return (Task){TASK_NONE, NULL, Min(upkeep, next_step)};
+	return (Task){dealing ? TASK_DEPUTY : TASK_NONE, dealing, Min(upkeep, next_step)};
+}
+
+int
+weir_offer_take(Offer *offer)
+{
+	if (offer->failed || offer->taken == offer->deal.nshares)
+		return -1;
+	if (offer->taken == offer->deal.nshares - 1)
+		offer->seats = 0;
+	return offer->taken++;
 }
 
 static int

@@ -10,7 +10,7 @@
 #define WEIR_RUNTIME_BOARD_H
 
 #include "catalog/progress.h"
-#include "operator/pipeline.h"
+#include "operator/parallel/squad.h"
 #include "runtime/graph.h"
 #include "runtime/retire.h"
 #include "shared/cluster.h"
@@ -66,6 +66,20 @@ typedef struct SharedInput
 	int64 release; /* as in StepResult */
 } SharedInput;
 
+/* A deal of the view's step, for deputies to find; see squad.h. */
+typedef struct Offer
+{
+	int64 serial;
+	Deal deal;
+	uint64 wiring; /* of the leader's plan */
+	char snapshot[NAMEDATALEN];
+
+	int seats;
+	int taken;	 /* shares */
+	int deputed; /* of those */
+	bool failed;
+} Offer;
+
 typedef struct SharedView
 {
 	int64 id; /* of its progress row; 0 if it has none yet */
@@ -95,6 +109,8 @@ typedef struct SharedView
 	uint64 stirred; /* SharedDatabase.stirs at the last news upstream; 0 if none since its claim */
 	StepSize size;	/* of its step, running or next */
 
+	Offer offer;
+
 	/* As of the last step that ended well. */
 	int64 steps;	   /* -1 before the first since the server started */
 	int64 caught_up;   /* events read since it last reached the end of its inputs */
@@ -114,7 +130,8 @@ typedef struct SharedView
 	int64 budget;		  /* the work that fits a time slice, or 0 if that is unknown */
 	int64 finish_us;	  /* what the last step took after reading its inputs */
 	int64 suspects;		  /* one of the next so many events stops the view; or 0 */
-	bool stopping;		  /* it is the very next, and failure says why */
+	TimestampTz alone_until; /* it asks for no deputies before */
+	bool stopping;			 /* it is the very next, and failure says why */
 
 	/* Likewise, but others look at it for show, and to tell whether the step hangs. */
 	FirstReadReport first_read;
@@ -129,7 +146,8 @@ typedef enum TaskKind
 {
 	TASK_NONE,
 	TASK_UPKEEP,
-	TASK_STEP
+	TASK_STEP,
+	TASK_DEPUTY
 } TaskKind;
 
 typedef struct Task
@@ -160,6 +178,9 @@ weir_board_step_together(const SharedView *view, const SharedView *other)
 extern SharedView *weir_board_find(SharedDatabase *db, Oid relid);
 extern Task weir_board_next(SharedDatabase *db, TimestampTz now, bool prefer_step);
 extern void weir_board_tidy_soon(SharedDatabase *db, TimestampTz now);
+
+/* The next share of a deal, or -1. */
+extern int weir_offer_take(Offer *offer);
 
 /* Claims a view and its group.  Returns them, each before those that read it. */
 extern List *weir_board_claim(SharedDatabase *db, SharedView *view, WorkerSlot *claimant);

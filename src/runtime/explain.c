@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 
+#include "operator/parallel/split.h"
 #include "plan/pairs.h"
 #include "plan/plan.h"
 #include "runtime/access.h"
@@ -27,6 +28,7 @@ typedef struct Explanation
 	ViewPlan *plan;
 	OperatorInfo *infos;	/* by node */
 	OperatorTotals *totals; /* by node, then the output's; NULL if it has not run */
+	const Split *splits;	/* by node; NULL for a view of one worker */
 	bool *shown;
 	const ViewProgress *progress; /* or NULL */
 } Explanation;
@@ -90,6 +92,19 @@ describe_input(StringInfo line, const Explanation *state, const InputNode *node)
 }
 
 static void
+describe_split(StringInfo line, const Split *split, const OperatorCounts *counts)
+{
+	if (split->kind == SPLIT_BARRED)
+		appendStringInfo(line, "  (one worker: %s)", split->obstacle);
+	else if (split->kind != SPLIT_NEEDLESS)
+		appendStringInfo(line,
+						 "  (parallel%s: " INT64_FORMAT " shares, " INT64_FORMAT
+						 " on other workers; %.1f ms of CPU)",
+						 split->kind == SPLIT_BY_KEY ? " by key" : "", counts->nshares,
+						 counts->nshares_deputed, (double) counts->shares_ns / 1e6);
+}
+
+static void
 describe_operator(StringInfo line, const Explanation *state, int node)
 {
 	const OperatorInfo *info = &state->infos[node];
@@ -103,6 +118,8 @@ describe_operator(StringInfo line, const Explanation *state, int node)
 		appendStringInfoString(line, "no state)");
 	else
 		appendStringInfo(line, "state %s: %s)", pretty_bytes(totals.state_bytes), info->bound);
+	if (state->splits != NULL)
+		describe_split(line, &state->splits[node], &totals.counts);
 }
 
 static void
@@ -175,6 +192,8 @@ make_plan(Explanation *state, const ViewDefinition *view, const SharedView *stat
 		if (state->plan->nodes[i]->kind != NODE_INPUT)
 			weir_pipeline_explain(pipeline, i, &state->infos[i]);
 	}
+	if (view->options.parallel > 1)
+		state->splits = weir_split_plan(state->plan, view->options.together != NULL);
 	weir_view_leave(&identity);
 }
 

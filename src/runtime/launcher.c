@@ -342,12 +342,15 @@ find_pool_needs(TimestampTz now, TimestampTz *next)
 			continue;
 		task = weir_board_next(db, now, false);
 		crew = count_crew(db->oid, ROLE_POOL, now);
-		if (task.kind == TASK_NONE)
+		if (task.kind == TASK_NONE || task.kind == TASK_DEPUTY)
 			*next = Min(*next, task.next);
-		else if (crew.free > 0)
+		if (task.kind == TASK_NONE)
+			continue;
+		if (crew.free > 0)
 			weir_database_rouse_idle(db);
 		else
-			needs = add_need(needs, db, ROLE_POOL, crew.size == crew.stuck, since);
+			needs = add_need(needs, db, ROLE_POOL,
+							 crew.size == crew.stuck && task.kind != TASK_DEPUTY, since);
 	}
 	return needs;
 }

@@ -171,9 +171,7 @@ publish(const StepPart *part, bool more, TimestampTz now)
 	view->state_bytes = 0;
 	for (int i = 0; i < Min(view->ntotals, part->ntotals); i++)
 	{
-		totals[i].counts.rows_in += part->totals[i].counts.rows_in;
-		totals[i].counts.rows_out += part->totals[i].counts.rows_out;
-		totals[i].counts.busy_ns += part->totals[i].counts.busy_ns;
+		weir_counts_add(&totals[i].counts, &part->totals[i].counts);
 		totals[i].state_bytes = part->totals[i].state_bytes;
 		view->state_bytes += totals[i].state_bytes;
 	}

@@ -20,6 +20,7 @@
 #include "runtime/first_step.h"
 #include "runtime/retry.h"
 #include "runtime/revise.h"
+#include "runtime/squad.h"
 #include "runtime/step.h"
 #include "runtime/timed.h"
 #include "source/follow.h"
@@ -124,14 +125,25 @@ read_table(StepPart *part, int input, TimestampTz arrival)
 static TimestampTz
 end_lap(const StepPart *part)
 {
-	TimestampTz began = GetCurrentTimestamp();
+	Pipeline *pipeline = part->runner->pipeline;
+	int64 fixed_us = weir_pipeline_paid_us(pipeline) - GetCurrentTimestamp();
 	Progress reached;
 	TimestampTz now;
 
-	if (weir_pipeline_lap(part->runner->pipeline, &reached))
+	if (weir_pipeline_lap(pipeline, &reached))
 		weir_output_lap(part->runner->output, &reached);
 	now = GetCurrentTimestamp();
-	return now + SLICES_PER_LAP * weir_step_slice_us(part->start_us + (now - began));
+	fixed_us += now - weir_pipeline_paid_us(pipeline);
+	return now + SLICES_PER_LAP * weir_step_slice_us(part->start_us + fixed_us);
+}
+
+/* Rows that are held for several workers have yet to take their time, and keep their entries. */
+static bool
+lap_is_over(const Pipeline *pipeline, TimestampTz lap_end, MemoryContext entries)
+{
+	return GetCurrentTimestamp() + weir_pipeline_owed_us(pipeline) >= lap_end ||
+		   (weir_pipeline_holds_rows(pipeline) &&
+			MemoryContextMemAllocated(entries, true) > WEIR_HELD_BYTES);
 }
 
 static void
@@ -172,10 +184,11 @@ read_inputs(StepPart *part, int64 cut, TimestampTz clock)
 			lap_end =
 				began + SLICES_PER_LAP * weir_step_slice_us(part->start_us + part->view->finish_us);
 		}
-		else if (GetCurrentTimestamp() >= lap_end)
+		else if (lap_is_over(part->runner->pipeline, lap_end, scratch))
 			lap_end = end_lap(part);
 		MemoryContextSwitchTo(caller);
-		MemoryContextReset(scratch);
+		if (!weir_pipeline_holds_rows(part->runner->pipeline))
+			MemoryContextReset(scratch);
 	}
 	for (int i = 0; i < plan->ninputs; i++)
 	{
@@ -195,6 +208,7 @@ evaluate(Step *step, CutRange cuts, StepResult *result)
 	const Runner *runner = part->runner;
 	ViewProgress *progress = part->progress;
 	int64 backlog = count_backlog(progress) + part->table_rows;
+	bool revises = progress->revised;
 	ViewIdentity identity;
 	TimestampTz settled_at;
 	int64 expiry;
@@ -210,9 +224,16 @@ evaluate(Step *step, CutRange cuts, StepResult *result)
 		weir_revise(runner, progress);
 	if (progress->retrying)
 		weir_retry_in_step(runner->plan, runner->pipeline, progress);
+
+	/* Revising has made a manifest that no other worker can read yet. */
+	if (!revises)
+		weir_squad_employ(part);
 	read_inputs(part, step->stride.cut, step->clock);
 	weir_timed_end(runner, progress);
 	weir_pipeline_finish(runner->pipeline, result);
+	weir_squad_dismiss();
+	part->read_us += result->dealt_us;
+	part->read_at += result->dealt_us;
 	weir_test_point("step-after-state");
 	settled_at = GetCurrentTimestamp();
 	step->durable |= weir_output_finish(runner->output, result);

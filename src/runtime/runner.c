@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/guc.h"
 #include "utils/hsearch.h"
@@ -127,7 +128,10 @@ assemble(Runner *runner, const ViewProgress *progress)
 	Assembly assembly = weir_fit_stored(definition, plan, progress);
 
 	if (assembly.unsaved)
+	{
+		PreventCommandIfReadOnly("writing a manifest");
 		weir_manifest_write(progress->id, assembly.manifest);
+	}
 	runner->watched =
 		list_concat(list_make4_oid(definition->relid, definition->query_view,
 								   definition->options_view, definition->options.sink),
@@ -181,6 +185,14 @@ try_locks(const Runner *runner)
 			return false;
 	}
 	return !OidIsValid(sink) || ConditionalLockRelationOid(sink, RowExclusiveLock);
+}
+
+Runner *
+weir_runner_find(int64 id)
+{
+	Runner *runner = runners ? hash_search(runners, &id, HASH_FIND, NULL) : NULL;
+
+	return runner != NULL && try_locks(runner) && !runner->stale ? runner : NULL;
 }
 
 Runner *

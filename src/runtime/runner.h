@@ -34,6 +34,9 @@ typedef struct Runner
 extern Runner *weir_runner_get(const ViewProgress *progress, Obstacle *obstacle);
 extern void weir_runner_forget(int64 id);
 
+/* The same, but NULL rather than make one. */
+extern Runner *weir_runner_find(int64 id);
+
 /* Forgets the views that have left the board or halted; with NULL, all. */
 extern void weir_runners_prune(SharedDatabase *db);
 

@@ -36,6 +36,7 @@ static WorkerSlot *my_slot;
 static SharedDatabase *my_db;
 static Task my_task;
 static List *my_views; /* the SharedViews of a step, in TopMemoryContext */
+static Deputy *my_deputy;
 static bool connected;
 
 bool
@@ -51,6 +52,9 @@ release_task(void)
 
 	if (my_task.kind == TASK_UPKEEP)
 		my_db->sequencer = NULL;
+	if (my_deputy != NULL)
+		weir_deputy_end(my_deputy, my_db);
+	my_deputy = NULL;
 	foreach(cell, my_views)
 		((SharedView *) lfirst(cell))->claimant = NULL;
 	list_free(my_views);
@@ -182,6 +186,8 @@ claim_task(bool prefer_step, TimestampTz idle_until)
 	}
 	else if (my_task.kind == TASK_STEP)
 		my_views = weir_board_claim(my_db, my_task.view, my_slot);
+	else if (my_task.kind == TASK_DEPUTY)
+		my_deputy = weir_deputy_create(my_task.view, my_slot);
 	else if (now >= idle_until || (!my_db->installed && my_db->sequencer == NULL))
 		my_slot->leave = true;
 
@@ -206,12 +212,14 @@ recover(const Step *step, MemoryContext context)
 	HOLD_INTERRUPTS();
 	MemoryContextSwitchTo(context);
 	error = CopyErrorData();
-	if (step == NULL || !weir_step_expects(step, error))
+	if (step ? !weir_step_expects(step, error) : my_deputy == NULL || !weir_deputy_expects(error))
 		EmitErrorReport();
 	AbortOutOfAnyTransaction();
 	FlushErrorState();
 	foreach(cell, my_views)
 		weir_runner_forget(((SharedView *) lfirst(cell))->id);
+	if (my_deputy != NULL)
+		weir_runner_forget(weir_deputy_view(my_deputy));
 
 	RESUME_INTERRUPTS();
 	return error;
@@ -226,6 +234,8 @@ try_task(Step *step, MemoryContext context)
 	{
 		if (step != NULL)
 			weir_step_run(step);
+		else if (my_deputy != NULL)
+			weir_deputy_run(my_deputy, my_db);
 		else
 			weir_upkeep_run(my_db);
 	}
@@ -257,9 +267,9 @@ do_task(MemoryContext context)
 		gone |= ((SharedView *) lfirst(cell))->gone;
 	if (step != NULL)
 		weir_step_end(step, my_db, error);
-	else if (error != NULL)
+	else if (my_task.kind == TASK_UPKEEP && error != NULL)
 		weir_upkeep_fail(my_db, error);
-	else
+	else if (my_task.kind == TASK_UPKEEP)
 		weir_failure_clear(&my_db->failure);
 	release_task();
 	weir_cluster_unlock();

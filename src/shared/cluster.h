@@ -38,6 +38,7 @@ typedef struct WorkerSlot
 	bool leave; /* asked to exit once its task is done */
 	TimestampTz started_at;
 	TimestampTz busy_since; /* when it took its task; 0 between tasks */
+	int64 deal;				/* the serial of the offer of which it has a share, or 0 */
 } WorkerSlot;
 
 /* What is known about the failures of a task that is tried again and again. */

@@ -86,6 +86,18 @@ weir_store_begin(Store *store, dsa_pointer *memory, const JournalExtent *committ
 	weir_store_make_room(store);
 }
 
+void
+weir_store_attach(Store *store, dsa_pointer memory)
+{
+	attach(store, memory, 0);
+}
+
+bool
+weir_store_is_visible(const Store *store)
+{
+	return !store->has_saved || !weir_store_is_partial(store->shared);
+}
+
 static void
 journal_changes(Store *store)
 {

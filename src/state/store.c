@@ -259,11 +259,29 @@ get_from_disk(Space *space, const EntryKey *key)
 }
 
 Slice
-weir_store_get(Space *space, Slice key)
+weir_store_peek(Space *space, Slice key)
 {
 	EntryKey wanted;
 	Entry *entry = find_entry(space, key, &wanted);
+	Record record;
 
+	if (entry != NULL && !entry->deleted)
+		return WEIR_SLICE(weir_entry_value(remember(space, entry)), entry->value_len);
+	if (entry == NULL && weir_store_is_partial(space->store->shared) &&
+		find_on_disk(space->store, &wanted, &record))
+		return record.value;
+	return WEIR_SLICE(NULL, 0);
+}
+
+Slice
+weir_store_get(Space *space, Slice key)
+{
+	EntryKey wanted;
+	Entry *entry;
+
+	if (unlikely(space->store->overlay != NULL))
+		return weir_overlay_get(space->store->overlay, space, key);
+	entry = find_entry(space, key, &wanted);
 	if (entry != NULL && !entry->deleted)
 		return use_value(space, entry);
 	if (entry == NULL && weir_store_is_partial(space->store->shared))
@@ -284,7 +302,7 @@ weir_store_copy(Space *space, Slice key)
 static inline void
 begin_change(Store *store)
 {
-	Assert(GetCurrentTransactionNestLevel() == store->nest_level);
+	Assert(GetCurrentTransactionNestLevel() == store->nest_level && store->overlay == NULL);
 	if (weir_store_needs_room(store))
 		weir_store_make_room(store);
 }
@@ -338,8 +356,14 @@ void
 weir_store_put(Space *space, Slice key, Slice value)
 {
 	int kept;
-	char *stored = prepare_write(space, key, value.len, &kept);
+	char *stored;
 
+	if (unlikely(space->store->overlay != NULL))
+	{
+		weir_overlay_put(space->store->overlay, space, key, value);
+		return;
+	}
+	stored = prepare_write(space, key, value.len, &kept);
 	if (value.len > 0)
 		memcpy(stored, value.data, value.len);
 }
@@ -348,8 +372,11 @@ char *
 weir_store_modify(Space *space, Slice key, int len)
 {
 	int kept;
-	char *stored = prepare_write(space, key, len, &kept);
+	char *stored;
 
+	if (unlikely(space->store->overlay != NULL))
+		return weir_overlay_modify(space->store->overlay, space, key, len);
+	stored = prepare_write(space, key, len, &kept);
 	if (kept < len)
 		memset(stored + kept, 0, len - kept);
 	return stored;
@@ -381,6 +408,11 @@ weir_store_delete(Space *space, Slice key)
 	EntryKey wanted;
 	Entry *entry;
 
+	if (unlikely(store->overlay != NULL))
+	{
+		weir_overlay_delete(store->overlay, space, key);
+		return;
+	}
 	begin_change(store);
 	entry = find_entry(space, key, &wanted);
 	delete_entry(store, or_fetch(store, &wanted, entry));
@@ -480,6 +512,8 @@ weir_store_survey(Store *store, RecordVisit visit, void *arg)
 int64
 weir_store_next_id(Store *store)
 {
+	if (unlikely(store->overlay != NULL))
+		return weir_overlay_next_id(store->overlay);
 	store->shared->changed = true;
 	return ++store->shared->last_id;
 }

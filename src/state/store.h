@@ -2,7 +2,7 @@
  * store.h
  *		A view's state: byte strings by key, on disk and cached in shared memory.
  *
- * Only the worker that runs the view's step touches its store, so there are no
+ * Only the worker that runs the view's step changes its store, so there are no
  * locks.  Memory is not transactional: the store is stamped before its first
  * change, and loaded from its tables if the stamp is not the committed one.
  *
@@ -50,6 +50,13 @@ extern Space *weir_store_space(Store *store, int node, const char *name, const R
  */
 extern void weir_store_begin(Store *store, dsa_pointer *memory, const JournalExtent *committed,
 							 int64 share_bytes);
+
+/*
+ * For another process, which may then use the store under an overlay while the step
+ * leaves it alone.  The step must have found with the second that this can work.
+ */
+extern void weir_store_attach(Store *store, dsa_pointer memory);
+extern bool weir_store_is_visible(const Store *store);
 
 /* Journals the step's changes and updates *extent.  Returns whether anything was written. */
 extern bool weir_store_commit(Store *store, JournalExtent *extent);

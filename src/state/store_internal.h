@@ -4,6 +4,7 @@
  *
  *		space.c			names the spaces
  *		store.c			reads and changes entries
+ *		overlay.c		keeps changes aside while several processes use the store
  *		checkpoint.c	saves them in runs, and keeps memory and the journal within bounds
  *		lifetime.c		begins and ends steps
  *		load.c			brings a store back from its tables
@@ -18,6 +19,7 @@
 #define WEIR_STATE_STORE_INTERNAL_H
 
 #include "state/journal.h"
+#include "state/overlay.h"
 #include "state/stack.h"
 #include "state/store.h"
 
@@ -52,6 +54,7 @@ struct Store
 	MemoryContext disk_context; /* reset before each visit to the runs */
 	Manifest *manifest;
 	List *spaces;
+	Overlay *overlay; /* mostly NULL */
 
 	/* The rest is set up anew by each step. */
 	SharedStore *shared;
@@ -97,6 +100,9 @@ extern const Space *weir_store_find_space(const Store *store, uint32 number);
 /* store.c */
 extern uint32 weir_space_hash(const Space *space, Slice key);
 
+/* Reads past any overlay, and changes nothing that another process could see. */
+extern Slice weir_store_peek(Space *space, Slice key);
+
 /* Changes an entry as an operator would.  Unless told to replace, leaves one that has a value. */
 extern void weir_store_apply(Store *store, const Record *record, const RowFormat *format,
 							 bool replace);
@@ -106,6 +112,13 @@ extern void weir_store_redo(Store *store, const Record *record);
 
 /* Notes that the runs have an entry as it is now.  A tombstone is freed. */
 extern void weir_store_note_saved(Store *store, Entry *entry);
+
+/* overlay.c.  These stand in for the store's calls of the same names. */
+extern Slice weir_overlay_get(Overlay *overlay, Space *space, Slice key);
+extern char *weir_overlay_modify(Overlay *overlay, Space *space, Slice key, int len);
+extern void weir_overlay_put(Overlay *overlay, Space *space, Slice key, Slice value);
+extern void weir_overlay_delete(Overlay *overlay, Space *space, Slice key);
+extern int64 weir_overlay_next_id(Overlay *overlay);
 
 /* checkpoint.c */
 extern void weir_checkpoint(Store *store, int nslices);

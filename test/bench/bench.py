@@ -9,6 +9,7 @@ import auctions
 import chart
 import clients
 import closure
+import cores
 import following
 import history
 import large
@@ -32,6 +33,7 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
     "nexmark": auctions.run,
     "tpch": tpch.run,
     "kafka": kafka.run,
+    "cores": cores.run,
     "shards": shards.run,
 }
 

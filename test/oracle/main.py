@@ -9,6 +9,7 @@ import secrets
 import sys
 import time
 from collections import Counter
+from dataclasses import replace
 from random import Random
 
 import clocks  # noqa: F401
@@ -40,6 +41,7 @@ def read_options() -> argparse.Namespace:
     add("--depth", type=int, default=3, help="how deep operators nest, at least (default: 3)")
     add("--density", type=int, default=1, help="multiplies the events in a second (default: 1)")
     add("--wide", action="store_true", help="only rounds with long texts, mostly on disk")
+    add("--parallel", type=int, default=15, metavar="PERCENT", help="of cases (default: 15)")
     add("--operators", nargs="+", choices=COMPOSED, default=COMPOSED, metavar="NAME")
     add("--without", nargs="+", choices=compose.FEATURES, default=[], help="leave these out")
     add(
@@ -63,6 +65,7 @@ def repeating_command(options: argparse.Namespace, seed: int, case: Case | None)
         "density": options.density if options.density != 1 else None,
         "operators": " ".join(options.operators) if options.operators != COMPOSED else None,
         "without": " ".join(options.without) or None,
+        "parallel": options.parallel,
         "under": options.under,
         "from": options.start,
         "only": case.number if case else None,
@@ -158,7 +161,11 @@ class Campaign:
     def play_round(self, seed: int) -> None:
         make_round = concurrent_round if self.options.consistency else serial_round
         scenario, cases = make_round(Random(seed), self.options, self.server.release)
-        cases = [case for case in cases if self.options.only in (None, case.number)]
+        cases = [
+            replace(case, parallel=case.seed % 100 < self.options.parallel)
+            for case in cases
+            if self.options.only in (None, case.number)
+        ]
         outcome = self.play(scenario, cases)
         for case, failure in outcome.failures.items():
             self.report(seed, scenario, case, failure)

@@ -31,6 +31,7 @@ class Case:
     vectorize: bool
     starts_late: bool
     tries_final: bool  # Weir may refuse that, but must be right if it does not
+    parallel: bool = False  # its views have several workers, and their number changes
 
     def relation(self, final: bool = False) -> Relation | None:
         query = build(self.tree, self.world)
@@ -90,6 +91,11 @@ def claims(relation: Relation, closed: bool) -> Iterator[tuple[str, str, str]]:
             yield "wrong rows in a sink", sunk(view), view.twin if view.removes else table
 
 
+def with_workers(view: View, workers: int) -> View:
+    others = [option for option in view.options if not option.startswith("parallel")]
+    return replace(view, options=(*others, f"parallel = {workers}"))
+
+
 class Play:
     def __init__(self, server: Server, scenario: Scenario, cases: list[Case]) -> None:
         self.server = server
@@ -100,6 +106,7 @@ class Play:
         self.clock_s = 0
         self.forgot = False
         self.paused = False
+        self.forces_parallel = False
         self.outcome = Outcome()
 
     def run(self, sql: str) -> list[tuple[Any, ...]]:
@@ -127,8 +134,31 @@ class Play:
     def outlives(self, case: Case) -> bool:
         return any(view.outlives for view in self.relation_of(case, final=False).views)
 
+    def force_parallel(self) -> None:
+        """Steps are far too small here to be dealt to several workers otherwise."""
+        if not self.forces_parallel:
+            self.run("ALTER SYSTEM SET weir.debug_parallel = on")
+            self.run("SELECT pg_reload_conf()")
+        self.forces_parallel = True
+
+    def change_workers(self, case: Case, random: Random) -> None:
+        """Unlike other changes, this may never be refused."""
+        self.force_parallel()
+        views = list(self.running[case].views)
+        for index, view in enumerate(views):
+            workers = random.choice([1, 2, 2, 3, 5])
+            views[index] = with_workers(view, workers)
+            alter = f"ALTER TABLE {view.name} SET (parallel = {workers})"
+            self.define(case, [random.choice([alter, views[index].define("replace")])])
+        self.running[case] = replace(self.running[case], views=tuple(views))
+
     def create_views(self, case: Case, final: bool) -> None:
-        self.running[case] = relation = self.relation_of(case, final)
+        relation = self.relation_of(case, final)
+        if case.parallel and self.server.current_release() != "0.1":
+            self.force_parallel()
+            views = tuple(with_workers(view, 2 + case.number % 2) for view in relation.views)
+            relation = replace(relation, views=views)
+        self.running[case] = relation
         try:
             self.define(case, [sql for view in relation.views for sql in view.create()])
         except psycopg.Error as error:
@@ -183,6 +213,8 @@ class Play:
                     index = random.randrange(len(views))
                     views[index] = self.change(case, views[index], random)
                     self.running[case] = replace(relation, views=tuple(views))
+                if case.parallel and random.random() < 0.7:
+                    self.change_workers(case, random)
             except psycopg.Error as error:
                 self.fail(case, f"redeploy refused with {error.sqlstate}", describe(error))
 

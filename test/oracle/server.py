@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ weir.reject_retention = '24000d'
 
 CUSTOM = Path("test/oracle/custom.sql")
 TROUBLE = ("TRAP:", "PANIC:", "WARNING:", "terminated by signal")
+IN_SHARE = "a share of continuous view"  # the leader would hide such an error, by doing it again
 EXPECTED = "are waiting for ALTER EXTENSION weir UPDATE"
 
 
@@ -103,4 +105,6 @@ class Server:
             lines = log.read().splitlines()
             self.logged = log.tell()
         lines = [line for line in lines if self.commit is None or EXPECTED not in line]
-        return [line for line in lines if any(sign in line for sign in TROUBLE)]
+        return [line for line in lines if any(sign in line for sign in TROUBLE)] + [
+            line for line, context in pairwise(lines) if "ERROR:" in line and IN_SHARE in context
+        ]

@@ -344,6 +344,8 @@ aggregate_init(WeirOp *op)
 	weir_grouping_init(g, &methods, false);
 	if (g->node->fill)
 		((AggregateOp *) op)->series = weir_series_create(g);
+	else if (g->node->final)
+		weir_timers_allow_shares(g->timers, end_group);
 }
 
 static void

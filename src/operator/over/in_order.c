@@ -41,6 +41,7 @@ typedef struct Unsealed
 {
 	Slice key;
 	Slice timeline;
+	int32 cause;
 } Unsealed;
 
 struct InOrder
@@ -264,6 +265,7 @@ wait_for_seal(InOrder *self, Slice timeline)
 
 	unsealed->key = weir_slice_copy(self->partition->key);
 	unsealed->timeline = weir_slice_copy(timeline);
+	unsealed->cause = self->op->cause;
 	self->unsealed = lappend(self->unsealed, unsealed);
 	self->partition->header.unsealed = true;
 	MemoryContextSwitchTo(caller);
@@ -321,6 +323,7 @@ weir_in_order_push(InOrder *self, const Batch *batch)
 	caller = MemoryContextSwitchTo(self->partition_context);
 	for (int group = 0, first = 0; group < groups.ngroups; first = ends[group++])
 	{
+		self->op->cause = weir_cause_of(self->op, batch, rows[first]);
 		self->partition = weir_partition_open(self->partitions, groups.keys[group], true);
 		weir_partition_append(self->partition, batch, rows + first, ends[group] - first);
 		advance_partition(self, weir_timers_timeline(self->timers, batch, rows[first]),
@@ -351,6 +354,7 @@ weir_in_order_settle(InOrder *self)
 	{
 		const Unsealed *unsealed = list_nth(self->unsealed, i);
 
+		self->op->cause = unsealed->cause;
 		self->partition = weir_partition_open(self->partitions, unsealed->key, false);
 		self->partition->header.unsealed = false;
 		advance_partition(self, unsealed->timeline,

@@ -1,0 +1,340 @@
+/*
+ * overlay.c
+ *		Changes to a store that one process keeps to itself.
+ *
+ * Each space that has been written has a hash table of its changed keys.  A piece
+ * is the changes of one space, or some of them, in the order of their first write.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "libpq/pqformat.h"
+#include "miscadmin.h"
+
+#include "state/overlay.h"
+#include "state/store_internal.h"
+
+#define PIECE_BYTES (256 * 1024)
+#define DELETED (-1)
+
+typedef struct Change
+{
+	Slice key;
+	char *value;
+	int len; /* or DELETED */
+	int room;
+	Slice *deleted_key; /* it was deleted, and then made under an equal key of other bytes */
+} Change;
+
+typedef struct ChangeSlot
+{
+	Change *change;
+	uint32 hash;
+	char status;
+} ChangeSlot;
+
+static inline uint32
+hash_key(const RowFormat *format, Slice key)
+{
+	return format ? weir_row_hash(format, key)
+				  : hash_bytes((const unsigned char *) key.data, key.len);
+}
+
+static inline bool
+same_bytes(Slice a, Slice b)
+{
+	return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
+}
+
+static inline bool
+keys_equal(const RowFormat *format, Slice a, Slice b)
+{
+	return same_bytes(a, b) || (format != NULL && weir_row_equal(format, a, b));
+}
+
+#define SH_PREFIX changes
+#define SH_ELEMENT_TYPE ChangeSlot
+#define SH_KEY_TYPE Change *
+#define SH_KEY change
+#define SH_HASH_KEY(table, change) hash_key((table)->private_data, (change)->key)
+#define SH_EQUAL(table, a, b) keys_equal((table)->private_data, (a)->key, (b)->key)
+#define SH_STORE_HASH
+#define SH_GET_HASH(table, slot) (slot)->hash
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+typedef struct ChangedSpace
+{
+	Space *space;
+	changes_hash *table;
+	List *changes;
+	Change *recent; /* a write mostly follows a read or write of the same key */
+} ChangedSpace;
+
+struct Overlay
+{
+	Store *store;
+	MemoryContext context;
+	List *spaces;
+	int64 next_id;
+	int id_step;
+};
+
+typedef struct PieceHead
+{
+	int64 last_id;
+	uint32 space;
+} PieceHead;
+
+Overlay *
+weir_overlay_begin(Store *store, int64 first_id, int id_step)
+{
+	Overlay *overlay = palloc(sizeof(Overlay));
+
+	*overlay = (Overlay){store, CurrentMemoryContext, NIL, first_id, id_step};
+	store->overlay = overlay;
+	store->stack.access.read_only = true;
+	return overlay;
+}
+
+int64
+weir_overlay_next_id(Overlay *overlay)
+{
+	overlay->next_id += overlay->id_step;
+	return overlay->next_id - overlay->id_step;
+}
+
+static inline ChangedSpace *
+find_space(const Overlay *overlay, const Space *space)
+{
+	ListCell *cell;
+
+	foreach(cell, overlay->spaces)
+		if (((ChangedSpace *) lfirst(cell))->space == space)
+			return lfirst(cell);
+	return NULL;
+}
+
+static inline Change *
+find_change(ChangedSpace *changed, Slice key)
+{
+	ChangeSlot *slot;
+
+	if (changed == NULL)
+		return NULL;
+	if (same_bytes(changed->recent->key, key))
+		return changed->recent;
+	slot = changes_lookup(changed->table, &(Change){key});
+	return slot ? (changed->recent = slot->change) : NULL;
+}
+
+/* The key follows a header of that size. */
+static Slice *
+copy_key(Overlay *overlay, Slice key, Size header)
+{
+	Slice *copy = MemoryContextAllocZero(overlay->context, header + key.len);
+
+	*copy = WEIR_SLICE((char *) copy + header, key.len);
+	if (key.len > 0)
+		memcpy((char *) copy + header, key.data, key.len);
+	return copy;
+}
+
+/* It begins as a deletion. */
+static Change *
+add_change(Overlay *overlay, Space *space, Slice key)
+{
+	MemoryContext caller = MemoryContextSwitchTo(overlay->context);
+	ChangedSpace *changed = find_space(overlay, space);
+	Change *change = (Change *) copy_key(overlay, key, sizeof(Change));
+	bool found;
+
+	if (changed == NULL)
+	{
+		changed = palloc0(sizeof(ChangedSpace));
+		changed->space = space;
+		changed->table =
+			changes_create(overlay->context, 256, unconstify(RowFormat *, space->format));
+		overlay->spaces = lappend(overlay->spaces, changed);
+	}
+	change->len = DELETED;
+	changes_insert(changed->table, change, &found);
+	changed->changes = lappend(changed->changes, change);
+	changed->recent = change;
+	MemoryContextSwitchTo(caller);
+	return change;
+}
+
+Slice
+weir_overlay_get(Overlay *overlay, Space *space, Slice key)
+{
+	const Change *change = find_change(find_space(overlay, space), key);
+
+	if (change == NULL)
+		return weir_store_peek(space, key);
+	return change->len == DELETED ? WEIR_SLICE(NULL, 0) : WEIR_SLICE(change->value, change->len);
+}
+
+/* Keeps the bytes that fit. */
+static char *
+resize(Overlay *overlay, Change *change, int len)
+{
+	if (change->value == NULL)
+		change->value = MemoryContextAlloc(overlay->context, change->room = len);
+	else if (len > change->room)
+		change->value = repalloc_huge(change->value, change->room = len + len / 4);
+	change->len = len;
+	return change->value;
+}
+
+/* NULL if the overlay has not changed the key yet. */
+static Change *
+find_for_write(Overlay *overlay, Space *space, Slice key)
+{
+	Change *change = find_change(find_space(overlay, space), key);
+
+	/* An entry keeps the bytes of the key that it was made under. */
+	if (change != NULL && change->len == DELETED && space->format != NULL)
+	{
+		change->deleted_key = copy_key(overlay, change->key, sizeof(Slice));
+		change->key = *copy_key(overlay, key, sizeof(Slice));
+	}
+	return change;
+}
+
+char *
+weir_overlay_modify(Overlay *overlay, Space *space, Slice key, int len)
+{
+	Change *change = find_for_write(overlay, space, key);
+	int kept;
+
+	if (change != NULL)
+	{
+		kept = Max(Min(change->len, len), 0);
+		resize(overlay, change, len);
+	}
+	else
+	{
+		Slice stored = weir_store_peek(space, key);
+
+		kept = Min(stored.len, len);
+		change = add_change(overlay, space, key);
+		resize(overlay, change, len);
+		if (kept > 0)
+			memcpy(change->value, stored.data, kept);
+	}
+	memset(change->value + kept, 0, len - kept);
+	return change->value;
+}
+
+void
+weir_overlay_put(Overlay *overlay, Space *space, Slice key, Slice value)
+{
+	Change *change = find_for_write(overlay, space, key);
+	char *bytes = resize(overlay, change ? change : add_change(overlay, space, key), value.len);
+
+	if (value.len > 0)
+		memcpy(bytes, value.data, value.len);
+}
+
+void
+weir_overlay_delete(Overlay *overlay, Space *space, Slice key)
+{
+	Change *change = find_change(find_space(overlay, space), key);
+
+	if (change != NULL)
+		change->len = DELETED;
+	else
+		add_change(overlay, space, key);
+}
+
+static void
+begin_piece(StringInfo piece, const Overlay *overlay, const Space *space)
+{
+	PieceHead head = {0};
+
+	head.last_id = overlay->next_id - overlay->id_step;
+	head.space = space->number;
+	resetStringInfo(piece);
+	appendBinaryStringInfoNT(piece, (const char *) &head, sizeof(head));
+}
+
+static void
+append_change(StringInfo piece, Slice key, const char *value, int len)
+{
+	int32 lengths[] = {key.len, len};
+
+	appendBinaryStringInfoNT(piece, (const char *) lengths, sizeof(lengths));
+	appendBinaryStringInfoNT(piece, key.data, key.len);
+	if (len > 0)
+		appendBinaryStringInfoNT(piece, value, len);
+}
+
+void
+weir_overlay_end(Overlay *overlay, void (*put)(void *arg, StringInfo piece), void *arg)
+{
+	StringInfo piece = makeStringInfo();
+	ListCell *space_cell;
+	ListCell *cell;
+
+	overlay->store->overlay = NULL;
+	overlay->store->stack.access.read_only = false;
+	weir_run_access_end(&overlay->store->stack.access);
+	foreach(space_cell, overlay->spaces)
+	{
+		const ChangedSpace *changed = lfirst(space_cell);
+
+		begin_piece(piece, overlay, changed->space);
+		foreach(cell, changed->changes)
+		{
+			const Change *change = lfirst(cell);
+
+			if (piece->len >= PIECE_BYTES)
+			{
+				put(arg, piece);
+				begin_piece(piece, overlay, changed->space);
+			}
+			if (change->deleted_key != NULL)
+				append_change(piece, *change->deleted_key, NULL, DELETED);
+			append_change(piece, change->key, change->value, change->len);
+		}
+		put(arg, piece);
+	}
+}
+
+void
+weir_overlay_apply(Store *store, StringInfo piece)
+{
+	PieceHead head;
+	Space *space;
+
+	pq_copymsgbytes(piece, (char *) &head, sizeof(head));
+	store->shared->last_id = Max(store->shared->last_id, head.last_id);
+	space = unconstify(Space *, weir_store_find_space(store, head.space));
+	while (piece->cursor < piece->len)
+	{
+		Slice keys[WEIR_WARM_KEYS];
+		Slice values[WEIR_WARM_KEYS];
+		int count;
+
+		CHECK_FOR_INTERRUPTS();
+		for (count = 0; count < WEIR_WARM_KEYS && piece->cursor < piece->len; count++)
+		{
+			int32 lengths[2];
+
+			pq_copymsgbytes(piece, (char *) lengths, sizeof(lengths));
+			keys[count] = WEIR_SLICE(pq_getmsgbytes(piece, lengths[0]), lengths[0]);
+			values[count] = WEIR_SLICE(pq_getmsgbytes(piece, Max(lengths[1], 0)), lengths[1]);
+		}
+		weir_store_warm(space, keys, count);
+		for (int i = 0; i < count; i++)
+		{
+			if (values[i].len == DELETED)
+				weir_store_delete(space, keys[i]);
+			else
+				weir_store_put(space, keys[i], values[i]);
+		}
+	}
+}

@@ -103,6 +103,22 @@ DELETE FROM parcels WHERE id = 4;
 COMMIT;
 SELECT * FROM oracle.check();
 
+-- Updates that cannot concern a view still fire the user's triggers, and hide no other action.
+CREATE TABLE memos (id int);
+CREATE FUNCTION remember() RETURNS trigger LANGUAGE plpgsql AS
+	'BEGIN INSERT INTO memos VALUES (NEW.id); RETURN NULL; END';
+CREATE TRIGGER zz AFTER UPDATE ON moves_1 FOR EACH ROW EXECUTE FUNCTION remember();
+UPDATE moves SET memo = 'seen';
+SELECT count(*) = (SELECT count(*) FROM moves_1) AS all_fired FROM memos;
+MERGE INTO moves USING generate_series(1, 15) i ON id = i
+	WHEN MATCHED AND i < 14 THEN UPDATE SET memo = 'early'
+	WHEN MATCHED THEN UPDATE SET n = 0;
+MERGE INTO moves USING generate_series(1, 20) i ON id = i
+	WHEN MATCHED AND i < 14 THEN UPDATE SET memo = 'late'
+	WHEN MATCHED THEN DELETE
+	WHEN NOT MATCHED THEN INSERT VALUES (i, i);
+SELECT * FROM oracle.check('moved');
+
 -- The log goes with the last view.
 DROP TABLE moves, parcels CASCADE;
 DROP CONTINUOUS VIEW pieces, worth, notes;

@@ -21,16 +21,16 @@
 
 #define FIRST_WAIT_US (10 * USECS_PER_MS)
 
-/* Rounds that are no further apart make a streak. */
-#define STREAK_GAP_US (12 * USECS_PER_MS)
-#define SHORTEST_STREAK 16
+/* Writes that are further apart, on average, are not worth a wait. */
+#define LONGEST_GAP_US (15 * USECS_PER_MS)
+#define SHORTEST_STREAK 8
 #define STREAK_GROWTH 4
-#define MOST_MISSES 2
+#define MOST_MISSES 3
 
 /* After this long without a round, the writers may be others. */
-#define FORGET_US (200 * USECS_PER_MS)
+#define FORGET_US (500 * USECS_PER_MS)
 
-int weir_gather_delay_ms = 40;
+int weir_gather_delay_ms = 50;
 
 static void
 note_crowd(Gathering *gathering, int crowd)
@@ -40,26 +40,37 @@ note_crowd(Gathering *gathering, int crowd)
 		gathering->wait_us = Max(2 * gathering->wait_us, FIRST_WAIT_US);
 		gathering->crowd = crowd;
 	}
-	gathering->streak = gathering->misses = 0;
+	gathering->misses = 0;
+}
+
+/* A wait has gathered nothing.  One that used to is halved, since writers may only have paused. */
+static void
+note_miss(Gathering *gathering)
+{
+	if (gathering->crowd == 1)
+		gathering->misses = Min(gathering->misses + 1, MOST_MISSES);
+	if (gathering->crowd == 1 || gathering->wait_us <= FIRST_WAIT_US)
+		gathering->wait_us = 0;
+	gathering->wait_us /= 2;
+	gathering->crowd = 2;
 }
 
 static void
 note_single(Gathering *gathering, int64 gap_us)
 {
 	int needed = SHORTEST_STREAK;
+	int64 mean_gap_us;
 
 	for (int i = 0; i < gathering->misses; i++)
 		needed *= STREAK_GROWTH;
+	gathering->streak_us += gap_us;
+	if (++gathering->streak < needed)
+		return;
+	mean_gap_us = gathering->streak_us / gathering->streak;
+	gathering->streak_us = gathering->streak = 0;
 	gathering->crowd = 1;
-	if (gathering->wait_us > 0)
-	{
-		gathering->wait_us = gathering->streak = 0;
-		gathering->misses = Min(gathering->misses + 1, MOST_MISSES);
-	}
-	else if (gap_us > STREAK_GAP_US)
-		gathering->streak /= 2;
-	else if (++gathering->streak >= needed)
-		gathering->wait_us = gap_us * 5 / 2;
+	if (mean_gap_us <= LONGEST_GAP_US)
+		gathering->wait_us = mean_gap_us * 5 / 2;
 }
 
 void
@@ -68,13 +79,18 @@ weir_gather_after_round(Gathering *gathering, int crowd, TimestampTz now)
 	int64 gap_us = now - gathering->last_round;
 
 	if (gap_us > gathering->wait_us + FORGET_US)
+	{
 		*gathering = (Gathering){0};
-	if (crowd > 1)
-		note_crowd(gathering, crowd);
-	else if (crowd == 1)
-		note_single(gathering, gap_us);
-	else
+		gap_us = 0;
+	}
+	if (crowd == 0)
 		gathering->wait_us = 0;
+	else if (crowd > 1)
+		note_crowd(gathering, crowd);
+	else if (gathering->wait_us > 0)
+		note_miss(gathering);
+	else
+		note_single(gathering, gap_us);
 	gathering->wait_us = Min(gathering->wait_us, weir_gather_delay_ms * USECS_PER_MS);
 	gathering->last_round = now;
 	gathering->until = gathering->wait_us > 0 ? now + gathering->wait_us : 0;

@@ -66,7 +66,8 @@ typedef struct Gathering
 	TimestampTz last_round;
 	int64 wait_us;
 	int crowd;	/* the transactions in a round when the wait last grew */
-	int streak; /* of rounds in quick succession that found one each */
+	int streak; /* of rounds that found one each without a wait */
+	int64 streak_us;
 	int misses; /* waits that gathered nothing */
 } Gathering;
 

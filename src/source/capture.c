@@ -18,10 +18,13 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/sysattr.h"
 #include "access/xact.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
+#include "utils/inval.h"
+#include "utils/syscache.h"
 
 #include "catalog/trigger.h"
 #include "source/capture.h"
@@ -37,13 +40,15 @@ typedef struct Capture
 typedef struct Condition
 {
 	ExprState state;
-	const EState *estate;
-	const Trigger *trigger;
-	Relation table;
+	EState *estate;
+	ResultRelInfo *target;
+	Trigger *trigger;
 	Capture capture;
+	bool has_seen_update;
 } Condition;
 
 static ExecutorStart_hook_type next_start_hook;
+static Oid known_function = InvalidOid; /* weir_follow(), once it has been looked up */
 
 PG_FUNCTION_INFO_V1(weir_follow);
 
@@ -110,31 +115,81 @@ weir_follow(PG_FUNCTION_ARGS)
 	return PointerGetDatum(NULL);
 }
 
+/* Whether the statement's updates can change any of the log's columns. */
+static bool
+may_update(const Condition *condition, const Mapping *mapping)
+{
+	Bitmapset *assigned = ExecGetUpdatedCols(condition->target, condition->estate);
+	TupleDesc desc = RelationGetDescr(condition->target->ri_RelationDesc);
+
+	if (condition->target->ri_TrigDesc->trig_update_before_row)
+		return true;
+	for (int i = 0; i < mapping->desc->natts; i++)
+	{
+		AttrNumber column = mapping->columns[i];
+
+		if (column != 0 && (TupleDescAttr(desc, column - 1)->attgenerated ||
+							bms_is_member(column - FirstLowInvalidHeapAttributeNumber, assigned)))
+			return true;
+	}
+	return false;
+}
+
+/* If no other trigger wants them, PostgreSQL then does not even fetch the old rows. */
+static void
+ignore_updates(const Condition *condition)
+{
+	TriggerDesc *all = condition->target->ri_TrigDesc;
+
+	condition->trigger->tgtype &= ~TRIGGER_TYPE_UPDATE;
+	all->trig_update_after_row = false;
+	for (int i = 0; i < all->numtriggers; i++)
+		all->trig_update_after_row |= TRIGGER_TYPE_MATCHES(
+			all->triggers[i].tgtype, TRIGGER_TYPE_ROW, TRIGGER_TYPE_AFTER, TRIGGER_TYPE_UPDATE);
+}
+
 /* Runs in the memory of one row.  OLD is the inner tuple and NEW the outer; either may be NULL. */
 static Datum
 evaluate_condition(ExprState *state, ExprContext *context, bool *isnull)
 {
 	Condition *condition = (Condition *) state;
-	const Mapping *mapping = mapping_of(&condition->capture, condition->trigger, condition->table);
+	const Mapping *mapping =
+		mapping_of(&condition->capture, condition->trigger, condition->target->ri_RelationDesc);
+	TupleTableSlot *old = context->ecxt_innertuple;
+	TupleTableSlot *new = context->ecxt_outertuple;
 
-	if (mapping != NULL)
-		weir_follow_hold_change(mapping, context->ecxt_innertuple, context->ecxt_outertuple,
-								condition->estate->es_output_cid);
 	*isnull = false;
+	if (mapping == NULL)
+		return BoolGetDatum(false);
+	weir_follow_hold_change(mapping, old, new, condition->estate->es_output_cid);
+	if (old != NULL && new != NULL && !condition->has_seen_update)
+	{
+		condition->has_seen_update = true;
+		if (!may_update(condition, mapping))
+			ignore_updates(condition);
+	}
 	return BoolGetDatum(false);
+}
+
+static void
+forget_function(Datum arg, int cache, uint32 hash)
+{
+	known_function = InvalidOid;
 }
 
 static bool
 is_row_trigger(const Trigger *trigger)
 {
-	return strncmp(trigger->tgname, WEIR_ROW_TRIGGER_PREFIX, strlen(WEIR_ROW_TRIGGER_PREFIX)) ==
-			   0 &&
-		   TRIGGER_FOR_ROW(trigger->tgtype) && TRIGGER_FOR_AFTER(trigger->tgtype) &&
-		   trigger->tgqual == NULL && trigger->tgfoid == weir_trigger_function(TRIGGER_FOLLOWS);
+	if (strncmp(trigger->tgname, WEIR_ROW_TRIGGER_PREFIX, strlen(WEIR_ROW_TRIGGER_PREFIX)) != 0)
+		return false;
+	if (!OidIsValid(known_function))
+		known_function = weir_trigger_function(TRIGGER_FOLLOWS);
+	return trigger->tgfoid == known_function && trigger->tgqual == NULL &&
+		   TRIGGER_FOR_ROW(trigger->tgtype) && TRIGGER_FOR_AFTER(trigger->tgtype);
 }
 
 static void
-add_conditions(const EState *estate, ResultRelInfo *target)
+add_conditions(EState *estate, ResultRelInfo *target)
 {
 	for (int i = 0; target->ri_TrigDesc != NULL && i < target->ri_TrigDesc->numtriggers; i++)
 	{
@@ -149,7 +204,7 @@ add_conditions(const EState *estate, ResultRelInfo *target)
 		condition->state.evalfunc = evaluate_condition;
 		condition->estate = estate;
 		condition->trigger = trigger;
-		condition->table = target->ri_RelationDesc;
+		condition->target = target;
 
 		/* The text is read only to make the expression that is given here. */
 		trigger->tgqual = MemoryContextStrdup(estate->es_query_cxt, "<>");
@@ -172,4 +227,5 @@ weir_capture_install_hook(void)
 {
 	next_start_hook = ExecutorStart_hook;
 	ExecutorStart_hook = start_executor;
+	CacheRegisterSyscacheCallback(PROCOID, forget_function, (Datum) 0);
 }

@@ -9,6 +9,10 @@
  * The views that read it were planned for the old query, and may be unable to
  * take such changes, so they are restarted too.  While a view is marked, the
  * feeds from it are empty: its first step seeds them.
+ *
+ * A followed table's writers wait from when it is locked until the commit.  So all
+ * that takes as long as some view is large comes before: seeding a feed, deleting
+ * state.  The table itself is read by the first step.
  */
 #include "postgres.h"
 
@@ -155,6 +159,8 @@ enter_tables(Start *start)
 		if (input->kind == INPUT_TABLE)
 			start->progress.inputs[i] = weir_follow_start(
 				input->relid, input->only, start->progress.id, input->desc->natts, input->columns);
+		if (input->time.column >= 0)
+			weir_start_mark_ask(start->progress.inputs[i].log, start->progress.id);
 	}
 }
 
@@ -220,25 +226,26 @@ open_feed(const Start *start, int index, List *adopting)
 }
 
 static void
-finish_start(Start *start, List *adopting)
+enter_views(Start *start, List *adopting)
+{
+	for (int i = 0; i < start->plan->ninputs; i++)
+		if (start->plan->inputs[i].kind == INPUT_VIEW)
+			start->progress.inputs[i] = open_feed(start, i, adopting);
+}
+
+static void
+finish_start(Start *start)
 {
 	ViewProgress *progress = &start->progress;
 	bool any_events = false;
 
 	for (int i = 0; i < progress->ninputs; i++)
-	{
-		if (start->plan->inputs[i].kind == INPUT_VIEW)
-			progress->inputs[i] = open_feed(start, i, adopting);
 		any_events |= has_events(start->plan, i);
-	}
 	if (start->from_now && !any_events)
 		ereport(NOTICE,
 				errmsg("continuous view \"%s\" starts from the present rows of its inputs",
 					   get_rel_name(progress->relid)),
 				errdetail("WITH NO DATA skips past events, and its inputs have none."));
-	for (int i = 0; i < progress->ninputs; i++)
-		if (start->plan->inputs[i].time.column >= 0)
-			weir_start_mark_ask(progress->inputs[i].log, progress->id);
 	weir_progress_insert(progress);
 	weir_manifest_write(progress->id, start->manifest);
 	CommandCounterIncrement();
@@ -283,6 +290,15 @@ add_locks_to_stop(List *wanted, const ViewProgress *progress, const ViewPlan *ne
 	return wanted;
 }
 
+static void
+enter_inputs(Start *start, bool from_now)
+{
+	enter_streams(start, from_now);
+	enter_views(start, NIL);
+	weir_locks_take(add_locks_to_start(NIL, start->plan));
+	enter_tables(start);
+}
+
 ViewPlan *
 weir_lifecycle_start(Oid relid, bool from_now)
 {
@@ -291,16 +307,32 @@ weir_lifecycle_start(Oid relid, bool from_now)
 
 	if (has_sink)
 		weir_cycle_lock();
-	weir_locks_take(add_locks_to_start(NIL, start->plan));
-	enter_streams(start, from_now);
-	enter_tables(start);
-	finish_start(start, NIL);
+	weir_locks_give_way();
+	enter_inputs(start, from_now);
+	finish_start(start);
 	if (has_sink)
 		weir_cycle_check();
 	return start->plan;
 }
 
-/* Deletes a progress row with its state and its feeds. */
+/* Deletes a view's state, and the feeds that it has from other views. */
+static void
+discard_state(const ViewProgress *progress)
+{
+	for (int i = 0; i < progress->ninputs; i++)
+	{
+		LogInfo *feed = weir_log_read(progress->inputs[i].log);
+
+		if (feed == NULL || !weir_is_view(feed->relid))
+			continue;
+		lock_feeds_of_view(feed->relid);
+		weir_log_drop(feed->id);
+	}
+	weir_store_drop(progress->id);
+	CommandCounterIncrement();
+}
+
+/* After that, leaves its tables and deletes its progress row. */
 static void
 discard_progress(const ViewProgress *progress)
 {
@@ -310,15 +342,9 @@ discard_progress(const ViewProgress *progress)
 
 		if (feed == NULL)
 			weir_followers_leave(progress->inputs[i].log, progress->id);
-		else if (weir_is_view(feed->relid))
-		{
-			lock_feeds_of_view(feed->relid);
-			weir_log_drop(feed->id);
-		}
 		else if (feed->reader != 0)
 			weir_follow_stop(feed, progress->id);
 	}
-	weir_store_drop(progress->id);
 	weir_manifest_delete(progress->id);
 	weir_progress_delete(progress->id);
 	CommandCounterIncrement();
@@ -331,9 +357,11 @@ weir_lifecycle_forget(Oid relid)
 
 	if (progress == NULL)
 		return;
+	weir_locks_give_way();
+	discard_state(progress);
+	weir_rejects_forget(relid);
 	weir_locks_take(add_locks_to_stop(NIL, progress, NULL));
 	discard_progress(progress);
-	weir_rejects_forget(relid);
 }
 
 /* The view and all that read it, however indirectly, each locked against its steps. */
@@ -620,6 +648,14 @@ weir_lifecycle_finish(List *starts)
 		if (start->progress.adopt)
 			adopting = lappend_oid(adopting, start->view->relid);
 	}
+	foreach(cell, starts)
+	{
+		Start *start = lfirst(cell);
+
+		if (start->old != NULL)
+			discard_state(start->old);
+		enter_views(start, adopting);
+	}
 	weir_locks_take(tables);
 	foreach(cell, starts)
 	{
@@ -629,7 +665,7 @@ weir_lifecycle_finish(List *starts)
 		enter_tables(start);
 		if (start->old != NULL)
 			discard_progress(start->old);
-		finish_start(start, adopting);
+		finish_start(start);
 	}
 }
 
@@ -691,10 +727,8 @@ weir_lifecycle_revive(Oid relid)
 			errmsg("continuous view \"%s\" was restored without its state", get_rel_name(relid)),
 			errhint("Call weir.rebuild() on it."));
 
-	weir_locks_take(add_locks_to_start(NIL, start->plan));
-	enter_streams(start, false);
-	enter_tables(start);
-	finish_start(start, NIL);
+	enter_inputs(start, false);
+	finish_start(start);
 }
 
 /* weir.rebuild(view, force) */

@@ -23,6 +23,7 @@ from server import Server
 from views import read
 
 INPUTS = (*STREAMS, "followed")
+JAMMER = -1  # among the writers
 ROW_HASH = f"hashtextextended(ROW({COLUMNS})::text, 0)::numeric"
 
 
@@ -85,6 +86,8 @@ class ConcurrentPlay(Play):
         self.connections: dict[int, psycopg.Connection[Any]] = {}
         self.open: dict[int, Transaction] = {}
         self.committed: list[Transaction] = []
+        self.jammed = False
+        self.creates_paused = False
         self.flushes: dict[Case, list[Moment]] = {case: [] for case in cases}
 
     def set_up(self) -> None:
@@ -107,6 +110,19 @@ class ConcurrentPlay(Play):
             return replace(view, options=options, sink=Sink.TABLE if view.twin else None)
 
         return replace(relation, views=tuple(map(watched, views)))
+
+    def define(self, case: Case, statements: list[str]) -> None:
+        if self.creates_paused:
+            views = self.running[case].views
+            statements = [*statements, *(f"SELECT weir.pause('{view.name}')" for view in views)]
+            self.paused = True
+        super().define(case, statements)
+
+    def jam(self, on: bool) -> None:
+        """The sequencer takes no round without a lock on this table, which nobody else needs."""
+        if on != self.jammed:
+            self.tell(JAMMER, "BEGIN; LOCK weir_internal.timelines" if on else "COMMIT")
+        self.jammed = on
 
     # The writers
 
@@ -181,6 +197,7 @@ class ConcurrentPlay(Play):
         for connection in self.connections.values():
             connection.close()
         self.connections.clear()
+        self.jammed = False
         self.open = {writer: left for writer, left in self.open.items() if left.prepared}
 
     def act(self, action: Action) -> None:
@@ -197,6 +214,8 @@ class ConcurrentPlay(Play):
                     transaction.prepared = True
             case Kind.DWELL:
                 sleep(action.number / 1000)
+            case Kind.JAM:
+                self.jam(on=action.number > 0)
             case Kind.FLUSH:
                 self.clear_table(wholly=False)
                 if not self.paused:
@@ -205,12 +224,16 @@ class ConcurrentPlay(Play):
                 self.restart()
                 self.disconnect()
             case Kind.CREATE_REST | Kind.REDEPLOY:
+                self.jam(on=False)
                 self.clear_table(wholly=True)
+                self.creates_paused = action.kind is Kind.CREATE_REST and action.number > 0
                 super().act(action)
+                self.creates_paused = False
             case _:
                 super().act(action)
 
     def flush(self) -> None:
+        self.jam(on=False)
         super().flush()
         moment = Moment(self.server.run("SELECT nextval('sunk')")[0][0], "", len(self.committed))
         for case in self.running:

@@ -47,7 +47,7 @@ class Kind(Enum):
     FLUSH = "flush"
     CHECK = "check"  # the views that do not wait
     RESTART = "restart"
-    CREATE_REST = "create"  # the views that start from retained events
+    CREATE_REST = "create"  # the views that start from retained events; paused if the number is 1
     CLOCK = "clock"  # moves on, if the round has stopped it
     FORGET = "forget"  # the events so far leave the logs
     REDEPLOY = "redeploy"  # the views' definitions are run again or changed, as the number chooses
@@ -62,6 +62,7 @@ class Kind(Enum):
     COMMIT = "commit"
     ABORT = "abort"
     DWELL = "dwell"  # the workers get the action's number of milliseconds
+    JAM = "jam"  # the sequencer stands still if the action's number is 1, and otherwise goes on
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,23 @@ def transaction(random: Random) -> list[Kind]:
     )
 
 
+def delayed_creation(random: Random, actions: list[Action]) -> list[Action]:
+    """New views that first read their table when it has changes that its log has yet to place."""
+    jam = random.randint(0, min(len(actions), 10))
+    resume = jam + random.randint(10, 40)
+    return [
+        Action(Kind.CREATE_REST, number=1),
+        Action(Kind.DWELL, number=40),
+        *actions[:jam],
+        Action(Kind.JAM, number=1),
+        *(action for action in actions[jam:resume] if action.kind not in (Kind.FLUSH, Kind.RESUME)),
+        Action(Kind.RESUME),
+        Action(Kind.DWELL, number=300),
+        Action(Kind.JAM),
+        *actions[resume:],
+    ]
+
+
 def concurrent_scenario(random: Random, widths: Widths, density: int, ballast: bool) -> Scenario:
     author = Author(random, widths)
     plans: list[list[Kind]] = [[] for _ in range(WRITERS)]
@@ -70,13 +87,18 @@ def concurrent_scenario(random: Random, widths: Widths, density: int, ballast: b
         if random.random() < pace:
             actions.append(Action(Kind.DWELL, number=random.choice([1, 5, 15, 40])))
 
-    pauses = [Action(Kind.CREATE_REST)] + [Action(Kind.FLUSH)] * random.choice([0, 2, 5])
+    pauses = [Action(Kind.FLUSH)] * random.choice([0, 2, 5])
     pauses += [Action(Kind.RESTART)] * random.choice([0, 1])
     pauses += [Action(Kind.REDEPLOY, number=random.getrandbits(32))] * (random.random() < 0.25)
     for _ in range(random.choice([0, 1, 2])):
         pauses += [Action(Kind.PAUSE, number=random.getrandbits(32)), Action(Kind.RESUME)]
     for action in pauses:
         actions.insert(random.randint(0, len(actions)), action)
+    at = random.randint(0, len(actions))
+    if random.random() < 0.5:
+        actions[at:] = delayed_creation(random, actions[at:])
+    else:
+        actions.insert(at, Action(Kind.CREATE_REST))
 
     # No event is late, in whatever order the log has those of overlapping transactions.
     spills = random.random() < widths.spills

@@ -10,6 +10,12 @@ INSERT INTO queries VALUES
                FROM (SELECT ts, v FROM s UNION ALL SELECT ts + '1 hour', v FROM s) x (t, v) GROUP BY 1$$),
   ('ahead', $$SELECT ts, sum(v * %s) OVER (ORDER BY ts RANGE BETWEEN '1 min' PRECEDING AND '5 min' FOLLOWING)
               FROM s$$),
+  ('paired', $$SELECT a.ts, w + v * %s FROM s a JOIN (SELECT ts, v AS w FROM s) b
+               ON date_trunc('hour', a.ts) = date_trunc('hour', b.ts)$$),
+  ('hourly', $$SELECT ts, sum(v * %s) OVER (PARTITION BY date_trunc('hour', ts)) FROM s$$),
+  ('top', $$SELECT DISTINCT ON (date_trunc('hour', ts)) ts, v * %s FROM s
+            ORDER BY date_trunc('hour', ts), v$$),
+  ('keys', $$SELECT ts, sum(v * %s) FROM s GROUP BY date_trunc('hour', ts), ts$$),
   ('local', $$SELECT date_trunc('minute', ts AT TIME ZONE 'Europe/Berlin'), sum(v * %s) FROM s GROUP BY 1$$),
   ('spelt', $$SELECT to_char(ts, 'YYYYMMDDHH24MI')::bigint, sum(v * %s) FROM s GROUP BY 1$$),
   ('scaled', $$SELECT window_start, sum(v * %s) FROM numbered, weir.hop(n / 1000, 30, 10) GROUP BY 1$$);
@@ -23,7 +29,7 @@ SELECT weir.flush();
 CALL oracle.await('NOT EXISTS (TABLE s) AND NOT EXISTS (TABLE numbered)');
 ALTER STREAM s SET (retention = forever);
 ALTER STREAM numbered SET (retention = forever);
-CALL oracle.send('s', $$VALUES ('2024-10-27 09:00Z'::timestamptz, 3, 4)$$);
+CALL oracle.send('s', $$VALUES ('2024-10-27 01:50Z'::timestamptz, 3, 4), ('2024-10-27 09:00Z', 4, 8)$$);
 CALL oracle.send('numbered', 'VALUES (900000, 4)');
 SELECT weir.advance('s', '2024-10-28'), weir.advance('numbered', 2000000);
 SELECT * FROM oracle.check();

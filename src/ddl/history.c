@@ -81,6 +81,19 @@ extend_column(Reach *reach, const PlanNode *node, int column, int64 distance)
 			  weir_time_add(greatest_touched(reach, input, column), distance));
 }
 
+/* Carries the reach on to the last moment at which a floor has not passed a value. */
+static void
+extend_until_over(Reach *reach, const Floor *floor, int64 value)
+{
+	int64 *reading = reading_of(reach, floor);
+
+	if (value == WEIR_TIME_MAX)
+		reach->endless = true;
+	else
+		*reading =
+			Max(*reading, weir_time_add(weir_floor_passes(weir_floor_prepare(floor), value), -1));
+}
+
 /* The same in the column by which the node's state is over, if it ever is. */
 static void
 extend(Reach *reach, const PlanNode *node, const Deadline *deadline, int64 distance)
@@ -91,13 +104,30 @@ extend(Reach *reach, const PlanNode *node, const Deadline *deadline, int64 dista
 		extend_column(reach, node, deadline->column, distance);
 }
 
-/* For a node that passes on the columns of an input, perhaps with lower floors. */
+/* For a node whose columns from first on are count of an input's, perhaps with lower floors. */
 static void
-cover_columns(Reach *reach, const PlanNode *node, const PlanNode *input, Reach of_input)
+cover_columns(Reach *reach, const PlanNode *node, int first, int count, const PlanNode *input,
+			  Reach of_input)
 {
-	for (int column = 0; of_input.any && column < input->desc->natts; column++)
-		if (node->traits[column].floor != NULL)
-			cover(reach, node->traits[column].floor, greatest_touched(&of_input, input, column));
+	for (int i = 0; of_input.any && i < count && first + i < node->desc->natts; i++)
+		if (node->traits[first + i].floor != NULL)
+			cover(reach, node->traits[first + i].floor, greatest_touched(&of_input, input, i));
+}
+
+/*
+ * For a node that holds rows until their window is over.  In the top 3 of each hour an event at
+ * 10:05 touches the row of 10:59, and the floor of that column stays at 10:00 until 11:00.
+ */
+static void
+cover_window(Reach *reach, const PlanNode *node, const Deadline *deadline, int count)
+{
+	const PlanNode *input = node->inputs[0];
+	Reach window = *reach;
+
+	if (reach->endless)
+		return;
+	extend_until_over(&window, deadline->floor, greatest_touched(reach, input, deadline->column));
+	cover_columns(reach, node, 0, count, input, window);
 }
 
 /* Carries the reach on to the last moment at which a touched row is in the join. */
@@ -112,18 +142,27 @@ extend_over_join(Reach *reach, const JoinNode *join)
 		int64 greatest = retire->floor == NULL
 							 ? WEIR_TIME_MAX
 							 : greatest_touched(&before, join->node.inputs[side], retire->column);
-		int64 *reading;
 
 		if (greatest == WEIR_TIME_MAX)
-		{
 			reach->endless = true;
-			return;
-		}
-		reading = reading_of(reach, retire->floor);
-		*reading =
-			Max(*reading,
-				weir_time_add(weir_floor_passes(weir_floor_prepare(retire->floor), greatest), -1));
+		else
+			extend_until_over(reach, retire->floor, greatest);
 	}
+}
+
+/* Once to the rows that match a touched one, and again for the floors to pass them. */
+static void
+pass_through_join(Reach *reach, const JoinNode *join)
+{
+	const PlanNode *left = join->node.inputs[0];
+	const PlanNode *right = join->node.inputs[1];
+	Reach matched;
+
+	extend_over_join(reach, join);
+	matched = *reach;
+	extend_over_join(reach, join);
+	cover_columns(reach, &join->node, 0, left->desc->natts, left, matched);
+	cover_columns(reach, &join->node, left->desc->natts, right->desc->natts, right, matched);
 }
 
 /* Rows that have left a sliding window touch nothing. */
@@ -168,6 +207,7 @@ pass_through(Reach *reaches, const PlanNode *node, const Progress *reached)
 	Reach *reach = &reaches[node->id];
 	const MapNode *map = (const MapNode *) node;
 	const AggregateNode *aggregate = (const AggregateNode *) node;
+	const RankNode *rank = (const RankNode *) node;
 	const OverNode *over = (const OverNode *) node;
 	int64 length;
 
@@ -185,10 +225,12 @@ pass_through(Reach *reaches, const PlanNode *node, const Progress *reached)
 			break;
 		case NODE_UNION:
 			for (int i = 0; i < node->ninputs; i++)
-				cover_columns(reach, node, node->inputs[i], reaches[node->inputs[i]->id]);
+				cover_columns(reach, node, 0, node->desc->natts, node->inputs[i],
+							  reaches[node->inputs[i]->id]);
 			break;
 		case NODE_AGGREGATE:
 			extend(reach, node, &aggregate->deadline, 0);
+			cover_window(reach, node, &aggregate->deadline, aggregate->nkeys);
 			break;
 		case NODE_HOP:
 			extend(reach, node, &aggregate->deadline, aggregate->size - aggregate->slide);
@@ -202,9 +244,7 @@ pass_through(Reach *reaches, const PlanNode *node, const Progress *reached)
 			reach->any = !has_slid_past(reach, (const ExpireNode *) node, reached);
 			break;
 		case NODE_JOIN:
-			/* Once to the rows that match a touched one, and again for the floors to pass them. */
-			extend_over_join(reach, (const JoinNode *) node);
-			extend_over_join(reach, (const JoinNode *) node);
+			pass_through_join(reach, (const JoinNode *) node);
 			break;
 		case NODE_WORK:
 		case NODE_RECURSION:
@@ -217,13 +257,14 @@ pass_through(Reach *reaches, const PlanNode *node, const Progress *reached)
 			reach->endless = true;
 			break;
 		case NODE_RANK:
-			extend(reach, node, &((const RankNode *) node)->deadline, 0);
+			extend(reach, node, &rank->deadline, 0);
+			cover_window(reach, node, &rank->deadline, node->inputs[0]->desc->natts);
 			break;
 		case NODE_OVER:
 			length = over->in_order ? frame_length(over) : 0;
 			extend(reach, node, &over->deadline, Max(length, 0));
 			reach->endless |= length < 0;
-			cover_columns(reach, node, node->inputs[0], *reach);
+			cover_window(reach, node, &over->deadline, node->inputs[0]->desc->natts);
 			break;
 	}
 }

@@ -21,7 +21,7 @@ import timed  # noqa: F401  (it registers its operators)
 from compose import OPERATORS, RELEASES, World, grow
 from consistency import ConcurrentPlay, diamond
 from play import Case, Failure, Outcome, Play
-from scenario import Scenario, random_scenario, random_widths
+from scenario import Scenario, random_scenario, random_widths, with_changes
 from server import Server
 from shrink import Shrinker, attempt, blame
 from upgrade import SAFE_ON_DISK, UpgradePlay, interrupt
@@ -42,6 +42,9 @@ def read_options() -> argparse.Namespace:
     add("--density", type=int, default=1, help="multiplies the events in a second (default: 1)")
     add("--wide", action="store_true", help="only rounds with long texts, mostly on disk")
     add("--parallel", type=int, default=15, metavar="PERCENT", help="of cases (default: 15)")
+    add(
+        "--changes", action="store_true", help="only rounds that change views whose events are gone"
+    )
     add("--operators", nargs="+", choices=COMPOSED, default=COMPOSED, metavar="NAME")
     add("--without", nargs="+", choices=compose.FEATURES, default=[], help="leave these out")
     add(
@@ -72,7 +75,7 @@ def repeating_command(options: argparse.Namespace, seed: int, case: Case | None)
         "cases": None if case else 1,
     }
     words = [f"--{name} {value}" for name, value in values.items() if value is not None]
-    flags = [f"--{name}" for name in ("consistency", "wide") if getattr(options, name)]
+    flags = [f"--{name}" for name in ("consistency", "wide", "changes") if getattr(options, name)]
     return " ".join(["test/oracle/run", *flags, *words])
 
 
@@ -86,6 +89,8 @@ def serial_round(random: Random, options: argparse.Namespace, release: str) -> R
     if options.start and random.random() < 0.25:
         widths = SAFE_ON_DISK
     scenario = random_scenario(random, widths, options.density)
+    if options.changes:
+        scenario = with_changes(random, scenario)
     if options.start:
         scenario = interrupt(random, scenario, widths)
     offers = [compose.RELAY, compose.WAITING, *[compose.STOPPED_CLOCK] * scenario.stops_clock]

@@ -372,3 +372,14 @@ def random_scenario(random: Random, widths: Widths, density: int) -> Scenario:
     spills = random.random() < widths.spills
     disorder = disorder.replace("none", "keep")
     return Scenario(disorder, timeline, spills, tuple(actions), stops_clock, idle, history=history)
+
+
+def with_changes(random: Random, scenario: Scenario) -> Scenario:
+    """Has the events so far leave the logs, and the views redeployed several times after that."""
+    actions = list(scenario.actions)
+    place = random.randint(len(actions) // 8, len(actions) // 2)
+    actions.insert(place, Action(Kind.FORGET))
+    for _ in range(3):
+        redeploy = Action(Kind.REDEPLOY, number=random.getrandbits(32))
+        actions.insert(random.randint(place + 1, len(actions)), redeploy)
+    return replace(scenario, actions=tuple(actions))

@@ -52,8 +52,13 @@ typedef struct Path
 {
 	int depth;	  /* of the leaf; the root's is 0 */
 	bool is_last; /* no leaf follows it */
-	int64 ids[MAX_DEPTH];
-	int indexes[MAX_DEPTH];
+
+	/* Given two arrays, GCC 12 takes a loop over both for a null access, and drops its writes. */
+	struct
+	{
+		int64 id;
+		int index;
+	} levels[MAX_DEPTH];
 } Path;
 
 struct ListCursor
@@ -217,15 +222,15 @@ descend(const Tree *tree, const Place *place, Path *path)
 	{
 		const ListNode *node = read_node(tree, id);
 
-		path->ids[path->depth] = id;
-		path->indexes[path->depth] = 0;
+		path->levels[path->depth].id = id;
+		path->levels[path->depth].index = 0;
 		if (node == NULL)
 			return NULL;
-		path->indexes[path->depth] = search_node(tree->lists, node, place);
+		path->levels[path->depth].index = search_node(tree->lists, node, place);
 		if (node->level == 0)
 			return node;
-		path->is_last &= path->indexes[path->depth] == node->nitems - 1;
-		id = child_of(node, path->indexes[path->depth]);
+		path->is_last &= path->levels[path->depth].index == node->nitems - 1;
+		id = child_of(node, path->levels[path->depth].index);
 	}
 	weir_record_damaged("A list is too deep.");
 }
@@ -237,7 +242,7 @@ locate(const Tree *tree, Slice item, Path *path, ListItem *found)
 	const SortedLists *lists = tree->lists;
 	Place place = {.item = item, .after_equal = true};
 	const ListNode *leaf = descend(tree, &place, path);
-	int *index = &path->indexes[path->depth];
+	int *index = &path->levels[path->depth].index;
 
 	if (*index == 0 || lists->compare(lists->arg, weir_node_bytes(leaf, *index - 1), item) != 0)
 		return false;
@@ -286,7 +291,7 @@ split(const Tree *tree, Path *path, int depth, const ListNode *whole, bool appen
 {
 	Store *store = tree->lists->store;
 	int point = split_point(whole, appended);
-	int64 left = depth > 0 ? path->ids[depth] : weir_store_next_id(store);
+	int64 left = depth > 0 ? path->levels[depth].id : weir_store_next_id(store);
 	int64 right = weir_store_next_id(store);
 	PackedItem link;
 
@@ -301,10 +306,10 @@ split(const Tree *tree, Path *path, int depth, const ListNode *whole, bool appen
 		root->level = whole->level + 1;
 		root->nitems = 0;
 		weir_node_splice(root, 0, 0, &link);
-		path->indexes[0] = 1;
+		path->levels[0].index = 1;
 	}
 	else
-		path->indexes[--depth]++;
+		path->levels[--depth].index++;
 	weir_item_pack(&link, weir_node_bytes(whole, point), 1, right);
 	store_item(tree, path, depth, false, &link);
 }
@@ -313,9 +318,9 @@ split(const Tree *tree, Path *path, int depth, const ListNode *whole, bool appen
 static void
 store_item(const Tree *tree, Path *path, int depth, bool replace, const PackedItem *item)
 {
-	int first = path->indexes[depth];
+	int first = path->levels[depth].index;
 	int end = first + replace;
-	const ListNode *node = read_node(tree, path->ids[depth]);
+	const ListNode *node = read_node(tree, path->levels[depth].id);
 	ListNode *whole;
 
 	if (node == NULL)
@@ -328,7 +333,7 @@ store_item(const Tree *tree, Path *path, int depth, bool replace, const PackedIt
 		weir_node_size(node) - weir_node_span(node, first, end) + weir_packed_size(item) <=
 			WEIR_NODE_BYTES)
 	{
-		splice_node(tree, path->ids[depth], node, first, end, item);
+		splice_node(tree, path->levels[depth].id, node, first, end, item);
 		return;
 	}
 	whole = copy_node(node, weir_packed_size(item));
@@ -357,8 +362,8 @@ delete_items(const Tree *tree, int64 id, int first, int end)
 static void
 delete_along(const Tree *tree, const Path *path, int depth)
 {
-	while (depth >= 0 &&
-		   delete_items(tree, path->ids[depth], path->indexes[depth], path->indexes[depth] + 1))
+	while (depth >= 0 && delete_items(tree, path->levels[depth].id, path->levels[depth].index,
+									  path->levels[depth].index + 1))
 		depth--;
 }
 
@@ -448,7 +453,7 @@ count_below(const SortedLists *lists, const ListNode *leaf, int first, Slice ite
 static void
 store_draft(const Tree *tree, const Path *path, const NodeDraft *draft, int64 total_change)
 {
-	int64 id = path->ids[path->depth];
+	int64 id = path->levels[path->depth].id;
 	ListNode *leaf;
 
 	if (draft->nitems == 0)
@@ -496,7 +501,7 @@ change_leaf(const Tree *tree, const ListItem *changes, int count)
 
 		if (done > 0 && lists->compare(lists->arg, changes[done - 1].bytes, item.bytes) >= 0)
 			break;
-		at = count_below(lists, leaf, done > 0 ? copied : Max(path.indexes[path.depth] - 1, 0),
+		at = count_below(lists, leaf, done > 0 ? copied : Max(path.levels[path.depth].index - 1, 0),
 						 item.bytes);
 		if (at == leaf->nitems && done > 0 && !path.is_last)
 			break;

@@ -117,7 +117,7 @@ SELECT count(*) FROM pg_class WHERE relnamespace = 'elsewhere'::regnamespace;
 
 -- Days and months are those of the view's time zone.  NULL has a partition, and so have the far ends of time.
 CREATE STREAM e (ts timestamptz, k int) WITH (time = 'ts', max_ahead = '100000 years');
-SET TimeZone = 'Europe/Oslo';
+SET TimeZone = 'Europe/Berlin';
 CALL oracle.view('days', $$SELECT date_trunc('day', ts) AS day, count(*) FROM e GROUP BY ROLLUP (1)$$, $$partition_by = '1 day'$$);
 CALL oracle.view('months', 'SELECT * FROM e', $$partition_by = '3 months'$$);
 CALL oracle.view('dates', 'SELECT k, ts::date AS day FROM e', $$partition_by = '1 year'$$);

@@ -22,6 +22,16 @@
 
 #define ONLY_KEY WEIR_SLICE("", 0)
 
+/* From so many updates on, they are made page by page and not in the order of their rows. */
+#define MANY_UPDATES 1024
+#define PREFETCH_UPDATES 8
+
+typedef struct Update
+{
+	uint64 page; /* the heap, and the block in it */
+	Change *change;
+} Update;
+
 /* Decodes images into a row of the root's columns. */
 typedef struct RowBuffer
 {
@@ -216,23 +226,47 @@ delete_rows(Applier *applier, Change *changes, int64 count, RowBuffer *buffer)
 		weir_result_end(write);
 }
 
+#define ST_SORT sort_updates
+#define ST_ELEMENT_TYPE Update
+#define ST_COMPARE(a, b) (((a)->page > (b)->page) - ((a)->page < (b)->page))
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
 static void
 update_rows(Applier *applier, Change *changes, int64 count, RowBuffer *buffer)
 {
-	ResultWrite *write = NULL;
+	Update *updates = MemoryContextAllocHuge(CurrentMemoryContext, count * sizeof(Update));
+	ResultWrite *write;
+	int64 nupdates = 0;
 
 	for (Change *change = changes; change < changes + count; change++)
+		if (ItemPointerIsValid(&change->tid) && !weir_change_is_invisible(change))
+			updates[nupdates++] = (Update){(uint64) change->heaps[CAME] << 32 |
+											   ItemPointerGetBlockNumber(&change->tid),
+										   change};
+	if (nupdates == 0)
+		return;
+	if (nupdates >= MANY_UPDATES)
+		sort_updates(updates, nupdates);
+
+	write = weir_result_begin(applier->map.relid, CMD_UPDATE);
+	for (int64 i = 0; i < nupdates; i++)
 	{
-		if (!ItemPointerIsValid(&change->tid) || weir_change_is_invisible(change))
-			continue;
-		if (write == NULL)
-			write = weir_result_begin(applier->map.relid, CMD_UPDATE);
+		Change *change = updates[i].change;
+
+		if (i + 2 * PREFETCH_UPDATES < nupdates)
+		{
+			__builtin_prefetch(updates[i + 2 * PREFETCH_UPDATES].change);
+			__builtin_prefetch(&updates[i + PREFETCH_UPDATES].change->new->image);
+			__builtin_prefetch(updates[i + PREFETCH_UPDATES].change->new + 1);
+		}
 		decode(buffer, change->new);
 		weir_result_update(write, change->heaps[CAME], &change->tid, buffer->values,
 						   buffer->isnull);
 	}
-	if (write != NULL)
-		weir_result_end(write);
+	weir_result_end(write);
 }
 
 static inline bool
@@ -387,6 +421,13 @@ spill_held(Applier *applier)
 }
 
 static void
+spill_if_full(Applier *applier)
+{
+	if (weir_changes_memory(applier->held) > WEIR_HELD_BYTES)
+		spill_held(applier);
+}
+
+static void
 write_spilled(Applier *applier, int64 expiring_below)
 {
 	NetRow row;
@@ -421,8 +462,7 @@ weir_apply_flush(Applier *applier, int64 expiring_below)
 void
 weir_apply_hold(Applier *applier, const Batch *batch, int row, int weight, RowKey key, Slice image)
 {
-	if (weir_changes_memory(applier->held) > WEIR_HELD_BYTES)
-		spill_held(applier);
+	spill_if_full(applier);
 	weir_changes_add(applier->held, batch, row, weight, key, image);
 }
 
@@ -461,19 +501,12 @@ weir_apply_holds(const Applier *applier)
 void
 weir_apply_batch(Applier *applier, const Batch *batch)
 {
-	StringInfo image = makeStringInfo();
-
 	if (!weir_apply_holds(applier))
-	{
 		append_batch(applier, batch);
-		return;
-	}
-	for (int row = 0; row < batch->nrows; row++)
+	else
 	{
-		RowKey key = weir_rowmap_key(&applier->map, batch, row, image);
-
-		weir_apply_hold(applier, batch, row, weir_batch_weight(batch, row), key,
-						WEIR_SLICE_OF(image));
+		spill_if_full(applier);
+		weir_changes_add_batch(applier->held, batch);
 	}
 }
 

@@ -10,6 +10,7 @@
 
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
 #include "output/changes.h"
@@ -18,19 +19,29 @@
 #define FIRST_BLOCK_BYTES 1024
 #define LAST_BLOCK_BYTES (256 * 1024)
 
+#define PREFETCH_ROWS 8
+
 typedef struct RowSlot
 {
-	RowKey key;
-	NetRow *row;
+	const RowKey *key; /* which is the start of a NetRow */
+	uint32 hash;
 	char status;
 } RowSlot;
 
+static inline uint32
+hash_key(RowKey key)
+{
+	return (uint32) key.hash ^ murmurhash32((uint32) key.time);
+}
+
 #define SH_PREFIX rows
 #define SH_ELEMENT_TYPE RowSlot
-#define SH_KEY_TYPE RowKey
+#define SH_KEY_TYPE const RowKey *
 #define SH_KEY key
-#define SH_HASH_KEY(table, key) ((uint32) (key).hash ^ murmurhash32((uint32) (key).time))
-#define SH_EQUAL(table, a, b) ((a).hash == (b).hash && (a).time == (b).time)
+#define SH_HASH_KEY(table, key) hash_key(*(key))
+#define SH_EQUAL(table, a, b) ((a)->hash == (b)->hash && (a)->time == (b)->time)
+#define SH_STORE_HASH
+#define SH_GET_HASH(table, slot) (slot)->hash
 #define SH_SCOPE static inline
 #define SH_DECLARE
 #define SH_DEFINE
@@ -38,6 +49,7 @@ typedef struct RowSlot
 
 struct ChangeSet
 {
+	const RowMap *map;
 	RowFormat *identity; /* NULL if rows have none */
 	bool hidden_time;
 	StringInfoData buffer;
@@ -85,6 +97,7 @@ weir_changes_create(const ViewPlan *plan, const RowMap *map, const ManifestEntry
 				columns[count++] = i;
 		set->identity = weir_row_format(root->desc, count, columns);
 	}
+	set->map = map;
 	set->hidden_time = map->time_column >= plan->nresult;
 	initStringInfo(&set->buffer);
 	set->context =
@@ -143,16 +156,48 @@ static inline NetRow *
 count_row(ChangeSet *set, int weight, RowKey key, Slice image)
 {
 	RowSlot *slot;
+	NetRow *row;
 	bool found;
 
 	if (set->rows == NULL)
 		set->rows = rows_create(set->context, Max(set->expected_rows / 2, 16), NULL);
-	slot = rows_insert(set->rows, key, &found);
+	slot = rows_insert(set->rows, &key, &found);
 	if (!found)
-		slot->row = new_row(set, key, image);
-	slot->row->count += weight;
+		slot->key = &new_row(set, key, image)->key;
+	row = (NetRow *) slot->key;
+	row->count += weight;
 	set->nadded++;
-	return slot->row;
+	return row;
+}
+
+static inline void
+note_identity(NetRow *row, int weight, Slice identity)
+{
+	row->identity[weight > 0 ? CAME : WENT] =
+		hash_bytes_extended((const unsigned char *) identity.data, identity.len, 0);
+}
+
+void
+weir_changes_add_batch(ChangeSet *set, const Batch *batch)
+{
+	Slice *images = weir_rows_encode(set->map->format, batch, NULL, batch->nrows, 0, 0);
+	Slice *identities =
+		set->identity ? weir_rows_encode(set->identity, batch, NULL, batch->nrows, 0, 0) : NULL;
+	RowKey *keys = palloc(batch->nrows * sizeof(RowKey));
+
+	for (int row = 0; row < batch->nrows; row++)
+		keys[row] = weir_rowmap_key_of_image(set->map, batch, row, images[row]);
+	for (int row = 0; row < batch->nrows; row++)
+	{
+		int weight = weir_batch_weight(batch, row);
+		NetRow *net = count_row(set, weight, keys[row], images[row]);
+
+		if (row + PREFETCH_ROWS < batch->nrows)
+			__builtin_prefetch(
+				&set->rows->data[hash_key(keys[row + PREFETCH_ROWS]) & set->rows->sizemask]);
+		if (identities != NULL)
+			note_identity(net, weight, identities[row]);
+	}
 }
 
 void
@@ -164,8 +209,7 @@ weir_changes_add(ChangeSet *set, const Batch *batch, int row, int weight, RowKey
 	{
 		resetStringInfo(&set->buffer);
 		weir_row_encode_at(set->identity, batch, row, &set->buffer);
-		net->identity[weight > 0 ? CAME : WENT] =
-			hash_bytes_extended((const unsigned char *) set->buffer.data, set->buffer.len, 0);
+		note_identity(net, weight, WEIR_SLICE_OF(&set->buffer));
 	}
 }
 
@@ -189,40 +233,45 @@ weir_changes_pairing(const ChangeSet *set)
 	return set->identity != NULL ? PAIR_BY_IDENTITY : set->hidden_time ? PAIR_BY_IMAGE : PAIR_NONE;
 }
 
-static RowKey
+static inline uint64
 match_key(const NetRow *row, bool by_image, int direction)
 {
-	return (RowKey){0, by_image ? row->key.hash : row->identity[direction]};
+	return by_image ? row->key.hash : row->identity[direction];
 }
 
 /* Gives changes that lack an old row one that went and matches, and counts that one off. */
 static void
-match(ChangeSet *set, Change *changes, int64 count, uint32 ngone, bool by_image)
+match(ChangeSet *set, Change *changes, int64 count, int64 ngone, bool by_image)
 {
-	rows_hash *candidates = rows_create(set->context, ngone, NULL);
-	RowSlot *slot;
-	bool found;
+	uint64 mask = pg_nextpower2_64(Min(2 * ngone, set->rows->size)) - 1;
+	NetRow **chains = MemoryContextAllocExtended(set->context, (mask + 1) * sizeof(NetRow *),
+												 MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
 
 	for (NetRow *row = set->first; row != NULL; row = row->next)
 	{
+		NetRow **chain = &chains[match_key(row, by_image, WENT) & mask];
+
 		if (row->count >= 0)
 			continue;
-		slot = rows_insert(candidates, match_key(row, by_image, WENT), &found);
-		row->next_candidate = found ? slot->row : NULL;
-		slot->row = row;
+		row->next_candidate = *chain;
+		*chain = row;
 	}
-	for (Change *change = changes; change < changes + count; change++)
+	for (int64 i = 0; i < count; i++)
 	{
-		if (change->old != NULL)
+		uint64 key = match_key(changes[i].new, by_image, CAME);
+		NetRow **link = &chains[key & mask];
+
+		if (i + PREFETCH_ROWS < count)
+			__builtin_prefetch(
+				&chains[match_key(changes[i + PREFETCH_ROWS].new, by_image, CAME) & mask]);
+		if (changes[i].old != NULL)
 			continue;
-		slot = rows_lookup(candidates, match_key(change->new, by_image, CAME));
-		if (slot == NULL || slot->row == NULL)
-			continue;
-		change->old = slot->row;
-		if (++slot->row->count == 0)
-			slot->row = slot->row->next_candidate;
+		while (*link != NULL && match_key(*link, by_image, WENT) != key)
+			link = &(*link)->next_candidate;
+		if ((changes[i].old = *link) != NULL && ++(*link)->count == 0)
+			*link = (*link)->next_candidate;
 	}
-	rows_destroy(candidates);
+	pfree(chains);
 }
 
 Change *
@@ -244,9 +293,9 @@ weir_changes_pair(ChangeSet *set, int64 *count)
 		for (int64 i = 0; i < row->count; i++)
 			came[(*count)++] = (Change){.new = row};
 	if (ngone > 0 && ncame > 0 && set->hidden_time)
-		match(set, came, ncame, (uint32) ngone, true);
+		match(set, came, ncame, ngone, true);
 	if (ngone > 0 && ncame > 0 && set->identity != NULL)
-		match(set, came, ncame, (uint32) ngone, false);
+		match(set, came, ncame, ngone, false);
 
 	for (int64 i = 0; i < ncame; i++)
 		ngone -= came[i].old != NULL;

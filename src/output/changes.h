@@ -49,6 +49,9 @@ extern ChangeSet *weir_changes_create(const ViewPlan *plan, const RowMap *map,
 extern void weir_changes_add(ChangeSet *set, const Batch *batch, int row, int weight, RowKey key,
 							 Slice image);
 
+/* Does that for each row of a batch, with its weight.  Uses the current context. */
+extern void weir_changes_add_batch(ChangeSet *set, const Batch *batch);
+
 /* Adds one copy, or takes one away, of a row that the set held before it was cleared. */
 extern void weir_changes_add_again(ChangeSet *set, const NetRow *row);
 

@@ -115,16 +115,18 @@ time_of_row(const RowMap *map, const Batch *batch, int row)
 }
 
 RowKey
+weir_rowmap_key_of_image(const RowMap *map, const Batch *batch, int row, Slice image)
+{
+	return (RowKey){map->time_column >= 0 ? time_of_row(map, batch, row) : 0,
+					hash_bytes_extended((const unsigned char *) image.data, image.len, map->seed)};
+}
+
+RowKey
 weir_rowmap_key(const RowMap *map, const Batch *batch, int row, StringInfo image)
 {
-	RowKey key = {0};
-
 	resetStringInfo(image);
 	weir_row_encode_at(map->format, batch, row, image);
-	key.hash = hash_bytes_extended((const unsigned char *) image->data, image->len, map->seed);
-	if (map->time_column >= 0)
-		key.time = time_of_row(map, batch, row);
-	return key;
+	return weir_rowmap_key_of_image(map, batch, row, WEIR_SLICE_OF(image));
 }
 
 /* Removes one count of a list's first item, which has len bytes, and copies it. */

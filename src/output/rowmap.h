@@ -47,6 +47,7 @@ extern void weir_rowmap_init_later_spaces(RowMap *map, const ViewPlan *plan, Sto
 
 /* Leaves the row's image in image. */
 extern RowKey weir_rowmap_key(const RowMap *map, const Batch *batch, int row, StringInfo image);
+extern RowKey weir_rowmap_key_of_image(const RowMap *map, const Batch *batch, int row, Slice image);
 
 /* Enters a row so that it can be taken. */
 extern void weir_rowmap_add(RowMap *map, RowKey key, const ItemPointerData *tid);

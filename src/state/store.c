@@ -531,3 +531,13 @@ weir_store_widest(const Store *store)
 {
 	return store->shared->widest_bytes;
 }
+
+bool
+weir_store_would_forget(const Store *store, int count)
+{
+	const SharedStore *shared = store->shared;
+
+	return count > CACHED_ENTRIES && count > shared->table.count / 2 &&
+		   weir_store_is_partial(shared) && shared->counted_bytes > store->share_bytes / 2 &&
+		   store->overlay == NULL;
+}

@@ -67,6 +67,12 @@ extern int64 weir_store_bytes(const Store *store, int node);
 /* No value in the store has more bytes. */
 extern int weir_store_widest(const Store *store);
 
+/*
+ * Whether an operator that has read so many entries should write them back now,
+ * because they would otherwise leave memory first, and have to be read again.
+ */
+extern bool weir_store_would_forget(const Store *store, int count);
+
 /* How to tell that a space's values are in order.  Both return whether all is well so far. */
 typedef struct SpaceCheck
 {

@@ -209,6 +209,7 @@ accept_rows(void *arg, int first, int count)
 
 	g->methods->apply(g, adding->evaluated);
 	if ((g->traits.add_can_fail && g->methods->evaluates_in_place) || weir_held_is_full(g->held) ||
+		weir_store_would_forget(g->op.store, list_length(g->held->entries)) ||
 		weir_is_replaying(&g->op))
 		weir_grouping_flush(g);
 }

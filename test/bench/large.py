@@ -2,11 +2,13 @@
 
 import statistics
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import psycopg
-from measure import Bench, Stopwatch, print_table
+from measure import Bench, Stopwatch, print_table, read_if_alive
 from servers import cpu_seconds, restart, scratch_server
 
 Server: TypeAlias = psycopg.Connection[Any]
@@ -19,9 +21,20 @@ BULK = (20_000, 50)
 TRICKLE = (1_000, 600)
 
 SET_UP = """
-CREATE STREAM events (k bigint, v int) WITH (retention = '0');
-CREATE CONTINUOUS VIEW totals AS SELECT k, count(*), sum(v) FROM events GROUP BY k;
+CREATE FOREIGN TABLE events (k bigint, v int) SERVER weir OPTIONS (retention '0');
+CREATE TABLE totals WITH (continuous) AS SELECT k, count(*), sum(v) FROM events GROUP BY k;
 """
+
+
+@dataclass
+class Delay:
+    """From sending events to having their results, in milliseconds."""
+
+    elapsed: float
+    workers_cpu: float
+
+    def __str__(self) -> str:
+        return f"{self.elapsed:.0f} ({self.workers_cpu:.0f})"
 
 
 @dataclass
@@ -29,8 +42,14 @@ class Figures:
     state_bytes: int
     bulk_seconds: float
     bulk_cpu_seconds: float
-    steps: list[float]
-    first_result_seconds: float
+    steps: list[Delay]
+    first_result: Delay
+
+    def steps_by(self, statistic: Callable[[list[float]], float]) -> Delay:
+        return Delay(
+            statistic([step.elapsed for step in self.steps]),
+            statistic([step.workers_cpu for step in self.steps]),
+        )
 
 
 class Trial:
@@ -49,18 +68,29 @@ class Trial:
         server.execute("CHECKPOINT")
 
     def send(self, events: int) -> None:
-        self.server.execute(f"""INSERT INTO events SELECT abs(hashint8extended(i, 1) % {self.keys}), 1
+        self.server.execute(f"""INSERT INTO events
+            SELECT abs(hashint8extended(i, 1) % {self.keys}), 1
             FROM generate_series({self.sent + 1}, {self.sent + events}) i""")
         self.sent += events
 
     def flush(self) -> None:
         self.server.execute("SELECT weir.flush(timeout => '30 minutes')")
 
-    def time_to_result(self, events: int) -> float:
+    def workers_ns(self) -> dict[int, int]:
+        query = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'weir worker'"
+        return {
+            pid: int(read_if_alive(Path(f"/proc/{pid}/schedstat")).partition(" ")[0] or 0)
+            for (pid,) in self.server.execute(query).fetchall()
+        }
+
+    def time_to_result(self, events: int, since_start: bool = False) -> Delay:
+        before = {} if since_start else self.workers_ns()
         watch = Stopwatch()
         self.send(events)
         self.flush()
-        return watch.seconds()
+        elapsed = watch.seconds()
+        used = sum(max(ns - before.get(pid, 0), 0) for pid, ns in self.workers_ns().items())
+        return Delay(elapsed * 1000, used / 1e6)
 
     def check(self) -> None:
         got = self.server.execute("SELECT count(*), sum(count), sum(sum) FROM totals").fetchone()
@@ -83,7 +113,7 @@ def measure(keys: int, memory: str) -> Figures:
 
         restart(host)
         with psycopg.connect(host=host, autocommit=True) as trial.server:
-            first_result = trial.time_to_result(1)
+            first_result = trial.time_to_result(1, since_start=True)
             trial.check()
         return Figures(state_bytes, *bulk, steps, first_result)
 
@@ -98,9 +128,9 @@ def lines(name: str, keys: int) -> list[list[object]]:
             figures.bulk_seconds,
             ample.bulk_seconds / figures.bulk_seconds,
             ample.bulk_cpu_seconds / figures.bulk_cpu_seconds,
-            round(statistics.median(figures.steps) * 1000),
-            round(max(figures.steps) * 1000),
-            round(figures.first_result_seconds * 1000),
+            figures.steps_by(statistics.median),
+            figures.steps_by(max),
+            figures.first_result,
         ]
         for memory, figures in (("All", ample), ("A tenth", short))
     ]
@@ -115,9 +145,9 @@ def run(bench: Bench) -> None:
             "A million events, s",
             "Ratio",
             "By CPU time",
-            "A thousand events, median ms",
-            "Longest, ms",
-            "First result after a restart, ms",
+            "A thousand events, median ms (workers' CPU)",
+            "Longest",
+            "First result after a restart",
         ],
         (
             line

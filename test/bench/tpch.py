@@ -97,7 +97,7 @@ def measure(bench: Bench, query: str, tables: list[str]) -> Costs:
     width = len(bench.connection.execute(f"SELECT * FROM ({query}) q LIMIT 0").description or [])
     columns = ", ".join(f"c{number}" for number in range(width))
     flush = "SELECT weir.flush('v', '30 minutes')"
-    bench.sql("VACUUM weir_internal.batches, weir_internal.journal, weir_internal.cold")
+    bench.sql("VACUUM weir_internal.batches, weir_internal.journal, weir_internal.runs")
     bench.sql("CHECKPOINT")
 
     plain = min(timed(bench, query) for _ in range(2))

@@ -134,13 +134,16 @@ CREATE VIEW gauges (name, value) AS VALUES
   ('lag_ms', (SELECT coalesce(extract(epoch FROM max(lag)), 0) * 1000 FROM weir.views)),
   ('state_kb', (SELECT coalesce(sum(state_bytes), 0) / 1024 FROM weir.views)),
   ('log_kb', (SELECT coalesce(sum(bytes), 0) / 1024 FROM weir_internal.batches)),
-  ('journal_kb', (SELECT coalesce(sum(length(data)), 0) / 1024 FROM weir_internal.journal)),
+  ('journal_kb', (SELECT coalesce(sum(length(data)), 0) / 1024
+                  FROM (SELECT data FROM weir_internal.journal
+                        UNION ALL SELECT data FROM weir_internal.runs) stored)),
   ('result_rows', (SELECT sum(rows_in(view)) FROM weir.views)),
   ('log_file_kb', pg_total_relation_size('weir_internal.batches') / 1024),
-  ('journal_file_kb', pg_total_relation_size('weir_internal.journal') / 1024),
+  ('journal_file_kb', (pg_total_relation_size('weir_internal.journal') +
+                       pg_total_relation_size('weir_internal.runs')) / 1024),
   ('result_file_kb', (SELECT sum(pg_total_relation_size(view)) / 1024 FROM weir.views)),
   ('other_file_kb', (SELECT sum(pg_total_relation_size(oid)) / 1024 FROM pg_class
                      WHERE relnamespace = 'weir_internal'::regnamespace AND relkind = 'r'
-                       AND relname NOT IN ('batches', 'journal')));
+                       AND relname NOT IN ('batches', 'journal', 'runs')));
 
 UPDATE run SET began = clock_timestamp();

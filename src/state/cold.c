@@ -30,12 +30,6 @@ column_of(Relation table, HeapTuple tuple, AttrNumber column)
 	return heap_getattr(tuple, column, RelationGetDescr(table), &isnull);
 }
 
-static bool
-is_toasted(Relation table, HeapTuple tuple)
-{
-	return VARATT_IS_EXTERNAL(DatumGetPointer(column_of(table, tuple, COLD_DATA)));
-}
-
 /* The record is a copy, in the current context. */
 static void
 read_row(Relation table, HeapTuple tuple, Record *record)
@@ -59,7 +53,7 @@ weir_cold_has_toasted(int64 id)
 
 	weir_table_scan(&scan, table, NULL, 1, &id, id);
 	while (!found && (tuple = weir_table_next(&scan)) != NULL)
-		found = is_toasted(table, tuple);
+		found = HeapTupleHasExternal(tuple);
 	weir_table_end(&scan);
 	table_close(table, NoLock);
 	return found;
@@ -82,7 +76,7 @@ weir_cold_drain(int64 id, int64 count, ColdTake take, void *arg)
 		Record record;
 
 		read_row(table, tuple, &record);
-		take(arg, &record, is_toasted(table, tuple));
+		take(arg, &record, HeapTupleHasExternal(tuple));
 		CatalogTupleDelete(table, &tuple->t_self);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(row_context);

@@ -30,12 +30,20 @@ SELECT * FROM oracle.check();
 CREATE CONTINUOUS VIEW total WITH (parallel = 2) AS SELECT sum(length(note)) FROM s;
 SELECT labels('total');
 
-CREATE FUNCTION score(int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN $1; END';
+CREATE FUNCTION score(int) RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN $1; END';
 CREATE CONTINUOUS VIEW scores AS SELECT score(id) FROM s;
 ALTER TABLE scores SET (parallel = 2);
 SELECT labels('scores');
 ALTER FUNCTION score PARALLEL SAFE;
 SELECT labels('scores');
+ALTER FUNCTION score PARALLEL UNSAFE IMMUTABLE;
+SELECT labels('scores');
+
+CREATE FUNCTION add(int, int) RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN $1 + $2; END';
+CREATE AGGREGATE added(int) (sfunc = add, stype = int, initcond = 0);
+CREATE CONTINUOUS VIEW sums WITH (parallel = 2) AS SELECT k, added(id) FROM s GROUP BY k;
+ALTER FUNCTION add IMMUTABLE;
+SELECT labels('sums');
 
 CREATE CONTINUOUS VIEW gaps WITH (parallel = 2) AS
 	SELECT id - lag(id) OVER (PARTITION BY k ORDER BY ts) AS gap FROM s;

@@ -25,7 +25,6 @@ report_limit(const ViewDefinition *view)
 void
 weir_parallel_report(const ViewDefinition *view, const ViewPlan *plan, const Pipeline *pipeline)
 {
-	bool any_split = false;
 	bool any_function = false;
 	StringInfoData detail;
 	const Split *splits;
@@ -41,10 +40,7 @@ weir_parallel_report(const ViewDefinition *view, const ViewPlan *plan, const Pip
 		char *line;
 
 		if (splits[id].kind != SPLIT_BARRED)
-		{
-			any_split |= splits[id].kind != SPLIT_NEEDLESS;
 			continue;
-		}
 		weir_pipeline_explain(pipeline, id, &info);
 		line = psprintf("Operator \"%s\": %s.", info.label, splits[id].obstacle);
 		if (strstr(detail.data, line) == NULL)
@@ -52,12 +48,11 @@ weir_parallel_report(const ViewDefinition *view, const ViewPlan *plan, const Pip
 		any_function |= splits[id].function >= FirstNormalObjectId;
 	}
 	if (detail.len > 0)
-		ereport(NOTICE,
-				errmsg(any_split ? "part of continuous view \"%s\" runs on one worker"
-								 : "all of continuous view \"%s\" runs on one worker",
-					   get_rel_name(view->relid)),
-				errdetail_internal("%s", detail.data),
-				any_function ? errhint("If a function writes nothing and keeps nothing from call "
-									   "to call, declare it PARALLEL SAFE.")
-							 : 0);
+		ereport(
+			NOTICE,
+			errmsg("part of continuous view \"%s\" runs on one worker", get_rel_name(view->relid)),
+			errdetail_internal("%s", detail.data),
+			any_function ? errhint("If a function writes nothing and keeps nothing from call "
+								   "to call, declare it PARALLEL SAFE.")
+						 : 0);
 }

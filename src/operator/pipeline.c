@@ -166,14 +166,14 @@ weir_stage_switch(Pipeline *pipeline, int node)
 static void
 deliver(Pipeline *pipeline, int node, const Batch *batch)
 {
-	Share *share = pipeline->stages[node].op->share;
+	WeirOp *op = pipeline->stages[node].op;
 	ListCell *cell;
 
 	CHECK_FOR_INTERRUPTS();
 	check_stack_depth();
-	if (share != NULL)
+	if (op->share != NULL)
 	{
-		weir_share_emit(share, batch);
+		weir_share_emit(op, batch);
 		return;
 	}
 	pipeline->counts[node].rows_out += batch->nrows;
@@ -205,12 +205,12 @@ void
 weir_stage_flush(Pipeline *pipeline, int node)
 {
 	BatchBuilder *emitted = pipeline->stages[node].emitted;
-	Share *share = pipeline->stages[node].op->share;
+	WeirOp *op = pipeline->stages[node].op;
 
 	if (emitted == NULL || weir_builder_rows(emitted) == 0)
 		return;
-	if (share != NULL)
-		weir_share_emit_built(share, weir_builder_batch(emitted));
+	if (op->share != NULL)
+		weir_share_emit_built(op, weir_builder_batch(emitted));
 	else
 		deliver(pipeline, node, weir_builder_batch(emitted));
 	weir_builder_reset(emitted);

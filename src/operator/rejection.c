@@ -79,8 +79,8 @@ weir_reject_note(WeirOp *op, RejectReason reason, const char *message, Jsonb *wh
 {
 	if (op->share != NULL)
 	{
-		weir_share_reject(op->share, (Rejection){REJECTION_NOTE, .what = what, .reason = reason,
-												 .message = message});
+		weir_share_reject(
+			op, (Rejection){REJECTION_NOTE, .what = what, .reason = reason, .message = message});
 		return;
 	}
 	weir_reject(op->pipeline->options.relid, reason, message, what);
@@ -92,7 +92,7 @@ weir_reject_failed(WeirOp *op, Jsonb *what, ErrorData *error)
 {
 	if (op->share != NULL)
 	{
-		weir_share_reject(op->share, (Rejection){REJECTION_FAILED, .error = error, .what = what});
+		weir_share_reject(op, (Rejection){REJECTION_FAILED, .error = error, .what = what});
 		return;
 	}
 	if (op->pipeline->options.stop_on_error)
@@ -116,7 +116,7 @@ weir_reject_row(WeirOp *op, const Batch *batch, int row, ErrorData *error)
 
 	if (op->share != NULL)
 	{
-		weir_share_reject(op->share, (Rejection){REJECTION_ROW, batch, row, error});
+		weir_share_reject(op, (Rejection){REJECTION_ROW, batch, row, error});
 		return;
 	}
 	for (int i = 0; i < op->node->ninputs; i++)
@@ -147,7 +147,7 @@ weir_reject_withdraw(WeirOp *op, const Batch *batch, int row)
 {
 	if (op->share != NULL)
 	{
-		weir_share_reject(op->share, (Rejection){REJECTION_WITHDRAW, batch, row});
+		weir_share_reject(op, (Rejection){REJECTION_WITHDRAW, batch, row});
 		return;
 	}
 	weir_retrace_withdraw(op->pipeline->retrace, op->node, batch, row);
@@ -161,7 +161,7 @@ weir_reject_late(WeirOp *op, const Batch *batch, int row)
 {
 	if (op->share != NULL)
 	{
-		weir_share_reject(op->share, (Rejection){REJECTION_LATE, batch, row});
+		weir_share_reject(op, (Rejection){REJECTION_LATE, batch, row});
 		return;
 	}
 

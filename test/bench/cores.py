@@ -43,7 +43,7 @@ CASES = {
         100_000, "SELECT k, sum(collatz(id)) FROM s GROUP BY k"
     ),
     "Counts by a regular expression": Case(
-        300_000, r"SELECT substring(url FROM '^GET /(\w+)/'), count(*) FROM s GROUP BY 1"
+        300_000, r"SELECT regexp_replace(url, '/\w+\?.*', ''), count(*) FROM s GROUP BY 1"
     ),
     "A user's aggregate, by key": Case(300_000, "SELECT k, sum_logs(v) FROM s GROUP BY k"),
     "Quartiles by key and hour, final": Case(

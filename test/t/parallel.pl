@@ -11,6 +11,7 @@ my $server = Weir::Server->new('weir.debug_parallel' => 'on');
 # By name: the query, further options, and whether its rows come in a defined order.
 my %views = (
 	mapped => [ 'SELECT id, md5(note), 100 / v AS share FROM s WHERE id % 7 <> 0', '', 1 ],
+	followed => [ 'SELECT k, 100 / (count(*) % 3) AS share FROM s GROUP BY k, v', '', 0 ],
 	looked_up => [ 'SELECT id, 100 / (v + n) AS share FROM s JOIN names USING (k)', '', 0 ],
 	grouped => [
 		'SELECT k::numeric, count(DISTINCT v), array_agg(id), 1000 / sum(v % 2) AS odd
@@ -20,7 +21,7 @@ my %views = (
 		'SELECT n, count(*) FROM (SELECT v, k, count(*) n FROM s GROUP BY 1, 2) g GROUP BY n',
 		'', 0
 	],
-	unique_pairs => [ 'SELECT DISTINCT k, v FROM s', '', 0 ],
+	unique_pairs => [ 'SELECT DISTINCT k, v FROM s', '', 1 ],
 	closed => [
 		q{SELECT date_trunc('minute', ts), k, percentile_disc(0.5) WITHIN GROUP (ORDER BY v)
 		  FROM s GROUP BY 1, 2}, q{, emit = 'final'}, 1
@@ -35,7 +36,7 @@ my %views = (
 	],
 	joined => [
 		q{SELECT a.id, b.id AS other FROM s a JOIN s b ON a.k = b.k AND 100 / (a.v - b.v) > 20
-		  AND b.ts BETWEEN a.ts AND a.ts + '3 s'}, '', 0
+		  AND b.ts BETWEEN a.ts AND a.ts + '3 s'}, '', 1
 	],
 	latest => [
 		q{SELECT id, (SELECT b.id FROM s b WHERE b.k = a.k AND b.ts < a.ts ORDER BY b.ts DESC LIMIT 1) AS before

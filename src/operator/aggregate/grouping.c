@@ -128,6 +128,7 @@ weir_grouping_hold_all(Grouping *g, const Batch *batch, RowGroups *groups)
 			continue;
 		warm_keys(g, missing + loaded, weir_keys_to_warm(loaded, nmissing));
 		load_held(g, held[i], batch, groups->first_row[i]);
+		held[i]->cause = weir_cause_of(&g->op, batch, groups->first_row[i]);
 		loaded++;
 	}
 	return held;
@@ -182,6 +183,7 @@ weir_grouping_flush(Grouping *g)
 
 		CHECK_FOR_INTERRUPTS();
 		warm_keys(g, keys, weir_held_keys_to_warm(g->held, i, keys));
+		g->op.cause = held->cause;
 		if (held->loaded)
 			g->methods->save(g, held);
 		MemoryContextReset(g->save_context);

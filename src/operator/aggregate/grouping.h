@@ -24,6 +24,7 @@ typedef struct Held
 	Slice key;
 	Slice timeline;
 	bool loaded;
+	int32 cause; /* of the row that first used it; see WeirOp */
 } Held;
 
 typedef struct GroupingMethods

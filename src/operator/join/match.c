@@ -313,6 +313,7 @@ join_by_row(JoinOp *join, Probe *probe, const Batch *batch)
 		for (int i = 0; i < 2; i++)
 			weir_lists_warm(join->sides[i].rows, keys + row, weir_keys_to_warm(row, batch->nrows));
 		probe->key = keys[row];
+		join->op.cause = weir_cause_of(&join->op, batch, row);
 		join_row(join, probe, batch, row, items[row]);
 		MemoryContextReset(join->row_context);
 	}
@@ -488,6 +489,7 @@ join_by_key(JoinOp *join, Probe *probe, const Batch *batch)
 			continue;
 		weir_batch_get_row(batch, row, join->values + side->offset, join->isnull + side->offset);
 		probe->key = groups.keys[group];
+		join->op.cause = weir_cause_of(&join->op, batch, row);
 		if (!known->any)
 			weir_join_emit_lone(join, side, false, 1);
 		else if (keeps_notes(join))

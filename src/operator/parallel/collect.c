@@ -39,6 +39,7 @@ typedef struct Collection
 	const Deal *deal;
 	Cursor *cursors;
 	MemoryContext scratch;
+	WeirOp *last; /* whose rows the shares have */
 
 	const Parcel *parcel; /* NULL for what came of settling */
 	int32 parcel_number;
@@ -71,7 +72,7 @@ take_body(Cursor *cursor)
 	StringInfoData body = weir_deal_body(cursor->file, &cursor->next);
 
 	CHECK_FOR_INTERRUPTS();
-	if (cursor->next.kind != RECORD_END)
+	if (cursor->next.kind != RECORD_COUNTS)
 		cursor->next = weir_deal_next(cursor->file);
 	return body;
 }
@@ -105,6 +106,7 @@ static void
 reject(Collection *self, StringInfo body)
 {
 	const SentRejection *sent = weir_flat_take(body);
+	WeirOp *op = self->pipeline->stages[sent->node].op;
 	Description description = {.origin.describe = describe, .what = weir_flat_take(body)};
 	Batch described = {.nrows = 1, .weights = &sent->weight, .origin = &description.origin};
 	const Batch *batch = sent->row >= 0 ? reread_parcel(self) : &described;
@@ -118,19 +120,19 @@ reject(Collection *self, StringInfo body)
 	switch (sent->kind)
 	{
 		case REJECTION_ROW:
-			weir_reject_row(self->op, batch, Max(sent->row, 0), &error);
+			weir_reject_row(op, batch, Max(sent->row, 0), &error);
 			break;
 		case REJECTION_WITHDRAW:
-			weir_reject_withdraw(self->op, batch, Max(sent->row, 0));
+			weir_reject_withdraw(op, batch, Max(sent->row, 0));
 			break;
 		case REJECTION_LATE:
-			weir_reject_late(self->op, batch, Max(sent->row, 0));
+			weir_reject_late(op, batch, Max(sent->row, 0));
 			break;
 		case REJECTION_FAILED:
-			weir_reject_failed(self->op, description.what, &error);
+			weir_reject_failed(op, description.what, &error);
 			break;
 		case REJECTION_NOTE:
-			weir_reject_note(self->op, sent->reason, error.message, description.what);
+			weir_reject_note(op, sent->reason, error.message, description.what);
 			break;
 	}
 }
@@ -167,7 +169,7 @@ refill(Collection *self, Cursor *cursor)
 			continue;
 		}
 		cursor->causes = weir_flat_take(&body);
-		cursor->batch = weir_flat_take_batch(&body, self->op->node->desc, NULL, record.nrows);
+		cursor->batch = weir_flat_take_batch(&body, self->last->node->desc, NULL, record.nrows);
 		cursor->traced = record.traced;
 		cursor->row = 0;
 	}
@@ -241,7 +243,7 @@ is_all_null(const Collection *self, int index)
 static Batch *
 join_stretches(const Collection *self, const Stretch *stretches, int nstretches, int nrows)
 {
-	Batch *batch = weir_batch_create(self->op->node->desc, nrows);
+	Batch *batch = weir_batch_create(self->last->node->desc, nrows);
 	int8 *weights = NULL;
 	int at = 0;
 
@@ -271,7 +273,7 @@ trace(const Parcel *parcel, const Stretch *stretches, int nstretches, Batch *bat
 	{
 		for (int i = 0; i < stretch->count; i++)
 		{
-			int row = stretch->cursor->causes[stretch->first + i] - parcel->first;
+			int row = stretch->cursor->causes[stretch->first + i];
 
 			events[at++] = parcel->events ? parcel->events[row] : row;
 		}
@@ -330,7 +332,7 @@ collect_parcel(Collection *self, const Parcel *parcel)
 		for (int done = 0, count; done < batch->nrows; done += count)
 		{
 			count = weir_batch_fitting_rows(batch, done);
-			weir_emit_batch(self->op, weir_batch_range(batch, done, count));
+			weir_emit_batch(self->last, weir_batch_range(batch, done, count));
 		}
 	}
 }
@@ -370,17 +372,15 @@ collect_rest(Collection *self, DealRecordKind kind)
 }
 
 static void
-end_share(Collection *self, Cursor *cursor)
+end_share(Collection *self, Cursor *cursor, OperatorCounts *sums)
 {
-	OperatorCounts *counts = &self->pipeline->counts[self->deal->node];
-	const SentEnd *end;
+	const OperatorCounts *counts;
 
-	if (cursor->next.kind != RECORD_END)
+	if (cursor->next.kind != RECORD_COUNTS)
 		elog(ERROR, "a share has a record of kind %d out of place", cursor->next.kind);
-	end = (const SentEnd *) take_body(cursor).data;
-	counts->shares_ns += end->cpu_ns;
-	counts->nshares++;
-	counts->nshares_deputed += end->pid != MyProcPid;
+	counts = (const OperatorCounts *) take_body(cursor).data;
+	for (int place = 0; place <= self->deal->nfollowers; place++)
+		weir_counts_add(&sums[place], &counts[place]);
 	BufFileClose(cursor->file);
 }
 
@@ -391,14 +391,16 @@ child_context(void)
 								 ALLOCSET_DEFAULT_SIZES);
 }
 
-void
+OperatorCounts *
 weir_deal_collect(Pipeline *pipeline, const Deal *deal, List *parcels)
 {
 	Collection self = {pipeline, pipeline->stages[deal->node].op, deal,
 					   palloc0(deal->nshares * sizeof(Cursor)), child_context()};
+	OperatorCounts *sums = palloc0((deal->nfollowers + 1) * sizeof(OperatorCounts));
 	MemoryContext caller;
 	ListCell *cell;
 
+	self.last = weir_deal_operator(pipeline, deal, deal->nfollowers);
 	self.parcels = weir_deal_open(deal, WEIR_PARCELS);
 	self.reread_context = child_context();
 	for (int i = 0; i < deal->nshares; i++)
@@ -415,9 +417,10 @@ weir_deal_collect(Pipeline *pipeline, const Deal *deal, List *parcels)
 	collect_rest(&self, RECORD_STATE);
 	collect_rest(&self, RECORD_TIMERS);
 	for (int i = 0; i < deal->nshares; i++)
-		end_share(&self, &self.cursors[i]);
+		end_share(&self, &self.cursors[i], sums);
 	MemoryContextSwitchTo(caller);
 	BufFileClose(self.parcels);
+	return sums;
 }
 
 void

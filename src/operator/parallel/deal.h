@@ -28,7 +28,7 @@ typedef enum DealRecordKind
 	RECORD_REJECTION,
 	RECORD_STATE,
 	RECORD_TIMERS,
-	RECORD_END,
+	RECORD_COUNTS, /* an OperatorCounts for the operator and each follower */
 	RECORD_PARCEL
 } DealRecordKind;
 
@@ -56,6 +56,7 @@ typedef struct Parcel
 /* The fixed parts of some records' bodies. */
 typedef struct SentRejection
 {
+	int node;
 	RejectionKind kind;
 	RejectReason reason;
 	int sqlerrcode;
@@ -72,12 +73,16 @@ typedef struct SentTimer
 	int32 payload_len;
 } SentTimer;
 
-typedef struct SentEnd
+/* The deal's operator is at place 0, and its followers after that. */
+static inline WeirOp *
+weir_deal_operator(const Pipeline *pipeline, const Deal *deal, int place)
 {
-	int64 cpu_ns;
-	int64 nrows;
-	int pid;
-} SentEnd;
+	int node = deal->node;
+
+	for (; place > 0; place--)
+		node = ((const Consumer *) linitial(pipeline->stages[node].consumers))->node;
+	return pipeline->stages[node].op;
+}
 
 /* files.c.  Files belong to the transaction, and are closed by BufFileClose(). */
 extern BufFile *weir_deal_create(const Deal *deal, int share);
@@ -109,8 +114,11 @@ extern void weir_parcel_feed(WeirOp *op, const Deal *deal, int input, const Batc
 /* From now on the pipeline's rows have come the way that the parcel did.  May be NULL. */
 extern void weir_parcel_resume(Pipeline *pipeline, const Parcel *parcel);
 
-/* collect.c.  Does what the shares' files say, or without them pushes the parcels as usual. */
-extern void weir_deal_collect(Pipeline *pipeline, const Deal *deal, List *parcels);
+/*
+ * collect.c.  The first does what the shares' files say, and returns their counts by place.
+ * The second needs none of those, and pushes the parcels as usual.
+ */
+extern OperatorCounts *weir_deal_collect(Pipeline *pipeline, const Deal *deal, List *parcels);
 extern void weir_deal_do_alone(Pipeline *pipeline, const Deal *deal, List *parcels);
 
 /* dealer.c, for due.c.  Timers are dealt only if the first says so. */

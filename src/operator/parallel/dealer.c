@@ -18,7 +18,7 @@
 
 #include "operator/parallel/deal.h"
 
-/* Until they are measured: what a row costs the operator, and what dealing it costs the leader. */
+/* Until they are measured: what a row costs on the general path, and what dealing it does. */
 #define GUESSED_ROW_NS 5000
 #define GUESSED_DEALING_NS 60
 
@@ -107,6 +107,15 @@ weir_pipeline_paid_us(const Pipeline *pipeline)
 	return pipeline->dealer ? pipeline->dealer->paid_us : 0;
 }
 
+static bool
+is_vectorized(const Pipeline *pipeline, int node)
+{
+	OperatorInfo info;
+
+	weir_pipeline_explain(pipeline, node, &info);
+	return info.vectorized;
+}
+
 /* What a row is expected to cost the operator, or 0 if dealing it would not pay. */
 static double
 worth_dealing_ns(const Dealer *dealer, int node, const Batch *batch)
@@ -130,6 +139,8 @@ worth_dealing_ns(const Dealer *dealer, int node, const Batch *batch)
 	}
 	else if (seen.rows_in > 0)
 		row_ns = (double) (seen.busy_ns - seen.dealing_ns) / seen.rows_in;
+	else if (is_vectorized(dealer->pipeline, node))
+		return 0;
 
 	if (expected_rows < 2 || expected_rows * row_ns < WEIR_LEAST_DEAL_NS ||
 		row_ns - row_ns / dealer->squad->size <= dealing_ns)
@@ -236,6 +247,31 @@ add_parcel(Dealer *dealer, int node, int input, const Batch *batch)
 	dealer->holds_rows = true;
 }
 
+static bool
+is_lookup(const PlanNode *node)
+{
+	return node->kind == NODE_MAP && ((const MapNode *) node)->query != NULL;
+}
+
+/* The leader must see a lookup's rows, to know which events it has made several of. */
+static int
+count_followers(const Dealer *dealer, int node)
+{
+	const Pipeline *pipeline = dealer->pipeline;
+	int count = 0;
+
+	while (!is_lookup(pipeline->plan->nodes[node]) &&
+		   list_length(pipeline->stages[node].consumers) == 1)
+	{
+		node = ((const Consumer *) linitial(pipeline->stages[node].consumers))->node;
+		if (dealer->splits[node].kind != SPLIT_ANYWHERE || is_lookup(pipeline->plan->nodes[node]) ||
+			dealer->hands[node].context != NULL)
+			break;
+		count++;
+	}
+	return count;
+}
+
 /* Each share of a lookup reads the tables anew, so it has no more than there are workers. */
 static int
 count_shares(const Dealer *dealer, const Hand *hand)
@@ -246,7 +282,7 @@ count_shares(const Dealer *dealer, const Hand *hand)
 
 	if (hand->deal.uses_store && hand->deal.timers < 0)
 		return hand->deal.nshares;
-	if (node->kind != NODE_MAP || ((const MapNode *) node)->query == NULL)
+	if (!is_lookup(node))
 		size = (int) Max(Min(worthwhile, Min(size * SHARES_PER_WORKER, MAX_SHARES)), size);
 	return Min(size, hand->deal.nrows);
 }
@@ -263,6 +299,7 @@ run_shares(Dealer *dealer, Hand *hand)
 	int share;
 
 	deal->nshares = count_shares(dealer, hand);
+	deal->nfollowers = count_followers(dealer, deal->node);
 	deal->first_id = deal->uses_store ? weir_store_next_id(op->store) : 0;
 	deal->progress = op->progress;
 	deal->progress.moves = NULL;
@@ -282,15 +319,15 @@ static void
 collect(Dealer *dealer, const Hand *hand)
 {
 	Pipeline *pipeline = dealer->pipeline;
-	int node = hand->deal.node;
-	OperatorCounts *counts = &pipeline->counts[node];
-	int64 shares_ns = counts->shares_ns;
-	int caller = begin_dealing(pipeline, node);
+	const Deal *deal = &hand->deal;
+	int caller = begin_dealing(pipeline, deal->node);
+	OperatorCounts *counts = weir_deal_collect(pipeline, deal, hand->parcels);
 
-	weir_deal_collect(pipeline, &hand->deal, hand->parcels);
-	end_dealing(pipeline, node, caller);
-	counts->busy_ns += counts->shares_ns - shares_ns;
-	counts->rows_dealt += hand->deal.timers < 0 ? hand->deal.nrows : 0;
+	end_dealing(pipeline, deal->node, caller);
+	counts[0].rows_dealt = deal->timers < 0 ? deal->nrows : 0;
+	for (int place = 0; place <= deal->nfollowers; place++)
+		weir_counts_add(&pipeline->counts[weir_deal_operator(pipeline, deal, place)->node->id],
+						&counts[place]);
 }
 
 /* A deal has the operator settle, which may_deal must allow. */

@@ -38,10 +38,10 @@ extern void weir_dealer_release(Dealer *dealer, int node);
 extern void weir_dealer_end_lap(Dealer *dealer);
 
 /* share.c.  While an operator runs a share, these take what it does. */
-extern void weir_share_emit(Share *share, const Batch *batch);
-extern void weir_share_emit_built(Share *share, const Batch *batch);
+extern void weir_share_emit(WeirOp *op, const Batch *batch);
+extern void weir_share_emit_built(WeirOp *op, const Batch *batch);
 extern void weir_share_note_cause(Share *share, int built_row);
-extern void weir_share_reject(Share *share, Rejection rejection);
+extern void weir_share_reject(WeirOp *op, Rejection rejection);
 extern void weir_share_add_timer(Share *share, int timers, Slice timeline, int64 value,
 								 Slice payload, int change);
 

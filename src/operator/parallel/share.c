@@ -26,6 +26,7 @@
 struct Share
 {
 	WeirOp *op;
+	WeirOp *last; /* that one, or its last follower */
 	MemoryContext context;
 	BufFile *file;
 	StringInfoData body;
@@ -36,61 +37,83 @@ struct Share
 	int32 built_causes[WEIR_BATCH_ROWS]; /* by row of the operator's builder */
 };
 
+/* In a share, the events of a batch are its rows' causes, counted from the parcel's first. */
 static void
-write_rows(Share *share, const Batch *batch, const int32 *causes)
+pass_on(WeirOp *op, const Batch *batch)
 {
+	Share *share = op->share;
+	Pipeline *pipeline = op->pipeline;
 	DealRecord record = {RECORD_ROWS, share->parcel, batch->nrows, .traced = batch->origin != NULL};
 
+	Assert(batch->origin == NULL || batch->origin == share->pushed->origin);
+	if (op != share->last)
+	{
+		const Consumer *follower = linitial(pipeline->stages[op->node->id].consumers);
+
+		pipeline->counts[op->node->id].rows_out += batch->nrows;
+		pipeline->counts[follower->node].rows_in += batch->nrows;
+		weir_stage_call(pipeline, follower->node, NULL, 0, batch);
+		return;
+	}
 	resetStringInfo(&share->body);
-	weir_flat_put(&share->body, causes, batch->nrows * sizeof(int32));
+	weir_flat_put(&share->body, batch->events, batch->nrows * sizeof(int32));
 	weir_flat_put_batch(&share->body, batch);
 	weir_deal_write(share->file, record, &share->body);
 }
 
 void
-weir_share_emit(Share *share, const Batch *batch)
+weir_share_emit(WeirOp *op, const Batch *batch)
 {
-	int32 *causes = palloc(batch->nrows * sizeof(int32));
-
-	Assert(batch->origin == NULL || (batch->origin == share->pushed->origin && batch->events));
+	if (batch->events != NULL)
+	{
+		pass_on(op, batch);
+		return;
+	}
+	Assert(op == op->share->op && batch->origin == NULL);
 	for (int row = 0; row < batch->nrows; row++)
-		causes[row] = batch->events ? weir_cause_of(share->op, batch, row) : share->op->cause;
-	write_rows(share, batch, causes);
-	pfree(causes);
+		weir_share_note_cause(op->share, row);
+	weir_share_emit_built(op, batch);
 }
 
 void
 weir_share_note_cause(Share *share, int built_row)
 {
-	share->built_causes[built_row] = share->op->cause;
+	share->built_causes[built_row] = share->op->cause - share->op->first_cause;
 }
 
 void
-weir_share_emit_built(Share *share, const Batch *batch)
+weir_share_emit_built(WeirOp *op, const Batch *batch)
 {
-	write_rows(share, batch, share->built_causes);
+	Batch caused = *batch;
+
+	caused.events = op->share->built_causes;
+	pass_on(op, &caused);
 }
 
 /* The leader has the parcel too, and with it the whole event. */
 static bool
-is_of_parcel(const Share *share, const Batch *batch)
+is_of_parcel(const WeirOp *op, const Batch *batch)
 {
+	const Share *share = op->share;
+
 	return share->pushed != NULL && batch->events != NULL &&
-		   (batch->origin != NULL || batch->desc == share->pushed->desc);
+		   (batch->origin != NULL || (op == share->op && batch->desc == share->pushed->desc));
 }
 
 void
-weir_share_reject(Share *share, Rejection rejection)
+weir_share_reject(WeirOp *op, Rejection rejection)
 {
+	Share *share = op->share;
 	const ErrorData *error = rejection.error;
 	const Jsonb *what = rejection.what;
-	SentRejection sent = {rejection.kind, rejection.reason, error ? error->sqlerrcode : 0, -1};
+	SentRejection sent = {op->node->id, rejection.kind, rejection.reason,
+						  error ? error->sqlerrcode : 0, -1};
 	StringInfo body = &share->body;
 
 	if (rejection.batch != NULL)
 	{
 		sent.weight = (int8) weir_batch_weight(rejection.batch, rejection.row);
-		if (is_of_parcel(share, rejection.batch))
+		if (is_of_parcel(op, rejection.batch))
 			sent.row = rejection.batch->events[rejection.row];
 		else
 			what = weir_batch_describe(rejection.batch, rejection.row);
@@ -127,15 +150,13 @@ weir_share_add_timer(Share *share, int timers, Slice timeline, int64 value, Slic
 		appendBinaryStringInfoNT(body, payload.data, payload.len);
 }
 
-/* Returns the number of the share's rows. */
-static int64
+static void
 feed_parcels(Share *share, const Deal *deal, int number)
 {
 	WeirOp *op = share->op;
 	BufFile *parcels = weir_deal_open(deal, WEIR_PARCELS);
 	MemoryContext scratch =
 		AllocSetContextCreate(share->context, "weir parcel", ALLOCSET_DEFAULT_SIZES);
-	int64 nrows = 0;
 
 	MemoryContextSwitchTo(scratch);
 	for (int32 next = 0; next < deal->nrows;)
@@ -147,10 +168,7 @@ feed_parcels(Share *share, const Deal *deal, int number)
 		share->pushed = weir_parcel_read_share(
 			parcels, &record, weir_parcel_desc(op, deal, record.input), deal, number);
 		if (share->pushed != NULL)
-		{
-			nrows += share->pushed->nrows;
 			weir_parcel_feed(op, deal, record.input, share->pushed);
-		}
 		next += record.nrows;
 		MemoryContextReset(scratch);
 	}
@@ -158,8 +176,7 @@ feed_parcels(Share *share, const Deal *deal, int number)
 	BufFileClose(parcels);
 	share->pushed = NULL;
 	share->parcel = WEIR_NO_PARCEL;
-	op->cause = 0;
-	return nrows;
+	op->cause = op->first_cause = 0;
 }
 
 static void
@@ -180,46 +197,73 @@ cpu_time_ns(void)
 static void
 run(Share *share, const Deal *deal, int number)
 {
-	WeirOp *op = share->op;
-	SentEnd end = {.cpu_ns = -cpu_time_ns(), .pid = MyProcPid};
+	Pipeline *pipeline = share->op->pipeline;
 	Overlay *overlay = NULL;
 	ListCell *cell;
 
-	share->file = weir_deal_create(deal, number);
-	initStringInfo(&share->body);
 	if (deal->uses_store)
-		overlay = weir_overlay_begin(op->store, deal->first_id + number, deal->nshares);
-	op->share = share;
-	end.nrows = feed_parcels(share, deal, number);
-	if (deal->timers < 0)
-		weir_call_operator(op, op->methods->settle);
-	op->share = NULL;
+		overlay = weir_overlay_begin(share->op->store, deal->first_id + number, deal->nshares);
+	for (int place = 0; place <= deal->nfollowers; place++)
+		weir_deal_operator(pipeline, deal, place)->share = share;
+	feed_parcels(share, deal, number);
+	for (int place = 0; place <= deal->nfollowers; place++)
+	{
+		WeirOp *op = weir_deal_operator(pipeline, deal, place);
 
-	/* The leader's operator has yet to settle for good. */
-	if (op->pipeline->dealer == NULL)
-		MemoryContextReset(op->step_context);
+		if (place > 0 || deal->timers < 0)
+			weir_call_operator(op, op->methods->settle);
+		op->share = NULL;
 
+		/* The leader's operator has yet to settle for good. */
+		if (pipeline->dealer == NULL)
+			MemoryContextReset(op->step_context);
+	}
 	if (overlay != NULL)
 		weir_overlay_end(overlay, write_state, share);
 	foreach(cell, share->timers)
 		weir_deal_write(share->file, (DealRecord){RECORD_TIMERS}, lfirst(cell));
-	end.cpu_ns += cpu_time_ns();
-	weir_deal_write(share->file, (DealRecord){RECORD_END},
-					&(StringInfoData){(char *) &end, sizeof(end)});
-	BufFileClose(share->file);
+}
+
+/* The operators have counted the time that passed.  The CPU time is divided in proportion. */
+static void
+write_counts(Share *share, const Deal *deal, int64 cpu_ns)
+{
+	const Pipeline *pipeline = share->op->pipeline;
+	int count = deal->nfollowers + 1;
+	OperatorCounts *counts = palloc(count * sizeof(OperatorCounts));
+	double passed_ns = 1;
+
+	for (int place = 0; place < count; place++)
+	{
+		counts[place] = pipeline->counts[weir_deal_operator(pipeline, deal, place)->node->id];
+		passed_ns += (double) counts[place].busy_ns;
+	}
+	for (OperatorCounts *own = counts; own < counts + count; own++)
+	{
+		own->shares_ns = own->busy_ns = (int64) (own->busy_ns / passed_ns * cpu_ns);
+		own->rows_dealt = own->rows_in;
+		own->nshares = 1;
+		own->nshares_deputed = pipeline->dealer == NULL;
+	}
+	weir_deal_write(share->file, (DealRecord){RECORD_COUNTS},
+					&(StringInfoData){(char *) counts, (int) (count * sizeof(OperatorCounts))});
 }
 
 void
 weir_pipeline_run_share(Pipeline *pipeline, const Deal *deal, int number)
 {
+	int64 began_ns = cpu_time_ns();
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir share", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Share *share = palloc0(sizeof(Share));
-	int64 busy_ns = pipeline->counts[deal->node].busy_ns;
+	OperatorCounts *step_counts = pipeline->counts;
 
-	share->op = pipeline->stages[deal->node].op;
+	share->op = weir_deal_operator(pipeline, deal, 0);
+	share->last = weir_deal_operator(pipeline, deal, deal->nfollowers);
 	share->context = context;
+	share->file = weir_deal_create(deal, number);
+	initStringInfo(&share->body);
 
 	/* A deputy's pipeline has not begun the step. */
 	if (pipeline->dealer == NULL)
@@ -230,10 +274,16 @@ weir_pipeline_run_share(Pipeline *pipeline, const Deal *deal, int number)
 		pipeline->first_step = false;
 		pipeline->running = -1;
 	}
-	run(share, deal, number);
 
-	/* The leader counts the time of all shares alike, from their files. */
-	pipeline->counts[deal->node].busy_ns = busy_ns;
+	/* The leader counts all shares alike, from their files. */
+	pipeline->counts = palloc0(pipeline->plan->nnodes * sizeof(OperatorCounts));
+	(void) weir_stage_switch(pipeline, deal->node);
+	run(share, deal, number);
+	(void) weir_stage_switch(pipeline, -1);
+	write_counts(share, deal, cpu_time_ns() - began_ns);
+	pipeline->counts = step_counts;
+
+	BufFileClose(share->file);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 }

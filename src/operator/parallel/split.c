@@ -7,7 +7,9 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/transam.h"
+#include "catalog/pg_aggregate.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_proc.h"
 #include "common/hashfn.h"
@@ -15,6 +17,7 @@
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 #include "utils/rls.h"
+#include "utils/syscache.h"
 
 #include "batch/flat.h"
 #include "operator/parallel/split.h"
@@ -27,12 +30,47 @@ typedef struct Hazards
 	bool reads_tables;
 } Hazards;
 
+static bool is_safe(Oid function);
+
+/* The catalog calls every aggregate immutable, whatever it is made of. */
+static bool
+has_safe_parts(Oid aggregate)
+{
+	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggregate));
+	Form_pg_aggregate form;
+	bool safe;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for aggregate %u", aggregate);
+	form = (Form_pg_aggregate) GETSTRUCT(tuple);
+	safe = is_safe(form->aggtransfn) && is_safe(form->aggfinalfn) && is_safe(form->aggcombinefn) &&
+		   is_safe(form->aggserialfn) && is_safe(form->aggdeserialfn) &&
+		   is_safe(form->aggmtransfn) && is_safe(form->aggminvtransfn) &&
+		   is_safe(form->aggmfinalfn);
+	ReleaseSysCache(tuple);
+	return safe;
+}
+
+/*
+ * Most functions are PARALLEL UNSAFE only for want of a label.  One that is immutable has
+ * promised all that a deputy needs, since that has none of a parallel worker's other limits.
+ */
+static bool
+is_safe(Oid function)
+{
+	if (!OidIsValid(function) || func_parallel(function) == PROPARALLEL_SAFE)
+		return true;
+	if (get_func_prokind(function) == PROKIND_AGGREGATE)
+		return has_safe_parts(function);
+	return func_volatile(function) == PROVOLATILE_IMMUTABLE;
+}
+
 static bool
 note_function(Oid function, void *context)
 {
 	Hazards *hazards = context;
 
-	if (func_parallel(function) != PROPARALLEL_SAFE)
+	if (!is_safe(function))
 		hazards->function = function;
 	hazards->reads_tables |=
 		function >= FirstNormalObjectId && func_volatile(function) != PROVOLATILE_IMMUTABLE;
@@ -182,10 +220,10 @@ split_node(const PlanNode *node, bool in_recursion, bool in_group)
 	if (has_records)
 		return barred("it has values of type record");
 	if (OidIsValid(hazards.function))
-		return (Split){
-			SPLIT_BARRED,
-			psprintf("%s is not marked PARALLEL SAFE", format_procedure(hazards.function)),
-			hazards.function};
+		return (Split){SPLIT_BARRED,
+					   psprintf("%s is neither IMMUTABLE nor PARALLEL SAFE",
+								format_procedure(hazards.function)),
+					   hazards.function};
 	if (OidIsValid(hazards.table))
 		return barred(psprintf(get_rel_relkind(hazards.table) == RELKIND_FOREIGN_TABLE
 								   ? "\"%s\" is a foreign table"

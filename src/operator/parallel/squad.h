@@ -21,6 +21,7 @@ typedef struct Deal
 	FileSet files;
 	int number; /* names its files in that set */
 	int node;
+	int nfollowers; /* maps after it that each share runs too, so that fewer rows travel */
 	int nshares;
 	int nrows;
 	int timers; /* if the rows are due timers, which of the operator's; else -1 */

@@ -80,6 +80,7 @@ dedup_init(WeirOp *op)
 	dedup->shown =
 		weir_lists_create(op->store, op->node->id, "shown", dedup->key_format, compare_times, NULL);
 	dedup->timers = weir_timers_create(op, "timers", desc, &node->deadline, NULL, NULL);
+	weir_timers_name_keys(dedup->timers, NULL, dedup->shown);
 	dedup->untimed = weir_store_space(op->store, op->node->id, "untimed", NULL);
 	dedup->key_context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir dedup key", ALLOCSET_DEFAULT_SIZES);

@@ -18,6 +18,7 @@
 
 #include "operator/parallel/squad.h"
 #include "operator/stage.h"
+#include "operator/timers.h"
 
 /* The changes of another view, each marked with that view's watermark at the time. */
 typedef struct ViewOrigin
@@ -405,8 +406,12 @@ weir_call_operator(WeirOp *op, void (*method)(WeirOp *op))
 void
 weir_settle_operator(WeirOp *op)
 {
+	ListCell *cell;
+
 	if (op->methods->settle)
 		weir_call_operator(op, op->methods->settle);
+	foreach(cell, op->timers)
+		weir_timers_flush(lfirst(cell));
 	MemoryContextReset(op->step_context);
 }
 

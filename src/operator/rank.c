@@ -137,6 +137,7 @@ rank_init(WeirOp *op)
 									weir_stored_rows_order, rank->rows);
 	rank->headers = weir_store_space(op->store, op->node->id, "headers", rank->key_format);
 	rank->timers = weir_timers_create(op, "timers", input->desc, &node->deadline, NULL, NULL);
+	weir_timers_name_keys(rank->timers, NULL, rank->lists);
 	if (op->entry->chores & CHORE_REFILL)
 	{
 		StoredRows *former = weir_stored_rows_create(op, 0, node->nsort, node->sort);

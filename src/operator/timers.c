@@ -5,6 +5,8 @@
  * Each timeline has one sorted list, whose items are a value and a payload.
  * Without a timeline column there is a single list, under the empty key.
  *
+ * That list takes new timers only when it is next read, sorted and a node at a time.
+ *
  * A timeline's watermark is the least over the operator's inputs.  Only with
  * two inputs must it be remembered; with one, each move says all there is.
  */
@@ -18,6 +20,7 @@
 #include "operator/timers.h"
 
 #define MAX_TIMELINE_INPUTS 2
+#define MOST_NEW_BYTES (WEIR_HELD_BYTES / 8)
 
 typedef void (*FireFunction)(WeirOp *op, const Timer *timer);
 
@@ -35,6 +38,16 @@ struct Timers
 	SortedLists *lists;
 	StringInfoData item;
 	MemoryContext fire_context;
+
+	/* Timers that are not in the list yet, in a context of their own. */
+	MemoryContext new_context;
+	ListItem *new_items;
+	int nnew;
+	int new_capacity;
+
+	/* What payloads are keys of; either may be NULL. */
+	const Space *keyed_space;
+	const SortedLists *keyed_lists;
 
 	/* While firing: the floor, and whether a timer below it has come or gone. */
 	int64 firing_below;
@@ -103,6 +116,8 @@ weir_timers_create(WeirOp *op, const char *name, TupleDesc input, const Deadline
 	initStringInfo(&timers->item);
 	timers->fire_context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir timer", ALLOCSET_START_SMALL_SIZES);
+	timers->new_context =
+		AllocSetContextCreate(CurrentMemoryContext, "weir new timers", ALLOCSET_START_SMALL_SIZES);
 	if (deadline->timeline >= 0)
 	{
 		timers->timeline_format = weir_row_format(input, 1, &timers->deadline.timeline);
@@ -115,6 +130,13 @@ weir_timers_create(WeirOp *op, const char *name, TupleDesc input, const Deadline
 	timers->lists =
 		weir_lists_create(op->store, node, name, timers->timeline_format, compare_items, timers);
 	return timers;
+}
+
+void
+weir_timers_name_keys(Timers *timers, const Space *space, const SortedLists *lists)
+{
+	timers->keyed_space = space;
+	timers->keyed_lists = lists;
 }
 
 bool
@@ -284,6 +306,32 @@ note_timeline(Timers *timers, Slice timeline, int64 value)
 }
 
 void
+weir_timers_flush(Timers *timers)
+{
+	if (timers->nnew == 0)
+		return;
+	timers->nnew = weir_lists_sort(timers->lists, timers->new_items, timers->nnew);
+	weir_list_add_all(timers->lists, no_key, timers->new_items, timers->nnew);
+	MemoryContextReset(timers->new_context);
+	timers->nnew = timers->new_capacity = 0;
+}
+
+static void
+put_off(Timers *timers, Slice item, int count)
+{
+	MemoryContext outer = MemoryContextSwitchTo(timers->new_context);
+
+	if (timers->nnew == timers->new_capacity)
+	{
+		Size size = (timers->new_capacity = Max(2 * timers->nnew, 8)) * sizeof(ListItem);
+
+		timers->new_items = timers->nnew > 0 ? repalloc(timers->new_items, size) : palloc(size);
+	}
+	timers->new_items[timers->nnew++] = (ListItem){weir_slice_copy(item), count};
+	MemoryContextSwitchTo(outer);
+}
+
+void
 weir_timers_add(Timers *timers, Slice timeline, int64 value, Slice payload, int change)
 {
 	if (timers->floor == NULL)
@@ -304,7 +352,12 @@ weir_timers_add(Timers *timers, Slice timeline, int64 value, Slice payload, int 
 	appendBinaryStringInfo(&timers->item, (const char *) &value, sizeof(value));
 	if (payload.len > 0)
 		appendBinaryStringInfo(&timers->item, payload.data, payload.len);
-	weir_list_add(timers->lists, timeline, WEIR_SLICE_OF(&timers->item), change, 0);
+	if (change < 0 || MemoryContextMemAllocated(timers->new_context, false) > MOST_NEW_BYTES)
+		weir_timers_flush(timers);
+	if (change > 0 && timers->timeline_format == NULL && value >= timers->firing_below)
+		put_off(timers, WEIR_SLICE_OF(&timers->item), change);
+	else
+		weir_list_add(timers->lists, timeline, WEIR_SLICE_OF(&timers->item), change, 0);
 }
 
 static bool
@@ -337,6 +390,24 @@ weir_timers_fire_one(Timers *timers, const Timer *timer)
 	fire_one(timers, timers->shared_fire, timer);
 }
 
+/* Warms the keys of the due timers that follow the cursor's.  Returns how many it has looked at. */
+static int
+warm_keys(const Timers *timers, const ListCursor *cursor)
+{
+	Slice keys[WEIR_WARM_KEYS];
+	int nitems = weir_list_peek(cursor, keys, WEIR_WARM_KEYS);
+	int count;
+
+	for (count = 0; count < nitems && weir_slice_int64(keys[count], 0) < timers->firing_below;
+		 count++)
+		keys[count] = item_payload(keys[count]);
+	if (timers->keyed_space != NULL)
+		weir_store_warm(timers->keyed_space, keys, count);
+	if (timers->keyed_lists != NULL)
+		weir_lists_warm(timers->keyed_lists, keys, count);
+	return nitems;
+}
+
 /*
  * Fires due timers until none is left or the list is disturbed, and removes
  * them together.  Returns the value of the first that is not due.
@@ -347,6 +418,7 @@ fire_run(Timers *timers, Slice timeline, FireFunction fire, StringInfo last)
 	ListCursor *cursor = weir_list_open(timers->lists, timeline, false, NULL, NULL);
 	Due *due = fire == timers->shared_fire ? weir_due_begin(timers->op, timers->index) : NULL;
 	int64 next = WEIR_TIME_MAX;
+	int warmed = 0;
 	ListItem item;
 
 	resetStringInfo(last);
@@ -362,6 +434,8 @@ fire_run(Timers *timers, Slice timeline, FireFunction fire, StringInfo last)
 			break;
 		}
 		CHECK_FOR_INTERRUPTS();
+		if (warmed-- == 0)
+			warmed = warm_keys(timers, cursor);
 		resetStringInfo(last);
 		appendBinaryStringInfo(last, item.bytes.data, item.bytes.len);
 		if (due == NULL || !weir_due_take(due, &timer))
@@ -413,9 +487,13 @@ fire_timeline(Timers *timers, Slice timeline, int64 reading, FireFunction fire)
 
 	initStringInfo(&last);
 	timers->firing_below = limit_at(timers, reading);
+
+	/* A run that has set timers is followed by one that only finds the first. */
 	do
+	{
+		weir_timers_flush(timers);
 		next = fire_run(timers, timeline, fire, &last);
-	while (timers->disturbed);
+	} while (timers->disturbed || timers->nnew > 0);
 	timers->firing_below = WEIR_TIME_MIN;
 	pfree(last.data);
 

@@ -30,6 +30,9 @@ typedef struct Timer
 extern Timers *weir_timers_create(WeirOp *op, const char *name, TupleDesc input,
 								  const Deadline *deadline, ItemCompare compare, const void *arg);
 
+/* Says that payloads are keys of a space or of lists, which are then warmed before they fire. */
+extern void weir_timers_name_keys(Timers *timers, const Space *space, const SortedLists *lists);
+
 /* Whether timers can ever be due. */
 extern bool weir_timers_active(const Timers *timers);
 
@@ -53,6 +56,9 @@ extern const Batch *weir_timers_admit(Timers *timers, const Batch *batch);
 
 /* Timers are counted like list items: -1 cancels one. */
 extern void weir_timers_add(Timers *timers, Slice timeline, int64 value, Slice payload, int change);
+
+/* For the pipeline, once the operator has settled: stores the timers that are still in memory. */
+extern void weir_timers_flush(Timers *timers);
 
 /*
  * In settle: calls fire for each timer that is due, in order, and removes it.

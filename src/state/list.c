@@ -737,6 +737,17 @@ weir_list_next(ListCursor *cursor, ListItem *item)
 	return true;
 }
 
+int
+weir_list_peek(const ListCursor *cursor, Slice *items, int most)
+{
+	int count = 0;
+
+	for (int at = cursor->next; count < most && at >= 0 && at < cursor->leaf->nitems;
+		 at += cursor->backward ? -1 : 1)
+		items[count++] = weir_node_bytes(cursor->leaf, at);
+	return count;
+}
+
 void
 weir_list_close(ListCursor *cursor)
 {

@@ -85,4 +85,7 @@ extern ListCursor *weir_list_open(SortedLists *lists, Slice key, bool backward, 
 extern bool weir_list_next(ListCursor *cursor, ListItem *item);
 extern void weir_list_close(ListCursor *cursor);
 
+/* The bytes of the items that come next, as far as they are at hand.  Returns how many. */
+extern int weir_list_peek(const ListCursor *cursor, Slice *items, int most);
+
 #endif

@@ -342,6 +342,7 @@ aggregate_init(WeirOp *op)
 	Grouping *g = (Grouping *) op;
 
 	weir_grouping_init(g, &methods, false);
+	weir_timers_name_keys(g->timers, g->records, NULL);
 	if (g->node->fill)
 		((AggregateOp *) op)->series = weir_series_create(g);
 	else if (g->node->final)

@@ -24,6 +24,7 @@
 
 #define REACH_GAPS 4
 #define PREFETCH_ROWS 6
+#define FEW_SESSIONS 2
 
 typedef struct SessionOp
 {
@@ -255,9 +256,7 @@ last_beginning(SessionOp *op, Slice key, int64 time)
 static void
 load_around(SessionOp *op, SessionKey *key, int64 time)
 {
-	int64 from = weir_list_total(op->sessions, key->held.key) > 1
-					 ? last_beginning(op, key->held.key, time)
-					 : WEIR_TIME_MIN;
+	int64 from = last_beginning(op, key->held.key, time);
 	ListCursor *cursor = weir_list_open(op->sessions, key->held.key, false, begins_before, &from);
 	ListItem item;
 
@@ -276,6 +275,26 @@ load_around(SessionOp *op, SessionKey *key, int64 time)
 			hold_stored(&op->grouping, key, stored);
 	}
 	weir_list_close(cursor);
+}
+
+/* Few sessions are loaded at once, while their list is still in the processor's cache. */
+static void
+hold_key(Grouping *g, Held *held)
+{
+	SessionOp *op = (SessionOp *) g;
+	SessionKey *key = (SessionKey *) held;
+	ListCursor *cursor;
+	ListItem item;
+
+	load_key(g, held);
+	if (!key->stored || weir_list_total(op->sessions, held->key) > FEW_SESSIONS)
+		return;
+	cursor = weir_list_open(op->sessions, held->key, false, NULL, NULL);
+	while (weir_list_next(cursor, &item))
+		hold_stored(g, key, unpack_session(item.bytes));
+	weir_list_close(cursor);
+	key->loaded_from = WEIR_TIME_MIN;
+	key->loaded_to = WEIR_TIME_MAX;
 }
 
 /* For an event that is behind limit, given the sessions that it touches. */
@@ -725,7 +744,7 @@ session_init(WeirOp *base)
 {
 	static const GroupingMethods methods = {.held_size = sizeof(SessionKey),
 											.push = weir_grouping_add,
-											.load = load_key,
+											.load = hold_key,
 											.evaluate = evaluate_batch,
 											.apply = apply_batch,
 											.save = save_key,
@@ -740,6 +759,7 @@ session_init(WeirOp *base)
 	op->reach = Min(op->gap, PG_INT64_MAX / REACH_GAPS) * REACH_GAPS;
 	g->lists = op->sessions = weir_lists_create(base->store, base->node->id, "sessions",
 												g->key_format, weir_record_compare, NULL);
+	weir_timers_name_keys(g->timers, g->records, op->sessions);
 	if (g->changing)
 		op->history = weir_history_create(g);
 }

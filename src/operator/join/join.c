@@ -112,6 +112,7 @@ init_side(JoinOp *join, int index)
 		weir_timers_create(op, psprintf("%s retire", name), desc, &side->plan->retire, NULL, NULL);
 	side->armed =
 		weir_store_space(op->store, op->node->id, psprintf("%s armed", name), side->key_format);
+	weir_timers_name_keys(side->retire, side->armed, side->rows);
 	if (op->entry->chores & CHORE_REFILL)
 		side->former_rows =
 			weir_lists_create(op->store, op->node->id, psprintf(WEIR_FORMER_SPACE "%s rows", name),

@@ -133,3 +133,23 @@ CREATE OR REPLACE CONTINUOUS VIEW closed WITH (emit = final) AS
   SELECT window_start, count(*), count(*) * 2 AS twice, max(t) FROM s, weir.tumble(t, 50) GROUP BY 1;
 SELECT * FROM oracle.check();
 SELECT relation, reason, count(*) FROM weir.rejects GROUP BY 1, 2 ORDER BY relation::text, 2;
+
+-- Calls that share a set of distinct values gain another, and their windows begin and cease to end.
+CREATE STREAM bids (t int, who int, price int) WITH (time = t, lateness = 1000);
+CREATE PROCEDURE bid(salt int) LANGUAGE plpgsql AS $$ BEGIN
+  CALL oracle.send('bids', format('SELECT i %% 20, oracle.pick(i, %s, 60), i %% 9
+                                   FROM generate_series(1, 70) i', salt));
+END $$;
+\set bidders 'SELECT window_start, count(DISTINCT who) AS n, sum(DISTINCT who) FILTER (WHERE price > 4), count(DISTINCT who) FILTER (WHERE price < 2) %s FROM bids, weir.tumble(t, 10) GROUP BY 1'
+CALL oracle.view('bidders', format(:'bidders', ''));
+CALL bid(1);
+SELECT * FROM oracle.check('bidders');
+CALL oracle.replace('bidders', format(:'bidders', ', avg(DISTINCT who)'));
+CALL bid(2);
+SELECT * FROM oracle.check('bidders');
+ALTER CONTINUOUS VIEW bidders SET (correct_for = 500);
+CALL bid(3);
+SELECT * FROM oracle.check('bidders');
+ALTER CONTINUOUS VIEW bidders RESET (correct_for);
+CALL bid(4);
+SELECT * FROM oracle.check('bidders');

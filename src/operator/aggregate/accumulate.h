@@ -15,6 +15,9 @@
 
 #include "operator/operator.h"
 
+/* From this layout of a plain aggregate on, calls with DISTINCT may share a set of values. */
+#define WEIR_SHARED_SET_LAYOUT 2
+
 typedef struct Accumulators Accumulators;
 typedef struct Accumulation Accumulation;
 

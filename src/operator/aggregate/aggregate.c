@@ -380,7 +380,7 @@ aggregate_explain(const WeirOp *op, OperatorInfo *info)
 
 const OperatorMethods weir_aggregate_methods = {
 	.name = "aggregate",
-	.layout = 1,
+	.layout = WEIR_SHARED_SET_LAYOUT,
 	.size = sizeof(AggregateOp),
 	.init = aggregate_init,
 	.push = weir_grouping_push,

@@ -73,6 +73,10 @@ typedef struct CallSite
 	int nvarying;
 	Size cell_size;
 
+	/* The calls with DISTINCT that share a set; see kept.c. */
+	List *sharers;
+	Space *shared_set;
+
 	/* In final: the output row so far. */
 	Datum *values;
 	bool *isnull;

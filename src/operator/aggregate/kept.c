@@ -15,6 +15,10 @@
  *
  * Distinct values that are never read back or dropped together need no order.
  * Each is then an entry of its own, which is cheaper, above all on disk.
+ *
+ * Calls that differ only in their FILTER mostly see the same values.  Without
+ * retractions they share a set, whose entries have a bit for each call.  A call that
+ * has no id for a group yet takes that of the first such call, so that their keys agree.
  */
 #include "postgres.h"
 
@@ -27,11 +31,15 @@
 #include "operator/aggregate/transition.h"
 #include "operator/held.h"
 
+#define SHARED_SET "shared set"
+
 typedef struct Kept
 {
 	SortedLists *lists;
 	Space *set;			/* in place of the lists: counts by id and item */
 	Space *former_set;	/* one whose values are yet to move to the lists */
+	bool shares_set;	/* whichever of those it has */
+	Call *first_sharer; /* itself, or an earlier call of the same argument */
 	HeldTable *put_off; /* of PutOff; NULL if changes are made at once */
 	RowFormat *format;
 	ItemCompare compare; /* NULL to order by bytes */
@@ -111,6 +119,30 @@ add_to_set(Kept *kept, Slice key, int64 change)
 	return before;
 }
 
+static inline bool
+has_own_bit(const Call *call, Slice bits)
+{
+	int id = call->stored->id;
+
+	return id / BITS_PER_BYTE < bits.len &&
+		   (bits.data[id / BITS_PER_BYTE] >> id % BITS_PER_BYTE & 1);
+}
+
+/* Returns whether the call had seen the value. */
+static bool
+add_to_shared_set(const Call *call, Slice key)
+{
+	Space *set = ((const Kept *) call->detail)->set;
+	Slice bits = weir_store_get(set, key);
+	int id = call->stored->id;
+
+	if (has_own_bit(call, bits))
+		return true;
+	weir_store_modify(set, key, Max(bits.len, id / BITS_PER_BYTE + 1))[id / BITS_PER_BYTE] |=
+		1 << id % BITS_PER_BYTE;
+	return false;
+}
+
 /* Tells the count or sum of distinct values, if an item has come or gone. */
 static void
 count_distinct(const Kept *kept, char *cell, Slice item, int64 before, int64 change)
@@ -158,6 +190,22 @@ consolidate(Call *call, char *cell)
 	}
 }
 
+/* The id of a cell's first list, which is given one if it has none. */
+static int64
+list_id(const Call *call, char *cell)
+{
+	const Call *first = ((const Kept *) call->detail)->first_sharer;
+	int64 *ids;
+
+	if (list_ids(call, cell, &ids) > 0)
+		return ids[0];
+	ids = palloc(sizeof(int64));
+	ids[0] = first != NULL && first != call ? list_id(first, cell)
+											: weir_store_next_id(call->site->op->store);
+	*weir_cell_varying(call, cell) = LIST_KEY(ids[0]);
+	return ids[0];
+}
+
 /* For each row, the id of its list and then its item, which together are its key in a set. */
 static Slice *
 encode_rows(Call *call, const CallInput *input, const int32 *rows, int count)
@@ -172,15 +220,8 @@ encode_rows(Call *call, const CallInput *input, const int32 *rows, int count)
 	{
 		char *cell = weir_input_cell(input, input->group_of[rows ? rows[i] : i]);
 		char *key = unconstify(char *, keys[i].data);
-		int64 *ids;
 
-		if (list_ids(call, cell, &ids) == 0)
-		{
-			ids = palloc(sizeof(int64));
-			ids[0] = weir_store_next_id(store);
-			*weir_cell_varying(call, cell) = LIST_KEY(ids[0]);
-		}
-		memcpy(key, ids, sizeof(int64));
+		memcpy(key, &(int64){list_id(call, cell)}, sizeof(int64));
 		if (kept->numbered)
 			memcpy(key + sizeof(int64), &(uint64){pg_hton64(weir_store_next_id(store))},
 				   sizeof(uint64));
@@ -309,7 +350,10 @@ keep_rows(Call *call, const CallInput *input)
 			continue;
 		}
 		weir_store_warm(kept->set, keys + i, weir_keys_to_warm(i, count));
-		count_distinct(kept, cell, item, add_to_set(kept, keys[i], changes[i]), changes[i]);
+		count_distinct(kept, cell, item,
+					   kept->shares_set ? add_to_shared_set(call, keys[i])
+										: add_to_set(kept, keys[i], changes[i]),
+					   changes[i]);
 	}
 }
 
@@ -520,13 +564,62 @@ create_lists(const Call *call, Kept *kept)
 		kept->put_off = weir_held_create(NULL, sizeof(PutOff));
 }
 
-static Space *
-create_set(const Call *call)
+static bool
+has_space(const ManifestEntry *entry, const char *name)
+{
+	ListCell *lc;
+
+	foreach(lc, entry->spaces)
+		if (strcmp(((const NamedSpace *) lfirst(lc))->name, name) == 0)
+			return true;
+	return false;
+}
+
+static bool
+counts_same_values(const Aggref *a, const Aggref *b)
+{
+	return a->aggdistinct != NIL && b->aggdistinct != NIL &&
+		   equal(linitial_node(TargetEntry, a->args)->expr,
+				 linitial_node(TargetEntry, b->args)->expr);
+}
+
+/*
+ * Once a call has been placed, the manifest's spaces say where, whatever calls come and go.
+ * One that is added may get the id of one that has gone, and must not find its bits.
+ */
+static bool
+shares_set(const Call *call, const char *own_name)
 {
 	const WeirOp *op = call->site->op;
+	const AggregateNode *node = (const AggregateNode *) op->node;
+	int alike = 0;
 
-	return weir_store_space(op->store, op->node->id, psprintf("set of call %d", call->stored->id),
-							NULL);
+	if (op->node->kind != NODE_AGGREGATE || op->entry->layout < WEIR_SHARED_SET_LAYOUT ||
+		call->site->changing || call->stored->added || has_space(op->entry, own_name))
+		return false;
+	for (int i = 0; i < node->ncalls; i++)
+		alike += counts_same_values(call->aggref, node->calls[i].aggref);
+	return alike > 1 || has_space(op->entry, SHARED_SET);
+}
+
+static Space *
+create_set(Call *call)
+{
+	CallSite *site = call->site;
+	Kept *kept = call->detail;
+	const char *name = psprintf("set of call %d", call->stored->id);
+	ListCell *lc;
+
+	if (!(kept->shares_set = shares_set(call, name)))
+		return weir_store_space(site->op->store, site->op->node->id, name, NULL);
+	if (site->sharers == NIL)
+		site->shared_set = weir_store_space(site->op->store, site->op->node->id, SHARED_SET, NULL);
+	site->sharers = lappend(site->sharers, call);
+	foreach(lc, site->sharers)
+		if (kept->first_sharer == NULL &&
+			counts_same_values(call->aggref, ((Call *) lfirst(lc))->aggref))
+			kept->first_sharer = lfirst(lc);
+	return site->shared_set;
 }
 
 #define KEPT_STRATEGY(final_function, revise_function)                                             \
@@ -558,13 +651,17 @@ groups_only_end_empty(const PlanNode *node)
 static void
 move_to_list(void *arg, Slice key)
 {
-	const Kept *kept = arg;
+	const Call *call = arg;
+	const Kept *kept = call->detail;
 	Slice stored = weir_store_get(kept->former_set, key);
+	int64 count = kept->shares_set	? has_own_bit(call, stored)
+				  : stored.len == 0 ? 1
+									: weir_slice_int64(stored, 0);
 
 	weir_list_add(kept->lists, WEIR_SLICE(key.data, sizeof(int64)),
-				  weir_slice_after(key, sizeof(int64)),
-				  stored.len == 0 ? 1 : weir_slice_int64(stored, 0), 0);
-	weir_store_delete(kept->former_set, key);
+				  weir_slice_after(key, sizeof(int64)), count, 0);
+	if (!kept->shares_set)
+		weir_store_delete(kept->former_set, key);
 }
 
 /* Groups are to end while they have rows, and only a list can be dropped whole. */
@@ -573,8 +670,11 @@ leave_set(Call *call)
 {
 	Kept *kept = call->detail;
 
-	if (kept->former_set != NULL)
-		weir_store_each(kept->former_set, move_to_list, kept);
+	if (kept->former_set == NULL)
+		return;
+	weir_store_each(kept->former_set, move_to_list, call);
+	if (kept->shares_set && call == llast(call->site->sharers))
+		weir_store_abandon(kept->former_set);
 }
 
 /* distinct, if not NULL, is the same call with a strategy that can retract. */

@@ -23,7 +23,7 @@
 #include "operator/aggregate/history.h"
 
 #define REACH_GAPS 4
-#define PREFETCH_ROWS 6
+#define PREFETCH_ROWS 8
 #define FEW_SESSIONS 2
 
 typedef struct SessionOp
@@ -402,12 +402,14 @@ prefetch_sessions(Held *const *keys, const int32 *group_of, int remaining)
 
 	if (remaining <= 2 * PREFETCH_ROWS)
 		return;
-	__builtin_prefetch(&((const SessionKey *) keys[group_of[2 * PREFETCH_ROWS]])->sessions);
+	key = (const SessionKey *) keys[group_of[2 * PREFETCH_ROWS]];
+	__builtin_prefetch(&key->nsessions);
+	__builtin_prefetch(&key->loaded_to);
 	key = (const SessionKey *) keys[group_of[PREFETCH_ROWS]];
 	if (key->nsessions == 0)
 		return;
 	__builtin_prefetch(key->sessions[key->nsessions - 1]);
-	__builtin_prefetch(key->sessions[key->nsessions - 1] + 1);
+	__builtin_prefetch(&key->sessions[key->nsessions - 1]->changed);
 }
 
 static void *

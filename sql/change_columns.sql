@@ -135,6 +135,7 @@ SELECT * FROM oracle.check();
 SELECT relation, reason, count(*) FROM weir.rejects GROUP BY 1, 2 ORDER BY relation::text, 2;
 
 -- Calls that share a set of distinct values gain another, and their windows begin and cease to end.
+SET client_min_messages = warning;
 CREATE STREAM bids (t int, who int, price int) WITH (time = t, lateness = 1000);
 CREATE PROCEDURE bid(salt int) LANGUAGE plpgsql AS $$ BEGIN
   CALL oracle.send('bids', format('SELECT i %% 20, oracle.pick(i, %s, 60), i %% 9
@@ -147,6 +148,8 @@ SELECT * FROM oracle.check('bidders');
 CALL oracle.replace('bidders', format(:'bidders', ', avg(DISTINCT who)'));
 CALL bid(2);
 SELECT * FROM oracle.check('bidders');
+ALTER STREAM bids SET (retention = '0');
+CALL oracle.await('NOT EXISTS (TABLE bids)');
 ALTER CONTINUOUS VIEW bidders SET (correct_for = 500);
 CALL bid(3);
 SELECT * FROM oracle.check('bidders');

@@ -42,6 +42,11 @@ $spare->sql(
 	q{CREATE EXTENSION weir; CREATE STREAM s (n int); CREATE TABLE t (n int);
 	  CREATE CONTINUOUS VIEW v WITH (follow = t) AS SELECT count(*) FROM s JOIN t USING (n)});
 leave_work_open($server);
+
+# Release 0.1 copied a table's rows into a new view's feed, and this one has yet to read them.
+$server->sql(
+	q{BEGIN; CALL oracle.view('unbegun', 'SELECT shop, count(*) FROM stock GROUP BY shop');
+	  SELECT weir.pause('unbegun'); COMMIT});
 $server->sql(q{BEGIN; INSERT INTO mixed VALUES (1); PREPARE TRANSACTION 'across'});
 $server->stop;
 

@@ -114,8 +114,21 @@ $server->sql(
 	   COMMIT PREPARED 'created'});
 $server->check('changes in the creating transaction count once');
 
+$server->sql(
+	q{CREATE FUNCTION inverse(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+	    AS 'BEGIN RETURN 90 / n; END';
+	  CREATE CONTINUOUS VIEW inverses AS SELECT sum(inverse(id + 1)) FROM spare;
+	  SELECT weir.flush();
+	  CREATE OR REPLACE FUNCTION inverse(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+	    AS 'BEGIN RETURN 1000; END'});
+is($server->sql(q{SELECT event FROM weir.rejects}), '{"id": -1}', 'a bad row is rejected');
+$server->sql(q{SELECT weir.retry('inverses'); SELECT weir.flush()});
+is($server->sql('SELECT sum > 0, (SELECT count(*) FROM weir.rejects) FROM inverses'),
+	't|0', 'and can be retried');
+
 # While a read is under way.
-$server->sql(q{CREATE STREAM other (n int); CALL oracle.view('others', 'SELECT count(*) FROM other')});
+$server->sql(
+	q{CREATE STREAM other (n int); CALL oracle.view('others', 'SELECT count(*) FROM other')});
 hold_first_read("CALL oracle.view('held', '$BY_KEY')");
 is( $server->sql(
 		q{SELECT backfill > 0 AND backfill < 0.5, backlog > 100000, status

@@ -12,6 +12,7 @@
 #include "access/stratnum.h"
 #include "access/table.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
 #include "utils/fmgroids.h"
 
 #include "catalog/members.h"
@@ -57,4 +58,10 @@ List *
 weir_members_parents(Oid relid)
 {
 	return list_kin(relid, true, NULL);
+}
+
+void
+weir_members_describe_column(TupleDesc desc, int column)
+{
+	TupleDescInitEntry(desc, (AttrNumber) (column + 1), "tableoid", REGCLASSOID, -1, 0);
 }

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -285,7 +286,10 @@ narrow_input(ViewPlan *plan, Source *source, Bitmapset *read)
 	while ((column = bms_next_member(read, column)) >= 0)
 	{
 		weir_plan_copy_column(node, count, &whole, column);
-		source->input.columns[count] = (AttrNumber) (column + 1);
+		source->input.columns[count] =
+			source->input.kind == INPUT_TABLE && column == whole.desc->natts - 1
+				? TableOidAttributeNumber
+				: (AttrNumber) (column + 1);
 		places[column] = count++;
 	}
 	plan->inputs[source->node->input] = source->input;

@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "catalog/members.h"
 #include "catalog/stream.h"
 #include "compat.h"
 #include "plan/planner.h"
@@ -77,6 +78,17 @@ describe_table(Relation table, PlanNode *node)
 	}
 }
 
+static TupleDesc
+with_tableoid(TupleDesc own)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(own->natts + 1);
+
+	for (int i = 1; i <= own->natts; i++)
+		TupleDescCopyEntry(desc, (AttrNumber) i, own, (AttrNumber) i);
+	weir_members_describe_column(desc, own->natts);
+	return desc;
+}
+
 /* The plan's input for a relation, made on first use. */
 Source *
 weir_plan_source(Planner *planner, Oid relid, bool only)
@@ -85,6 +97,7 @@ weir_plan_source(Planner *planner, Oid relid, bool only)
 	InputKind kind = stream ? INPUT_STREAM : weir_is_view(relid) ? INPUT_VIEW : INPUT_TABLE;
 	Source *source;
 	Relation relation;
+	TupleDesc desc;
 	PlanNode *node;
 	ListCell *cell;
 
@@ -97,8 +110,10 @@ weir_plan_source(Planner *planner, Oid relid, bool only)
 	}
 
 	relation = table_open(relid, AccessShareLock);
-	node = weir_plan_node(NODE_INPUT, sizeof(InputNode), NIL, RelationGetDescr(relation)->natts);
-	node->desc = CreateTupleDescCopy(RelationGetDescr(relation));
+	desc = kind == INPUT_TABLE ? with_tableoid(RelationGetDescr(relation))
+							   : CreateTupleDescCopy(RelationGetDescr(relation));
+	node = weir_plan_node(NODE_INPUT, sizeof(InputNode), NIL, desc->natts);
+	node->desc = desc;
 	if (kind == INPUT_STREAM)
 		describe_stream(planner, stream, node);
 	else if (kind == INPUT_VIEW)
@@ -132,10 +147,17 @@ check_entry(const RangeTblEntry *entry, List *vars)
 			psprintf("following \"%s\", whose row security applies to the owner,", name),
 			"Let the table's owner own the view, or look the table up from a stream.");
 	foreach(cell, vars)
-		if (lfirst_node(Var, cell)->varattno < 0)
+	{
+		const Var *var = lfirst(cell);
+		bool is_table = !weir_is_stream(entry->relid) && !weir_is_view(entry->relid);
+
+		if (var->varattno < 0 && !(is_table && var->vartype == REGCLASSOID))
 			weir_plan_refuse(
 				psprintf("a system column of \"%s\"", name),
-				"Use the relation's own columns; a stream can have a position column.");
+				is_table && var->varattno == TableOidAttributeNumber
+					? "Write tableoid::regclass, since a restore changes the numbers."
+					: "Use the relation's own columns; a stream can have a position column.");
+	}
 }
 
 static bool
@@ -164,7 +186,8 @@ compute_virtual_columns(Level *level, Rows *rows, Index rti, List *vars, List *u
 
 		if (column == NULL)
 			column = (Node *) makeNullConst(INT4OID, -1, InvalidOid);
-		else if (weir_generated_is_virtual(get_attgenerated(entry->relid, (AttrNumber) (i + 1))) &&
+		else if (castNode(Var, column)->varattno > 0 &&
+				 weir_generated_is_virtual(get_attgenerated(entry->relid, (AttrNumber) (i + 1))) &&
 				 uses_column(used, (AttrNumber) (i + 1)))
 		{
 			column = weir_generation_expression(relation, i + 1);
@@ -186,13 +209,17 @@ weir_plan_relation(Level *level, Index rti)
 	List *used = weir_plan_vars((Node *) level->query, bms_make_singleton((int) rti), NULL);
 	Rows rows = {0};
 	List *vars = NIL;
+	const Source *source;
 
 	check_entry(entry, used);
-	rows.node = &weir_plan_source(level->planner, entry->relid, !entry->inh)->node->node;
+	source = weir_plan_source(level->planner, entry->relid, !entry->inh);
+	rows.node = &source->node->node;
 	for (int i = 0; i < rows.node->desc->natts; i++)
 		vars = lappend(vars, TupleDescAttr(rows.node->desc, i)->attisdropped
 								 ? NULL
 								 : weir_plan_column_var(rows.node, i, (int) rti));
+	if (source->input.kind == INPUT_TABLE)
+		llast_node(Var, vars)->varattno = TableOidAttributeNumber;
 	compute_virtual_columns(level, &rows, rti, vars, used);
 	weir_plan_name_columns(level, &rows, rti, vars);
 	return rows;

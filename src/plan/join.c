@@ -15,6 +15,7 @@
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 
+#include "batch/value.h"
 #include "plan/clock.h"
 #include "plan/join.h"
 #include "plan/rewrite/query.h"
@@ -32,6 +33,29 @@ side_of(const Split *split, Node *expr)
 	return bms_overlap(used, split->clause->right) ? -1 : 0;
 }
 
+/* A column of a domain is compared as its base type, but sorted as itself. */
+static Expr *
+without_relabel(Expr *expr)
+{
+	return IsA(expr, RelabelType) ? ((RelabelType *) expr)->arg : expr;
+}
+
+/* Two regclass values are compared as OIDs, but only as themselves do they outlast a restore. */
+static void
+keep_object_types(const Planner *planner, Expr **halves)
+{
+	Expr *left = without_relabel(halves[0]);
+	Expr *right = without_relabel(halves[1]);
+	Oid type = exprType((Node *) left);
+
+	if (weir_names_is_object_type(type) && type == exprType((Node *) right) &&
+		weir_plan_rule_applies(planner, "objects as keys"))
+	{
+		halves[0] = left;
+		halves[1] = right;
+	}
+}
+
 static bool
 take_key(Split *split, Node *condition)
 {
@@ -43,16 +67,10 @@ take_key(Split *split, Node *condition)
 	first = side_of(split, (Node *) halves[0]);
 	if (first < 0 || side_of(split, (Node *) halves[1]) != 1 - first)
 		return false;
+	keep_object_types(split->level->planner, halves);
 	split->keys[first] = lappend(split->keys[first], halves[0]);
 	split->keys[1 - first] = lappend(split->keys[1 - first], halves[1]);
 	return true;
-}
-
-/* A column of a domain is compared as its base type, but sorted as itself. */
-static Expr *
-without_relabel(Expr *expr)
-{
-	return IsA(expr, RelabelType) ? ((RelabelType *) expr)->arg : expr;
 }
 
 static bool

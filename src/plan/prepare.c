@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
@@ -295,6 +296,23 @@ names_stream_or_view(const ViewPlan *plan)
 	return false;
 }
 
+/* Makes tableoid::regclass a column of that type, so that no operator stores the bare number. */
+static Node *
+name_members(Node *node, void *arg)
+{
+	const RelabelType *cast = (const RelabelType *) node;
+	Var *var;
+
+	if (node != NULL && IsA(node, Query))
+		return (Node *) query_tree_mutator((Query *) node, name_members, NULL, 0);
+	if (node == NULL || !IsA(node, RelabelType) || cast->resulttype != REGCLASSOID ||
+		!IsA(cast->arg, Var) || ((Var *) cast->arg)->varattno != TableOidAttributeNumber)
+		return expression_tree_mutator(node, name_members, NULL);
+	var = copyObject((Var *) cast->arg);
+	var->vartype = REGCLASSOID;
+	return (Node *) var;
+}
+
 Query *
 weir_plan_prepare(Planner *planner, ViewPlan *plan)
 {
@@ -310,7 +328,7 @@ weir_plan_prepare(Planner *planner, ViewPlan *plan)
 	if (!weir_plan_is_changing(planner, (Node *) query))
 		weir_plan_refuse("a query that reads no stream, continuous view or table",
 						 "Use CREATE TABLE AS for rows that never change.");
-	query = copyObject(query);
+	query = (Query *) name_members((Node *) copyObject(query), NULL);
 	simplify((Node *) query, planner);
 
 	/* A subquery that is handed a clock by this is changing from then on. */

@@ -205,7 +205,7 @@ weir_plan_whole_row(const Level *level, const Var *whole, List *columns)
 
 /*
  * Says that the rows' first columns are those of a range table entry, whose Vars
- * are given, and keeps those that the query uses.
+ * are given, and keeps those that the query uses.  The last may be a table's tableoid.
  */
 void
 weir_plan_name_columns(Level *level, Rows *rows, Index rti, List *vars)
@@ -213,9 +213,13 @@ weir_plan_name_columns(Level *level, Rows *rows, Index rti, List *vars)
 	List *used = weir_plan_vars((Node *) level->query, bms_make_singleton((int) rti), NULL);
 	List *outputs = NIL;
 	List *exprs = NIL;
-	Bitmapset *attributes = NULL;
+	List *own = vars;
+	List *attributes = NIL;
 	ListCell *cell;
 
+	if (vars != NIL && llast(vars) != NULL && IsA(llast(vars), Var) &&
+		llast_node(Var, vars)->varattno < 0)
+		own = list_delete_last(list_copy(vars));
 	rows->exprs = list_copy(vars);
 	while (list_length(rows->exprs) < rows->node->desc->natts)
 		rows->exprs = lappend(rows->exprs, NULL);
@@ -223,12 +227,13 @@ weir_plan_name_columns(Level *level, Rows *rows, Index rti, List *vars)
 	{
 		Var *var = lfirst(cell);
 
-		if (bms_is_member(var->varattno, attributes))
+		if (list_member_int(attributes, var->varattno))
 			continue;
-		attributes = bms_add_member(attributes, var->varattno);
+		attributes = lappend_int(attributes, var->varattno);
 		exprs = lappend(exprs, var);
-		outputs = lappend(outputs, var->varattno == 0 ? weir_plan_whole_row(level, var, vars)
-													  : list_nth(vars, var->varattno - 1));
+		outputs = lappend(outputs, var->varattno == 0  ? weir_plan_whole_row(level, var, own)
+								   : var->varattno < 0 ? llast(vars)
+													   : list_nth(vars, var->varattno - 1));
 	}
 	*rows = weir_plan_project(level, *rows, outputs);
 	foreach(cell, exprs)

@@ -19,6 +19,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "catalog/members.h"
 #include "compat.h"
 #include "source/mapping.h"
 #include "stream/log.h"
@@ -64,6 +65,8 @@ build_mapping(const LogInfo *log, Relation table)
 	Mapping *mapping = palloc0(sizeof(Mapping));
 
 	mapping->log = log->id;
+	mapping->relid = relid;
+	mapping->tableoid = -1;
 	mapping->is_member = log->relid == relid || has_superclass(relid);
 	mapping->desc = CreateTemplateTupleDesc(log->ncolumns);
 	mapping->columns = palloc0(log->ncolumns * sizeof(AttrNumber));
@@ -76,6 +79,11 @@ build_mapping(const LogInfo *log, Relation table)
 			TupleDescCopyEntry(mapping->desc, i + 1, RelationGetDescr(table), column);
 			mapping->columns[i] = column;
 			mapping->last_column = Max(mapping->last_column, column);
+		}
+		else if (column == TableOidAttributeNumber)
+		{
+			weir_members_describe_column(mapping->desc, i);
+			mapping->tableoid = i;
 		}
 		else
 			TupleDescInitBuiltinEntry(mapping->desc, i + 1, "", BOOLOID, -1, 0);
@@ -141,6 +149,11 @@ weir_mapping_read(const Mapping *mapping, TupleTableSlot *row, Datum *values, bo
 			VARATT_IS_EXTERNAL(DatumGetPointer(values[i])))
 			values[i] = PointerGetDatum(
 				detoast_external_attr((struct varlena *) DatumGetPointer(values[i])));
+	}
+	if (mapping->tableoid >= 0)
+	{
+		values[mapping->tableoid] = ObjectIdGetDatum(mapping->relid);
+		isnull[mapping->tableoid] = false;
 	}
 }
 

@@ -11,11 +11,13 @@
 typedef struct Mapping
 {
 	int64 log;
+	Oid relid;
 	bool is_member; /* the table is the log's relation, or may be a descendant of it */
 
 	TupleDesc desc;		 /* of the log's columns */
 	AttrNumber *columns; /* the table's own numbers for them; 0 for one that is not in use */
 	AttrNumber last_column;
+	int tableoid; /* that column of the log, or -1 */
 
 	struct Mapping *next; /* of the same table */
 } Mapping;

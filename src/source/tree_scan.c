@@ -196,8 +196,17 @@ read_member(TreeScan *scan, BatchBuilder *builder)
 		{
 			AttrNumber attnum = scan->attnums[i];
 
-			scan->isnull[i] = attnum == InvalidAttrNumber || slot->tts_isnull[attnum - 1];
-			scan->values[i] = scan->isnull[i] ? (Datum) 0 : slot->tts_values[attnum - 1];
+			if (attnum > 0)
+			{
+				scan->isnull[i] = slot->tts_isnull[attnum - 1];
+				scan->values[i] = scan->isnull[i] ? (Datum) 0 : slot->tts_values[attnum - 1];
+			}
+			else
+			{
+				scan->isnull[i] = attnum != TableOidAttributeNumber;
+				scan->values[i] =
+					ObjectIdGetDatum(scan->isnull[i] ? InvalidOid : slot->tts_tableOid);
+			}
 		}
 		if (weir_builder_add(builder, scan->values, scan->isnull, +1))
 			return true;

@@ -17,6 +17,7 @@
 #include "utils/timestamp.h"
 
 #include "batch/codec.h"
+#include "catalog/members.h"
 #include "compat.h"
 #include "stream/layout.h"
 #include "stream/registry.h"
@@ -110,6 +111,11 @@ build_layout(int64 key)
 			continue;
 		}
 		layout->attnums[i] = get_attnum(log->relid, log->columns[i]);
+		if (layout->attnums[i] == TableOidAttributeNumber)
+		{
+			weir_members_describe_column(layout->desc, i);
+			continue;
+		}
 		if (layout->attnums[i] <= 0)
 			ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 					errmsg("the log of \"%s\" has a column \"%s\" that the relation lacks",

@@ -48,3 +48,21 @@ CALL oracle.await('NOT EXISTS (TABLE readings)');
 CALL oracle.replace('shares', format(:'shares', ', total'), $$emit = 'final'$$);
 SELECT weir.advance('readings', 100);
 SELECT * FROM oracle.check('shares');
+
+-- A late event that the view had not read at the change is not taken for one of its old rows.
+CREATE STREAM late (t int, v int) WITH (time = t, retention = '0');
+CALL oracle.view('copies', 'SELECT t, v FROM late');
+CALL oracle.view('tens', 'SELECT t / 10 AS ten, sum(v) FROM late GROUP BY 1');
+CALL oracle.send('late', 'VALUES (5, 1), (15, 2)');
+CALL oracle.await('NOT EXISTS (TABLE late)');
+ALTER STREAM late SET (retention = forever);
+CALL oracle.send('late', 'VALUES (45, 4), (6, 8)');
+SELECT weir.flush();
+SELECT weir.pause('copies'), weir.pause('tens');
+CALL oracle.send('late', 'VALUES (7, 16)');
+SELECT weir.flush('late'), weir.rebuild('copies'), weir.rebuild('tens');
+SELECT weir.resume('copies'), weir.resume('tens');
+CALL oracle.send('late', 'VALUES (8, 32)');
+SELECT * FROM oracle.check('copies');
+TABLE tens ORDER BY 1;
+SELECT relation, reason, event FROM weir.rejects WHERE relation IN ('copies'::regclass, 'tens') ORDER BY event;

@@ -53,7 +53,7 @@ typedef struct ViewProgress
 	int64 *began;	  /* by input, where in its log the view started; NULL stands for zeros */
 	TableTime *times; /* by input; NULL unless one is a table with event time */
 
-	int64 cut; /* at which the last step ended; 0 if none has since an upgrade or restore */
+	int64 cut; /* where the last step ended or adoption is to; 0 if that is not known */
 
 	/* The root's progress after the last step. */
 	int64 watermark;

@@ -531,19 +531,6 @@ weir_history_assess(Oid relid, const ViewPlan *plan, const Reach *gone, const Pr
 	return history;
 }
 
-bool
-weir_history_is_stateless(const ViewPlan *plan)
-{
-	for (int id = 0; id < plan->nnodes; id++)
-	{
-		NodeKind kind = plan->nodes[id]->kind;
-
-		if (kind != NODE_INPUT && kind != NODE_MAP && kind != NODE_GATE && kind != NODE_UNION)
-			return false;
-	}
-	return !weir_plan_root(plan)->changing;
-}
-
 static bool
 may_differ(Node *node, void *arg)
 {

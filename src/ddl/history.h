@@ -48,9 +48,6 @@ extern RowCount weir_history_count(Oid relid, int column, int64 from, int64 belo
 /* The table's column that shows a grouping's window, or for hops and sessions its start; or -1. */
 extern int weir_history_window_column(const ViewPlan *plan, const AggregateNode *grouping);
 
-/* Whether each event gives its rows once and for all, whatever the other events are. */
-extern bool weir_history_is_stateless(const ViewPlan *plan);
-
 /* Whether the same events would give the same rows at any later time. */
 extern bool weir_history_is_repeatable(const ViewPlan *plan);
 

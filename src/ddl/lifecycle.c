@@ -498,7 +498,7 @@ weir_lifecycle_take_over(Start *start, int former_columns)
 	ManifestEntry *output = weir_manifest_output(start->manifest);
 
 	if (!start->history.lost || start->old == NULL || start->old->adopt ||
-		!weir_history_is_stateless(start->plan))
+		!weir_plan_is_stateless(start->plan))
 		return false;
 	for (int i = 0; i < progress->ninputs; i++)
 		if (old_input(start, progress->inputs[i].log) < 0)
@@ -560,6 +560,23 @@ expired_before(const Start *start, RestartOptions options)
 	return Max(expired_at(stored), weir_time_add(start->old->watermark, -expired->grace));
 }
 
+/*
+ * Rows that fall among the kept ones are passed over while the view adopts, since those stand for
+ * them.  That is untrue of a late event which the view had not read yet.  So if it can, the view
+ * adopts at the cut where it was, and meets such an event in its next step.
+ */
+static int64
+cut_to_adopt_at(const Start *start, RestartOptions options)
+{
+	if (start->progress.kept_column < 0 || options.from_now)
+		return 0;
+	for (int i = 0; i < start->plan->ninputs; i++)
+		if (start->plan->inputs[i].kind != INPUT_STREAM ||
+			old_input(start, start->progress.inputs[i].log) < 0)
+			return 0;
+	return start->old->cut;
+}
+
 /* starts are as for assess_history(), so there are none yet for the view that was asked for. */
 static Start *
 prepare_restart(Oid relid, RestartOptions options, List *starts)
@@ -598,6 +615,7 @@ prepare_restart(Oid relid, RestartOptions options, List *starts)
 	progress->kept_column = history->kept_column;
 	progress->kept_below = history->kept_below;
 	weir_outlive_finish(start, options);
+	progress->cut = cut_to_adopt_at(start, options);
 	return start;
 }
 

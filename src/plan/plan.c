@@ -318,3 +318,16 @@ weir_plan_check_privileges(const ViewPlan *plan)
 			aclcheck_error(result, OBJECT_AGGREGATE, get_func_name(lfirst_oid(cell)));
 	}
 }
+
+bool
+weir_plan_is_stateless(const ViewPlan *plan)
+{
+	for (int id = 0; id < plan->nnodes; id++)
+	{
+		NodeKind kind = plan->nodes[id]->kind;
+
+		if (kind != NODE_INPUT && kind != NODE_MAP && kind != NODE_GATE && kind != NODE_UNION)
+			return false;
+	}
+	return !weir_plan_root(plan)->changing;
+}

@@ -36,4 +36,7 @@ extern int64 weir_plan_frozen_below(const ViewPlan *plan, int64 watermark);
 /* Raises an error unless the current user may read all that the query names. */
 extern void weir_plan_check_privileges(const ViewPlan *plan);
 
+/* Whether each event gives its rows once and for all, whatever the other events are. */
+extern bool weir_plan_is_stateless(const ViewPlan *plan);
+
 #endif

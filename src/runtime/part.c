@@ -253,6 +253,10 @@ save(StepPart *part, int64 cut, const StepResult *result)
 	TimestampTz tick_at;
 	ListCell *cell;
 
+	/* From here on every row is that of a new event, and needs no state to be right. */
+	if (adopted && cut == progress->cut && weir_plan_is_stateless(part->runner->plan))
+		progress->kept_column = -1;
+
 	part->wrote = weir_store_commit(part->runner->store, &progress->journal) || part->must_save;
 	if (part->wrote)
 	{

@@ -269,13 +269,16 @@ choose_stride(Step *step, Survey *survey)
 							 .plans = palloc(step->nparts * sizeof(ViewPlan *)),
 							 .budget = weir_step_budget(step)};
 	bool takes_all = false;
+	bool takes_least = false;
 
 	foreach_part(part, step)
 	{
 		request.progress[request.nviews] = part->progress;
 		request.plans[request.nviews++] = part->runner->plan;
 		request.meets |= part->view->links.feeds_merge;
-		takes_all |= part->progress->adopt || part->view->overran || part->first_reads != NULL;
+		takes_least |= part->progress->adopt && part->progress->cut != 0;
+		takes_all |= (part->progress->adopt && part->progress->cut == 0) || part->view->overran ||
+					 part->first_reads != NULL;
 
 		/* What a table had before CREATE cannot be told from its log. */
 		if (part->progress->steps == 0 && follows_table(part->runner->plan))
@@ -283,15 +286,17 @@ choose_stride(Step *step, Survey *survey)
 	}
 
 	/*
-	 * The step that takes over a table's rows must not take them back in time.  A first
-	 * read would have to undo all that it left.  And a recursion that does not end can
-	 * only be stepped over, to a cut where it does.
+	 * The step that takes over a table's rows must not take them back in time, so unless
+	 * it knows their cut it takes all.  A first read would have to undo all that it left.  And a
+	 * recursion that does not end can only be stepped over, to a cut where it does.
 	 */
 	if (takes_all)
 	{
 		request.budget = PG_INT64_MAX;
 		request.meets = false;
 	}
+	else if (takes_least)
+		request.budget = 0;
 	return weir_stride_choose(survey, &request);
 }
 

@@ -62,6 +62,7 @@ SELECT weir.pause('copies'), weir.pause('tens');
 CALL oracle.send('late', 'VALUES (7, 16)');
 SELECT weir.flush('late'), weir.rebuild('copies'), weir.rebuild('tens');
 SELECT weir.resume('copies'), weir.resume('tens');
+SELECT weir.flush();
 CALL oracle.send('late', 'VALUES (8, 32)');
 SELECT * FROM oracle.check('copies');
 TABLE tens ORDER BY 1;

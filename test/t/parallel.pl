@@ -175,6 +175,21 @@ check_twins('another number of workers');
 send_events(300);
 check_twins('and further events');
 
+# A deputy cannot give out the name under which state knows a table.
+$server->sql(
+	q{CREATE STREAM r (what regclass);
+	  CREATE CONTINUOUS VIEW objects WITH (parallel = 2) AS
+		SELECT what::oid::int % 2 AS odd, count(DISTINCT what) FROM r GROUP BY 1;
+	  SELECT weir.flush()});
+for (1 .. 2)
+{
+	$server->sql('INSERT INTO r SELECT oid FROM pg_class WHERE oid < 3000');
+	$server->sql('SELECT weir.flush()');
+}
+is( $server->sql('SELECT sum(count) FROM objects'),
+	$server->sql('SELECT count(*) FROM pg_class WHERE oid < 3000'),
+	'objects as keys');
+
 # A view stops at the very event, whoever meets it.
 $server->sql(
 	q{CREATE STREAM n (i int);
@@ -200,5 +215,7 @@ $server->sql('INSERT INTO m SELECT generate_series(1, 2000)');
 $server->sql('SELECT weir.flush()');
 is($server->sql(q{SELECT total > 0, (SELECT sum(slower) FROM costly) FROM shares('costly')}),
 	't|401603', 'a large one is');
+
+is($server->sql(q{SELECT count(*) FROM pg_ls_dir('base/pgsql_tmp')}), 0, 'no file is left');
 
 done_testing();

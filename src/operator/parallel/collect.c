@@ -309,7 +309,7 @@ merge_rows(Collection *self)
 	batch = nstretches == 1
 				? weir_batch_range(stretches[0].cursor->batch, stretches[0].first, nrows)
 				: join_stretches(self, stretches, nstretches, nrows);
-	if (stretches[0].cursor->traced)
+	if (self->parcel != NULL && stretches[0].cursor->traced)
 		trace(self->parcel, stretches, nstretches, batch);
 	return batch;
 }

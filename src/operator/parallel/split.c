@@ -138,6 +138,12 @@ by_key(const PlanNode *node, int nkeys, const int *left, const int *right)
 	return split;
 }
 
+static Split
+by_bytes(TupleDesc input)
+{
+	return (Split){SPLIT_BY_BYTES, .keys = {weir_row_format(input, input->natts, NULL)}};
+}
+
 /* Under fill, the windows of one series have a list in common. */
 static Split
 by_series(const AggregateNode *grouping)
@@ -161,14 +167,12 @@ split_state(const PlanNode *node)
 	const RankNode *rank = (const RankNode *) node;
 	const DedupNode *dedup = (const DedupNode *) node;
 	const OverNode *over = (const OverNode *) node;
-	TupleDesc input = node->ninputs > 0 ? node->inputs[0]->desc : NULL;
 
 	switch (node->kind)
 	{
 		case NODE_MAP:
-			if (!((const MapNode *) node)->remember)
-				return (Split){SPLIT_ANYWHERE};
-			return (Split){SPLIT_BY_BYTES, .keys = {weir_row_format(input, input->natts, NULL)}};
+			return ((const MapNode *) node)->remember ? by_bytes(node->inputs[0]->desc)
+													  : (Split){SPLIT_ANYWHERE};
 		case NODE_AGGREGATE:
 			return grouping->fill ? by_series(grouping) : by_key(node, grouping->nkeys, NULL, NULL);
 		case NODE_HOP:

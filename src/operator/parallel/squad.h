@@ -65,6 +65,6 @@ extern int64 weir_pipeline_paid_us(const Pipeline *pipeline);
  * For a deputy's own pipeline of the same plan, as the view's owner and under the
  * leader's snapshot.  If the deal uses the store, that must be attached.
  */
-extern void weir_pipeline_run_share(Pipeline *pipeline, const Deal *deal, int share);
+extern void weir_pipeline_run_share(Pipeline *pipeline, const Deal *deal, int number);
 
 #endif

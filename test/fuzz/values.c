@@ -11,8 +11,10 @@
 #include "executor/spi.h"
 #include "port/pg_crc32c.h"
 
+#include "batch/aliases.h"
 #include "batch/codec.h"
 #include "batch/row.h"
+#include "batch/value.h"
 #include "compat.h"
 #include "fuzz.h"
 
@@ -169,4 +171,17 @@ fuzz_row(Slice input)
 	once = rewrite_row(format, input);
 	twice = rewrite_row(format, once);
 	REQUIRE(once.len == twice.len && memcmp(once.data, twice.data, once.len) == 0);
+}
+
+/* These do as the real ones outside a step, without Weir's tables. */
+const char *
+weir_alias_of(Oid type, Oid object)
+{
+	return weir_names_of(type, object);
+}
+
+Oid
+weir_alias_find(Oid type, const char *alias)
+{
+	return weir_names_find(type, alias);
 }

@@ -52,9 +52,8 @@ def check(bench: Bench, views: dict[str, str]) -> None:
 
 def wal_bytes(bench: Bench) -> int:
     """So far, once the logs of tables have been trimmed."""
-    while bench.value(
-        "SELECT EXISTS (SELECT FROM weir_internal.logs WHERE reader <> 0 AND first_entry <= last_entry)"
-    ):
+    untrimmed = "SELECT FROM weir_internal.logs WHERE reader <> 0 AND first_entry <= last_entry"
+    while bench.value(f"SELECT EXISTS ({untrimmed})"):
         time.sleep(0.1)
     return int(bench.value("SELECT pg_current_wal_insert_lsn() - '0/0'"))
 
@@ -79,9 +78,10 @@ def transactions(bench: Bench, with_views: bool) -> list[float]:
 def unread_update(bench: Bench, with_views: bool) -> list[float]:
     """The server's CPU seconds."""
     views = WIDE_VIEWS if with_views else {}
+    rows = int(1e6 * bench.scale)
     bench.begin(
         "CREATE TABLE wide (k int, v int, unread int) WITH (autovacuum_enabled = off)",
-        f"INSERT INTO wide SELECT i, i % 1000, 0 FROM generate_series(1, {1e6 * bench.scale:.0f}) i",
+        f"INSERT INTO wide SELECT i, i % 1000, 0 FROM generate_series(1, {rows}) i",
         "VACUUM wide",
     )
     create(bench, views)

@@ -11,8 +11,8 @@
 #include "stream/log.h"
 
 /* The columns are the relation's; InvalidAttrNumber is passed over. */
-extern bool weir_followers_join(int64 log, int64 view, int ncolumns, const AttrNumber *columns);
-extern bool weir_followers_leave(int64 log, int64 view);
+extern bool weir_followers_join(int64 id, int64 view, int ncolumns, const AttrNumber *columns);
+extern bool weir_followers_leave(int64 id, int64 view);
 
 /* The ids of the views that read a table's log or feed. */
 extern int64 *weir_followers_list(const LogInfo *log, int *count);

@@ -96,9 +96,12 @@ def single_events(bench: Bench, with_views: bool) -> list[float]:
     count = max(int(2000 * bench.scale), 500)
     bench.begin(*([STREAM, f"CREATE CONTINUOUS VIEW rollup AS {W1}"] if with_views else [TABLE]))
     before = wal_bytes(bench)
+    # Otherwise the disk would decide how far apart they are.
+    bench.sql("SET synchronous_commit = off")
     for number in range(count):
         bench.sql(f"INSERT INTO events VALUES (now(), {number}, 'here', 1)")
         time.sleep(EVENT_GAP_SECONDS)
+    bench.sql("RESET synchronous_commit")
     bench.flush()
     assert not with_views or bench.value("SELECT sum(count) FROM rollup") == count
     return [(wal_bytes(bench) - before) / count]

@@ -36,3 +36,16 @@ SELECT count(*) AS updates FROM told_of_groups went JOIN told_of_groups came
 	ON came.id = went.id AND came.n = went.n + 1 AND went.weight = -1 AND came.weight = 1;
 SELECT oracle.difference('TABLE copied', 'SELECT id, wide(id + version) FROM orders') AS copied,
 	   oracle.difference('TABLE grouped', 'SELECT id, wide(id + version) FROM orders') AS grouped;
+
+-- Rows that only come keep their places among those that are netted.
+DROP CONTINUOUS VIEW copied;
+TRUNCATE told_of_groups RESTART IDENTITY;
+BEGIN;
+INSERT INTO orders SELECT generate_series(2501, 3500), 0;
+UPDATE orders SET version = 3 WHERE id = 7;
+INSERT INTO orders SELECT generate_series(3501, 4500), 0;
+DELETE FROM orders WHERE id = 8;
+COMMIT;
+SELECT weir.flush();
+SELECT n, id, weight FROM told_of_groups WHERE id IN (7, 8, 2501, 3500, 3501, 4500) ORDER BY n;
+SELECT oracle.difference('TABLE grouped', 'SELECT id, wide(id + version) FROM orders') AS grouped;

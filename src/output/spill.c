@@ -11,13 +11,16 @@
  *	by group	gives a row that went the place of its successor;
  *	by place	restores the order, with the plain deletions in front.
  *
- * If no row has gone there is nothing to net, and nothing is sorted.
+ * A row that came is a "bystander" if none went that has its key or its group.  It
+ * stays out of the sorts, and is merged back in by its place.  So a large load that
+ * revises a few of its rows sorts only those.
  */
 #include "postgres.h"
 
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type_d.h"
 #include "executor/tuptable.h"
+#include "lib/bloomfilter.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/tuplesort.h"
@@ -29,6 +32,9 @@
 
 /* Of the rows that went from one group, so many bytes wait for a successor. */
 #define UNPAIRED_BYTES (1024 * 1024)
+
+/* The Bloom filter of rows that went is made for so many, and takes 2 MB. */
+#define WENT_FILTER_ELEMENTS (1024 * 1024)
 
 enum
 {
@@ -49,19 +55,28 @@ typedef struct SpilledRow
 	bytea *image;
 } SpilledRow;
 
+/* One of the two sequences that are merged. */
+typedef struct Lane
+{
+	TupleTableSlot *slot;
+	SpilledRow row;
+	bool has_row; /* which has not been given out yet */
+	bool ended;
+} Lane;
+
 struct Spill
 {
 	MemoryContext context;
 	Pairing pairing;
 	TupleDesc desc;
 	TupleTableSlot *in;
-	TupleTableSlot *out;
 	int64 count;
-	bool any_went;
+	bloom_filter *went; /* their keys' hashes and their groups; NULL if no row has */
 
-	/* The rows are in one of these. */
-	Tuplestorestate *unsorted;
-	Tuplesortstate *sorted;
+	Tuplestorestate *unsorted; /* all rows */
+	Tuplesortstate *sorted;	   /* all but bystanders, once they are being read */
+	Lane bystanders;
+	Lane netted;
 };
 
 Spill *
@@ -77,7 +92,8 @@ weir_spill_begin(Pairing pairing, MemoryContext parent)
 	for (int i = 0; i < NCOLUMNS; i++)
 		TupleDescInitEntry(spill->desc, i + 1, NULL, i == COLUMN_IMAGE ? BYTEAOID : INT8OID, -1, 0);
 	spill->in = MakeSingleTupleTableSlot(spill->desc, &TTSOpsVirtual);
-	spill->out = MakeSingleTupleTableSlot(spill->desc, &TTSOpsMinimalTuple);
+	spill->bystanders.slot = MakeSingleTupleTableSlot(spill->desc, &TTSOpsMinimalTuple);
+	spill->netted.slot = MakeSingleTupleTableSlot(spill->desc, &TTSOpsMinimalTuple);
 	spill->unsorted = tuplestore_begin_heap(false, false, work_mem);
 	MemoryContextSwitchTo(caller);
 	return spill;
@@ -93,6 +109,33 @@ to_slot(Spill *spill, const SpilledRow *row)
 	slot->tts_values[COLUMN_IMAGE] = PointerGetDatum(row->image);
 	memset(slot->tts_isnull, false, NCOLUMNS);
 	return ExecStoreVirtualTuple(slot);
+}
+
+static void
+note_went(Spill *spill, int64 *numbers)
+{
+	if (spill->went == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(spill->context);
+
+		spill->went = bloom_create(WENT_FILTER_ELEMENTS, WEIR_HELD_BYTES / 1024, 0);
+		MemoryContextSwitchTo(caller);
+	}
+	bloom_add_element(spill->went, (unsigned char *) &numbers[COLUMN_HASH], sizeof(int64));
+	if (spill->pairing == PAIR_BY_IDENTITY)
+		bloom_add_element(spill->went, (unsigned char *) &numbers[COLUMN_WENT], sizeof(int64));
+}
+
+/* May be false of one that is, which costs only time. */
+static bool
+is_bystander(const Spill *spill, int64 *numbers)
+{
+	return spill->went == NULL ||
+		   (bloom_lacks_element(spill->went, (unsigned char *) &numbers[COLUMN_HASH],
+								sizeof(int64)) &&
+			(spill->pairing != PAIR_BY_IDENTITY ||
+			 bloom_lacks_element(spill->went, (unsigned char *) &numbers[COLUMN_CAME],
+								 sizeof(int64))));
 }
 
 void
@@ -115,25 +158,43 @@ weir_spill_add(Spill *spill, const NetRow *first)
 		memcpy(VARDATA(spilled.image), row->image.data, row->image.len);
 		tuplestore_puttupleslot(spill->unsorted, to_slot(spill, &spilled));
 		pfree(spilled.image);
-		spill->any_went |= row->count < 0;
+		if (row->count < 0)
+			note_went(spill, spilled.numbers);
 	}
 }
 
-/* The image lasts until the next call. */
-static bool
-read_row(Spill *spill, SpilledRow *row)
+static void
+from_slot(TupleTableSlot *slot, SpilledRow *row)
 {
-	TupleTableSlot *slot = spill->out;
-
 	CHECK_FOR_INTERRUPTS();
-	if (spill->sorted ? !tuplesort_gettupleslot(spill->sorted, true, false, slot, NULL)
-					  : !tuplestore_gettupleslot(spill->unsorted, true, false, slot))
-		return false;
 	slot_getallattrs(slot);
 	for (int i = 0; i < COLUMN_IMAGE; i++)
 		row->numbers[i] = DatumGetInt64(slot->tts_values[i]);
 	row->image = (bytea *) DatumGetPointer(slot->tts_values[COLUMN_IMAGE]);
+}
+
+/* In both of these, the image lasts until the next call. */
+static bool
+read_row(Spill *spill, SpilledRow *row)
+{
+	if (spill->sorted == NULL ||
+		!tuplesort_gettupleslot(spill->sorted, true, false, spill->netted.slot, NULL))
+		return false;
+	from_slot(spill->netted.slot, row);
 	return true;
+}
+
+/* The next row that is a bystander, or the next that is not. */
+static bool
+read_unsorted(Spill *spill, bool bystander, SpilledRow *row)
+{
+	while (tuplestore_gettupleslot(spill->unsorted, true, false, spill->bystanders.slot))
+	{
+		from_slot(spill->bystanders.slot, row);
+		if (is_bystander(spill, row->numbers) == bystander)
+			return true;
+	}
+	return false;
 }
 
 static SpilledRow *
@@ -147,14 +208,11 @@ copy_row(const SpilledRow *row)
 }
 
 static void
-release_rows(Spill *spill)
+release_sort(Spill *spill)
 {
-	ExecClearTuple(spill->out);
+	ExecClearTuple(spill->netted.slot);
 	if (spill->sorted != NULL)
 		tuplesort_end(spill->sorted);
-	else
-		tuplestore_end(spill->unsorted);
-	spill->unsorted = NULL;
 }
 
 /* Reads all rows, and puts those that are to stay into a sort. */
@@ -172,18 +230,19 @@ sort_by(Spill *spill, Pass pass, int first_column, int second_column)
 							 WEIR_HELD_BYTES / 1024, NULL, TUPLESORT_NONE);
 
 	pass(spill, into);
-	release_rows(spill);
+	release_sort(spill);
 	tuplesort_performsort(into);
 	spill->sorted = into;
 }
 
 static void
-take_all(Spill *spill, Tuplesortstate *into)
+take_all_but_bystanders(Spill *spill, Tuplesortstate *into)
 {
 	SpilledRow row;
 
-	while (read_row(spill, &row))
+	while (read_unsorted(spill, false, &row))
 		tuplesort_puttupleslot(into, to_slot(spill, &row));
+	tuplestore_rescan(spill->unsorted);
 }
 
 /* Frees the row.  One that went is a deletion until it is paired. */
@@ -265,7 +324,7 @@ pair_rows(Spill *spill, Tuplesortstate *into)
 static void
 net_rows(Spill *spill)
 {
-	sort_by(spill, take_all, COLUMN_HASH, COLUMN_TIME);
+	sort_by(spill, take_all_but_bystanders, COLUMN_HASH, COLUMN_TIME);
 	if (spill->pairing == PAIR_NONE)
 		sort_by(spill, sum_counts, COLUMN_PLACE, COLUMN_COUNT);
 	else
@@ -275,30 +334,54 @@ net_rows(Spill *spill)
 	}
 }
 
+/* The lane whose row has the first place, or NULL at the end. */
+static Lane *
+next_lane(Spill *spill)
+{
+	Lane *bystanders = &spill->bystanders;
+	Lane *netted = &spill->netted;
+
+	if (!bystanders->has_row && !bystanders->ended)
+		bystanders->ended = !(bystanders->has_row = read_unsorted(spill, true, &bystanders->row));
+	if (!netted->has_row && !netted->ended)
+		netted->ended = !(netted->has_row = read_row(spill, &netted->row));
+	if (netted->ended)
+		return bystanders->ended ? NULL : bystanders;
+	return !bystanders->ended &&
+				   bystanders->row.numbers[COLUMN_PLACE] < netted->row.numbers[COLUMN_PLACE]
+			   ? bystanders
+			   : netted;
+}
+
 bool
 weir_spill_next(Spill *spill, NetRow *row)
 {
 	MemoryContext caller = MemoryContextSwitchTo(spill->context);
-	SpilledRow spilled;
-	const int64 *numbers = spilled.numbers;
-	bool found;
+	const int64 *numbers;
+	Lane *lane;
 
-	if (spill->any_went && spill->sorted == NULL)
+	if (spill->went != NULL && spill->sorted == NULL)
 		net_rows(spill);
-	if ((found = read_row(spill, &spilled)))
-		*row = (NetRow){
-			.key = {numbers[COLUMN_TIME], (uint64) numbers[COLUMN_HASH]},
-			.image = WEIR_SLICE(VARDATA_ANY(spilled.image), VARSIZE_ANY_EXHDR(spilled.image)),
-			.count = numbers[COLUMN_COUNT],
-			.identity = {
-				[WENT] = (uint64) numbers[COLUMN_WENT], [CAME] = (uint64) numbers[COLUMN_CAME]}};
+	lane = next_lane(spill);
 	MemoryContextSwitchTo(caller);
-	return found;
+	if (lane == NULL)
+		return false;
+	lane->has_row = false;
+	numbers = lane->row.numbers;
+	*row = (NetRow){
+		.key = {numbers[COLUMN_TIME], (uint64) numbers[COLUMN_HASH]},
+		.image = WEIR_SLICE(VARDATA_ANY(lane->row.image), VARSIZE_ANY_EXHDR(lane->row.image)),
+		.count = numbers[COLUMN_COUNT],
+		.identity = {
+			[WENT] = (uint64) numbers[COLUMN_WENT], [CAME] = (uint64) numbers[COLUMN_CAME]}};
+	return true;
 }
 
 void
 weir_spill_end(Spill *spill)
 {
-	release_rows(spill);
+	release_sort(spill);
+	ExecClearTuple(spill->bystanders.slot);
+	tuplestore_end(spill->unsorted);
 	MemoryContextDelete(spill->context);
 }

@@ -65,7 +65,7 @@ test:
 	@PG_CONFIG='$(PG_CONFIG)' test/run $(TESTS)
 
 test-all:
-	@PG_CONFIG='$(PG_CONFIG)' test/run --audit no,first,last '*' 'test/extra/*'
+	@PG_CONFIG='$(PG_CONFIG)' test/run --audit no,first,last '*' 'test/extra/*' 'test/stack/*'
 
 test-sanitize:
 	@PG_CONFIG='$(PG_CONFIG)' test/sanitize test/run $(TESTS)

@@ -40,7 +40,10 @@ typedef struct OperatorInfo
 /* push and settle run in a memory context that is reset when they return. */
 typedef struct OperatorMethods
 {
-	/* For the manifest.  Any change to what it stores, or to the spaces' names, is a new layout. */
+	/*
+	 * For the manifest.  State that must be read in another way than before is in a new layout.
+	 * This is the newest; older state stays in its own, which op->entry tells.
+	 */
 	const char *name;
 	int layout;
 

@@ -80,8 +80,8 @@ unsqueeze(Slice squeezed, uint64 *words)
 	return WEIR_SLICE(words, len);
 }
 
-/* Its outcome and its state are left in the store, or in words. */
-static void
+/* Returns its state.  That and its outcome are left in the store, or in words. */
+static Slice
 find_group(Grouping *g, Group *group, uint64 *words)
 {
 	Held *held = &group->held;
@@ -91,13 +91,13 @@ find_group(Grouping *g, Group *group, uint64 *words)
 
 	group->stored = record.data != NULL;
 	if (!group->stored)
-		return;
+		return WEIR_SLICE("", 0);
 	weir_record_unpack(record, &header, sizeof(header), parts, lengthof(parts));
 	group->closed = header & GROUP_CLOSED;
 	if (parts[0].len > 0)
 		held->key = weir_slice_copy(parts[0]);
 	group->outcome = parts[1];
-	group->state = header & GROUP_SQUEEZED ? unsqueeze(parts[2], words) : parts[2];
+	return header & GROUP_SQUEEZED ? unsqueeze(parts[2], words) : parts[2];
 }
 
 /* Into the current context. */
@@ -105,12 +105,12 @@ static void
 load_group(Grouping *g, Group *group)
 {
 	uint64 words[MOST_WORDS];
+	Slice state = find_group(g, group, words);
 
-	find_group(g, group, words);
 	if (group->outcome.len > 0)
 		group->outcome = weir_slice_copy(group->outcome);
-	if (group->state.len > 0)
-		group->state = weir_slice_copy(group->state);
+	if (state.len > 0)
+		group->state = weir_slice_copy(state);
 }
 
 static void
@@ -118,11 +118,8 @@ hold_group(Grouping *g, Held *held)
 {
 	Group *group = (Group *) held;
 	uint64 words[MOST_WORDS];
-	Slice state = {0};
 
-	find_group(g, group, words);
-	weir_grouping_set(g, &state, group->state);
-	group->state = state;
+	weir_grouping_set(g, &group->state, find_group(g, group, words));
 	group->outcome = weir_held_copy(g->held, group->outcome);
 }
 

@@ -33,24 +33,26 @@ override CFLAGS += $(CFLAGS_VECTORIZE)
 override CFLAGS += -MMD -MP
 -include $(OBJS:.o=.d)
 $(OBJS): Makefile
-EXTRA_CLEAN += $(OBJS:.o=.d) $(wildcard $(KAFKA).[do] $(KAFKA)$(DLSUFFIX))
+EXTRA_CLEAN += $(OBJS:.o=.d) $(wildcard src/kafka/*.[do] src/kafka/*$(DLSUFFIX))
 
-# Kafka's client is a module of its own, built if librdkafka is there, unless with_kafka=no.
-KAFKA = src/kafka/weir_kafka
-with_kafka ?= $(shell $(CC) -E -include librdkafka/rdkafka.h -xc /dev/null >/dev/null 2>&1 && echo yes)
-ifeq ($(with_kafka),yes)
--include $(KAFKA).d
-$(KAFKA)$(DLSUFFIX): override LDFLAGS_SL += -lrdkafka
-all: $(KAFKA)$(DLSUFFIX)
-install: install-kafka
-install-kafka: $(KAFKA)$(DLSUFFIX) installdirs
-	$(INSTALL_SHLIB) $< '$(DESTDIR)$(pkglibdir)/'
-.SECONDARY: $(KAFKA).o
-endif
-uninstall: uninstall-kafka
-uninstall-kafka:
-	rm -f '$(DESTDIR)$(pkglibdir)/weir_kafka$(DLSUFFIX)'
-.PHONY: install-kafka uninstall-kafka
+# Modules of their own, built if their libraries are there, unless with_kafka=no or with_avro=no.
+have = $(shell $(CC) $(CPPFLAGS) -E $(1:%=-include %) -xc /dev/null >/dev/null 2>&1 && echo yes)
+with_kafka ?= $(call have,librdkafka/rdkafka.h)
+with_avro ?= $(call have,avro.h curl/curl.h)
+OPTIONAL := $(if $(filter yes,$(with_kafka)),src/kafka/weir_kafka)
+OPTIONAL += $(if $(filter yes,$(with_avro)),src/kafka/weir_avro)
+-include $(OPTIONAL:=.d)
+src/kafka/weir_kafka$(DLSUFFIX): override LDFLAGS_SL += -lrdkafka
+src/kafka/weir_avro$(DLSUFFIX): override LDFLAGS_SL += -lavro -lcurl
+all: $(OPTIONAL:=$(DLSUFFIX))
+install: install-optional
+install-optional: $(OPTIONAL:=$(DLSUFFIX)) installdirs
+	$(if $(strip $(OPTIONAL)),$(INSTALL_SHLIB) $(OPTIONAL:=$(DLSUFFIX)) '$(DESTDIR)$(pkglibdir)/')
+.SECONDARY: src/kafka/weir_kafka.o src/kafka/weir_avro.o
+uninstall: uninstall-optional
+uninstall-optional:
+	rm -f $(foreach name,kafka avro,'$(DESTDIR)$(pkglibdir)/weir_$(name)$(DLSUFFIX)')
+.PHONY: install-optional uninstall-optional
 endif
 
 # CREATE EXTENSION runs the first script and then the updates, so it ends where an upgrade does.

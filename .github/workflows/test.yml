@@ -23,6 +23,7 @@ jobs:
         run: |
           apt-get update
           apt-get install -y --no-install-recommends ca-certificates git gcc make libc6-dev \
+            librdkafka-dev libavro-dev libcurl4-openssl-dev \
             postgresql-${{ matrix.major }} postgresql-server-dev-${{ matrix.major }}
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: actions/checkout@v4
@@ -30,6 +31,8 @@ jobs:
           fetch-depth: 0
       - name: Test
         run: make test
+      - name: Test the optional modules
+        run: test/run kafka kafka_formats
       - name: Upgrade from the release
         run: test/run upgrade
       - name: Run the tests of the release

@@ -8,7 +8,9 @@ views AS (
 ), links AS (
 	SELECT upstream::oid::text, downstream::oid::text, kind FROM weir.edges
 	UNION ALL
-	SELECT 'source' || id, stream::oid::text, 'input' FROM sources
+	SELECT 'source' || id, stream::oid::text, 'input' FROM sources WHERE kind <> 'kafka_sink'
+	UNION ALL
+	SELECT stream::oid::text, 'source' || id, 'sink' FROM sources WHERE kind = 'kafka_sink'
 ), relations (id, facts) AS (
 	SELECT stream::oid, jsonb_build_object(
 		'kind', 'stream', 'total', events, 'late', late, 'outliers', outliers,

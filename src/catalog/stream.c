@@ -30,13 +30,15 @@
 static const char *const stream_names[] = {"time",		"arrival",	   "position", "lateness",
 										   "max_ahead", "disorder",	   "timeline", "idle",
 										   "retention", "max_backlog", NULL};
-static const char *const column_names[] = {"json", "epoch", "encoding", NULL};
+static const char *const column_names[] = {"json", "epoch", "encoding", "kafka", NULL};
 static const char *const no_names[] = {NULL};
 static const char *const needing_time[] = {"lateness", "max_ahead", "disorder",
 										   "timeline", "idle",		NULL};
 static const char *const disorder_words[] = {"keep", "drop", "adjust", "error", NULL};
 static const char *const epoch_words[] = {"d", "s", "ms", "us", "ns", NULL};
 static const char *const encoding_words[] = {"base64", NULL};
+static const char *const part_words[] = {"key",	   "timestamp",	  "partition",
+										 "offset", "header:NAME", NULL};
 
 static int
 find_word(const char *const *words, const char *word)
@@ -312,6 +314,23 @@ weir_stream_check_option_names(List *options)
 	check_names(options, stream_names);
 }
 
+MessagePart
+weir_column_message_part(List *options, const char **header)
+{
+	const char *value = find_option(options, "kafka");
+	int prefix = strlen("header:");
+
+	if (value == NULL)
+		return PART_NONE;
+	if (list_length(options) > 1)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a column with option \"kafka\" can have no other"));
+	if (pg_strncasecmp(value, "header:", prefix) != 0 || value[prefix] == '\0')
+		return parse_word("kafka", value, part_words);
+	*header = value + prefix + strspn(value + prefix, " ");
+	return PART_HEADER;
+}
+
 PG_FUNCTION_INFO_V1(weir_stream_validator);
 Datum
 weir_stream_validator(PG_FUNCTION_ARGS)
@@ -329,6 +348,7 @@ weir_stream_validator(PG_FUNCTION_ARGS)
 		parse_word("epoch", value, epoch_words);
 	if ((value = find_option(options, "encoding")) != NULL)
 		parse_word("encoding", value, encoding_words);
+	(void) weir_column_message_part(options, &value);
 	PG_RETURN_VOID();
 }
 

@@ -58,6 +58,20 @@ extern void weir_stream_check_time(Oid relid, AclMode privilege);
 /* The column that "time", "arrival", "position" or "timeline" stands for, checking nothing else. */
 extern AttrNumber weir_stream_column(Oid relid, const char *option);
 
+/* What the column option "kafka" names. */
+typedef enum MessagePart
+{
+	PART_KEY,
+	PART_TIMESTAMP,
+	PART_PARTITION,
+	PART_OFFSET,
+	PART_HEADER,
+	PART_NONE
+} MessagePart;
+
+/* For a column's options.  Sets *header to the name of that. */
+extern MessagePart weir_column_message_part(List *options, const char **header);
+
 /* Whether Weir, rather than the writer, gives this column its values. */
 static inline bool
 weir_stream_fills(const StreamOptions *options, AttrNumber column)

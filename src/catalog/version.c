@@ -81,7 +81,7 @@ static const Shape shapes[] = {
 			   "kind text, settings _text, identity _text, partitions _text, position _text, "
 			   "channel text, relation regclass, cursor_column text, overlap text, "
 			   "brokers text, config jsonb",
-			   "unmatched int8"}},
+			   "unmatched int8, format text, registry text, envelope text"}},
 	{"source_chunks", .takes_events = true,
 	 .added = {"source int8, number int8, label text, data bytea"}},
 };

@@ -48,6 +48,7 @@
 #include "runtime/control.h"
 #include "shared/shared.h"
 #include "source/follow.h"
+#include "source/kafka.h"
 #include "source/source.h"
 #include "stream/copy.h"
 
@@ -430,7 +431,8 @@ on_utility(PlannedStmt *pstmt, const char *text, bool read_only_tree, ProcessUti
 
 		active = !IsBinaryUpgrade && weir_is_installed();
 		if (active)
-			translated.utilityStmt = weir_stream_options_translate(stmt);
+			translated.utilityStmt =
+				weir_kafka_translate_grant(weir_stream_options_translate(stmt));
 		run_with_notes(translated.utilityStmt == stmt ? pstmt : &translated, &call, active);
 		if (active && weir_is_installed())
 			weir_stream_after_utility();

@@ -309,6 +309,31 @@ check_column_options(Relation relation, Form_pg_attribute attribute)
 }
 
 static void
+check_message_part(Relation relation, Form_pg_attribute attribute, const StreamOptions *stream)
+{
+	Oid type = getBaseType(attribute->atttypid);
+	const char *header;
+	MessagePart part = weir_column_message_part(
+		GetForeignColumnOptions(RelationGetRelid(relation), attribute->attnum), &header);
+	bool fits = true;
+
+	if (part == PART_TIMESTAMP)
+		fits = type == TIMESTAMPTZOID || type == TIMESTAMPOID || type == DATEOID;
+	else if (part == PART_PARTITION || part == PART_OFFSET)
+		fits = type == INT4OID || type == INT2OID || type == NUMERICOID || type == TEXTOID;
+	if (part != PART_NONE &&
+		(attribute->attgenerated || weir_stream_fills(stream, attribute->attnum)))
+		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				errmsg("option \"kafka\" does not apply to column \"%s\", which is computed",
+					   NameStr(attribute->attname)));
+	if (!fits && type != INT8OID)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("option \"kafka\" does not apply to column \"%s\" of type %s",
+					   NameStr(attribute->attname), format_type_be(attribute->atttypid)),
+				part == PART_TIMESTAMP ? errhint("Use timestamptz.") : errhint("Use bigint."));
+}
+
+static void
 check_columns(Relation relation, const StreamOptions *stream)
 {
 	TupleDesc desc = RelationGetDescr(relation);
@@ -320,8 +345,12 @@ check_columns(Relation relation, const StreamOptions *stream)
 	if (stream->disorder == DISORDER_ADJUST && stream->time != InvalidAttrNumber)
 		check_adjusted_column(relation, stream->time);
 	for (int i = 0; i < desc->natts; i++)
-		if (!TupleDescAttr(desc, i)->attisdropped)
-			check_column_options(relation, TupleDescAttr(desc, i));
+	{
+		if (TupleDescAttr(desc, i)->attisdropped)
+			continue;
+		check_column_options(relation, TupleDescAttr(desc, i));
+		check_message_part(relation, TupleDescAttr(desc, i), stream);
+	}
 	weir_stream_options_warn(relation, stream);
 }
 

@@ -6,14 +6,10 @@
  */
 #include "postgres.h"
 
-#include "access/relation.h"
 #include "mb/pg_wchar.h"
 #include "nodes/value.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
 
-#include "batch/time.h"
 #include "compat.h"
 #include "stream/writer.h"
 #include "json/inserter.h"
@@ -30,17 +26,6 @@ struct JsonInserter
 
 	JsonTally tally;
 	List *keys; /* of unmatched objects, as Strings */
-};
-
-struct JsonClock
-{
-	JsonRecord *record;
-	MemoryContext event_context;
-	int column;
-	Oid type;
-
-	bool found;
-	int64 time;
 };
 
 JsonInserter *
@@ -69,7 +54,6 @@ weir_json_fires_triggers(const JsonInserter *inserter)
 static void
 note_unmatched(JsonInserter *inserter, const JsonObject *event)
 {
-	inserter->tally.unmatched++;
 	for (int i = 0; i < event->nmembers && list_length(inserter->keys) <= MOST_LISTED_KEYS; i++)
 	{
 		Slice key = event->members[i].key;
@@ -83,6 +67,13 @@ note_unmatched(JsonInserter *inserter, const JsonObject *event)
 	}
 }
 
+void
+weir_json_add_row(JsonInserter *inserter, const JsonRow *row)
+{
+	inserter->tally.unmatched += row->unmatched;
+	inserter->tally.events += weir_insert_row(inserter->rows, row->values, row->isnull, row->given);
+}
+
 static void
 add_event(void *arg, JsonObject *event)
 {
@@ -91,7 +82,7 @@ add_event(void *arg, JsonObject *event)
 
 	if (row->unmatched)
 		note_unmatched(inserter, event);
-	inserter->tally.events += weir_insert_row(inserter->rows, row->values, row->isnull, row->given);
+	weir_json_add_row(inserter, row);
 }
 
 int64
@@ -139,46 +130,4 @@ weir_json_end(JsonInserter *inserter)
 	weir_insert_end(inserter->rows);
 	MemoryContextDelete(inserter->context);
 	return tally;
-}
-
-JsonClock *
-weir_json_clock(Oid relid, AttrNumber time_column)
-{
-	JsonClock *clock = palloc(sizeof(JsonClock));
-	Relation stream = relation_open(relid, AccessShareLock);
-	TupleDesc desc = CreateTupleDescCopy(RelationGetDescr(stream));
-
-	relation_close(stream, NoLock);
-	clock->column = time_column - 1;
-	for (int i = 0; i < desc->natts; i++)
-	{
-		TupleDescAttr(desc, i)->attisdropped = i != clock->column;
-		weir_attribute_changed(desc, i);
-	}
-	clock->type = getBaseType(TupleDescAttr(desc, clock->column)->atttypid);
-	clock->record = weir_json_record_create(relid, desc);
-	clock->event_context =
-		AllocSetContextCreate(CurrentMemoryContext, "Weir JSON time", ALLOCSET_DEFAULT_SIZES);
-	return clock;
-}
-
-static void
-read_time(void *arg, JsonObject *event)
-{
-	JsonClock *clock = arg;
-	const JsonRow *row = clock->found ? NULL : weir_json_record_fill(clock->record, event);
-
-	if (row == NULL || row->isnull[clock->column])
-		return;
-	clock->time = weir_time_from_datum(row->values[clock->column], clock->type);
-	clock->found = true;
-}
-
-bool
-weir_json_time(JsonClock *clock, Slice text, int64 *time)
-{
-	clock->found = false;
-	weir_json_read_text(text, false, clock->event_context, read_time, clock);
-	*time = clock->time;
-	return clock->found;
 }

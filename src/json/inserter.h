@@ -5,9 +5,7 @@
 #ifndef WEIR_JSON_INSERTER_H
 #define WEIR_JSON_INSERTER_H
 
-#include "access/attnum.h"
-
-#include "json/reader.h"
+#include "json/record.h"
 
 /* One INSERT statement, under the rules of a StreamInserter (see stream/writer.h). */
 typedef struct JsonInserter JsonInserter;
@@ -27,14 +25,9 @@ extern bool weir_json_fires_triggers(const JsonInserter *inserter);
 extern int64 weir_json_add(JsonInserter *inserter, Jsonb *document);
 extern int64 weir_json_add_text(JsonInserter *inserter, Slice text, bool is_element);
 
+/* Writes a row that the caller has filled for the stream. */
+extern void weir_json_add_row(JsonInserter *inserter, const JsonRow *row);
+
 extern JsonTally weir_json_end(JsonInserter *inserter);
-
-/* Reads nothing of events but their time. */
-typedef struct JsonClock JsonClock;
-
-extern JsonClock *weir_json_clock(Oid relid, AttrNumber time_column);
-
-/* The time of the text's first event that gives one; false if none does. */
-extern bool weir_json_time(JsonClock *clock, Slice text, int64 *time);
 
 #endif

@@ -19,6 +19,7 @@
 #include "output/publish.h"
 #include "output/sink.h"
 #include "output/table.h"
+#include "source/outbox.h"
 #include "stream/feed.h"
 
 typedef struct Seed
@@ -36,6 +37,7 @@ weir_publisher_init(Publisher *publisher, const ViewDefinition *view, const View
 	publisher->image = image;
 	publisher->notifier = weir_notifier_create(
 		view->options.notify, weir_store_space(store, plan->nnodes, "notifications", NULL));
+	publisher->outboxes = weir_outboxes_of(view->relid, 0);
 	publisher->row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir published row", ALLOCSET_SMALL_SIZES);
 }
@@ -44,6 +46,12 @@ static bool
 takes_batches(const Publisher *publisher)
 {
 	return publisher->feeds != NIL || OidIsValid(publisher->view->options.sink);
+}
+
+static bool
+takes_rows(const Publisher *publisher)
+{
+	return publisher->outboxes != NIL || publisher->view->options.notify != NULL;
 }
 
 int64
@@ -66,7 +74,8 @@ weir_publish_expired_before(const Publisher *publisher, const ViewProgress *prog
 static int64
 find_sunk_below(const Publisher *publisher, const ViewProgress *progress)
 {
-	if (!progress->adopt || !OidIsValid(publisher->view->options.sink))
+	if (!progress->adopt ||
+		(!OidIsValid(publisher->view->options.sink) && publisher->outboxes == NIL))
 		return WEIR_TIME_MIN;
 	return weir_publish_expired_before(publisher, progress);
 }
@@ -107,12 +116,29 @@ weir_publisher_begin(Publisher *publisher, ViewProgress *progress, List *feeds, 
 	publisher->external = false;
 	weir_notifier_begin(publisher->notifier);
 	publisher->table_desc = NULL;
-	if (takes_batches(publisher) || publisher->view->options.notify != NULL)
+	if (takes_batches(publisher) || takes_rows(publisher))
 	{
 		Relation table = table_open(publisher->view->relid, RowExclusiveLock);
 
 		publisher->table_desc = CreateTupleDescCopy(RelationGetDescr(table));
 		table_close(table, NoLock);
+	}
+	foreach(cell, publisher->outboxes)
+		weir_outbox_begin(lfirst(cell), publisher->table_desc);
+}
+
+static void
+post(Publisher *publisher, const OutboxRow *old, const OutboxRow *new)
+{
+	ListCell *cell;
+
+	foreach(cell, publisher->outboxes)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(publisher->row_context);
+
+		weir_outbox_add(lfirst(cell), old, new);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(publisher->row_context);
 	}
 }
 
@@ -214,7 +240,7 @@ write_batch(Publisher *publisher, const Batch *batch)
 void
 weir_publish_insertions(Publisher *publisher, const Batch *batch)
 {
-	if (publisher->view->options.notify != NULL || publisher->sunk_below != WEIR_TIME_MIN)
+	if (takes_rows(publisher) || publisher->sunk_below != WEIR_TIME_MIN)
 	{
 		int ncolumns = batch->desc->natts;
 		Datum *values = palloc(ncolumns * sizeof(Datum));
@@ -226,8 +252,10 @@ weir_publish_insertions(Publisher *publisher, const Batch *batch)
 		{
 			weir_batch_get_row(batch, row, values, isnull);
 			notify(publisher, CMD_INSERT, values, isnull);
-			if (!is_in_sink(publisher, values, isnull, ncolumns, WEIR_TIME_MAX))
-				rows[count++] = row;
+			if (is_in_sink(publisher, values, isnull, ncolumns, WEIR_TIME_MAX))
+				continue;
+			post(publisher, NULL, &(OutboxRow){values, isnull});
+			rows[count++] = row;
 		}
 		if (count == 0)
 			return;
@@ -250,17 +278,23 @@ weir_publish_changes(Publisher *publisher, const Change *changes, int64 count)
 {
 	TupleDesc desc = publisher->table_desc;
 	BatchBuilder *builder;
-	Datum *values;
-	bool *isnull;
+	Datum *values[2];
+	bool *isnull[2];
+	OutboxRow decoded[2];
 
 	if (desc == NULL)
 		return;
 	builder = weir_builder_create(desc);
-	values = palloc(desc->natts * sizeof(Datum));
-	isnull = palloc(desc->natts * sizeof(bool));
+	for (int i = WENT; i <= CAME; i++)
+	{
+		decoded[i].values = values[i] = palloc(desc->natts * sizeof(Datum));
+		decoded[i].isnull = isnull[i] = palloc(desc->natts * sizeof(bool));
+	}
 	for (const Change *change = changes; change < changes + count; change++)
 	{
 		const NetRow *rows[] = {change->old, change->new};
+		const OutboxRow *sunk[] = {NULL, NULL};
+		int last = change->new ? CAME : WENT;
 
 		CHECK_FOR_INTERRUPTS();
 		if (weir_change_is_invisible(change))
@@ -271,19 +305,23 @@ weir_publish_changes(Publisher *publisher, const Change *changes, int64 count)
 		{
 			if (rows[i] == NULL)
 				continue;
-			weir_row_decode(publisher->image, rows[i]->image, values, isnull);
-			if (is_in_sink(publisher, values, isnull, desc->natts,
+			weir_row_decode(publisher->image, rows[i]->image, values[i], isnull[i]);
+			if (is_in_sink(publisher, values[i], isnull[i], desc->natts,
 						   weir_plan_expiry_column(publisher->plan) < 0 ? WEIR_TIME_MAX
 																		: rows[i]->key.time))
 				continue;
-			if (takes_batches(publisher) && weir_builder_add(builder, values, isnull, i ? 1 : -1))
+			sunk[i] = &decoded[i];
+			if (takes_batches(publisher) &&
+				weir_builder_add(builder, values[i], isnull[i], i ? 1 : -1))
 				flush_builder(publisher, builder);
 		}
 		notify(publisher,
 			   !change->old	 ? CMD_INSERT
 			   : change->new ? CMD_UPDATE
 							 : CMD_DELETE,
-			   values, isnull);
+			   values[last], isnull[last]);
+		if (sunk[WENT] != NULL || sunk[CAME] != NULL)
+			post(publisher, sunk[WENT], sunk[CAME]);
 	}
 	flush_builder(publisher, builder);
 	weir_builder_free(builder);
@@ -322,6 +360,8 @@ weir_publisher_end(Publisher *publisher, const Progress *progress)
 		weir_publish_progress(publisher, progress);
 	foreach(cell, publisher->writers)
 		weir_feed_end(lfirst(cell));
+	foreach(cell, publisher->outboxes)
+		publisher->external |= weir_outbox_end(lfirst(cell));
 	publisher->external |= weir_notifier_end(publisher->notifier);
 }
 

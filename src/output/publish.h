@@ -19,6 +19,7 @@ typedef struct Publisher
 	const ViewPlan *plan;
 	const RowFormat *image;
 	Notifier *notifier;
+	List *outboxes; /* of its Kafka sinks */
 	MemoryContext row_context;
 
 	/* Of the running step. */

@@ -426,7 +426,7 @@ check_caller(void)
 static void
 check_relation(Oid relid)
 {
-	if (!weir_is_stream(relid))
+	if (!weir_is_stream(relid) && !weir_sources_fill(relid))
 		weir_require_view(relid, false);
 	else if (!weir_may_see(relid) &&
 			 pg_class_aclcheck(relid, GetUserId(), ACL_INSERT) != ACLCHECK_OK)

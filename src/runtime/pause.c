@@ -99,10 +99,11 @@ weir_resume(PG_FUNCTION_ARGS)
 	Oid relid = PG_GETARG_OID(0);
 
 	weir_version_require_current();
-	if (weir_is_stream(relid))
-		resume_sources(relid);
-	else
+	if (!weir_is_stream(relid) && !weir_sources_fill(relid))
 		resume_view(relid);
+
+	/* Those of a view are its Kafka sinks. */
+	resume_sources(relid);
 	for (WorkKind part = WORK_RELOAD; part <= WORK_TRIM_REJECTS; part++)
 		weir_crash_pardon(part, 0);
 	PG_RETURN_VOID();

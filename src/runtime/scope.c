@@ -16,6 +16,7 @@
 #include "runtime/access.h"
 #include "runtime/scope.h"
 #include "runtime/status.h"
+#include "source/definition.h"
 #include "stream/log.h"
 
 typedef struct Walk
@@ -63,11 +64,10 @@ visit_log(Walk *walk, LogInfo *log)
 	ListCell *writer;
 	ListCell *sink;
 
+	/* A table can have a source too. */
+	walk->scope.streams = list_append_unique_oid(walk->scope.streams, log->relid);
 	if (is_stream_log(log))
-	{
-		walk->scope.streams = list_append_unique_oid(walk->scope.streams, log->relid);
 		walk->scope.logs = list_append_unique_ptr(walk->scope.logs, log);
-	}
 	else
 		visit_view(walk, log->relid);
 	forboth(writer, walk->writers, sink, walk->sinks)
@@ -153,6 +153,13 @@ weir_scope_find(Oid relid)
 
 		if (is_stream_log(log) && is_wanted(log->relid, relid))
 			visit_log(&walk, log);
+	}
+	foreach(cell, weir_source_list())
+	{
+		const Source *source = lfirst(cell);
+
+		if (source->kind == SOURCE_KAFKA && is_wanted(source->stream, relid))
+			walk.scope.streams = list_append_unique_oid(walk.scope.streams, source->stream);
 	}
 	forboth(cell, walk.writers, sink, walk.sinks)
 	{

@@ -15,7 +15,6 @@
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -27,6 +26,7 @@
 #include "compat.h"
 #include "shared/crash.h"
 #include "shared/shared.h"
+#include "source/commands.h"
 #include "source/kafka.h"
 #include "source/poll.h"
 #include "source/slots.h"
@@ -34,55 +34,53 @@
 
 PG_FUNCTION_INFO_V1(weir_listen);
 PG_FUNCTION_INFO_V1(weir_poll);
-PG_FUNCTION_INFO_V1(weir_kafka);
 PG_FUNCTION_INFO_V1(weir_drop_source);
 PG_FUNCTION_INFO_V1(weir_sources);
 
 #define LISTENER_START_US (30 * USECS_PER_SEC)
-#define KAFKA_EVERY_US (USECS_PER_SEC / 5)
-#define MAX_PARTITIONS 10000
-#define MAX_TOPIC_BYTES 249
 #define MAX_EVERY_S (366.0 * SECS_PER_DAY)
 
 /* The transaction in which this process last added a source. */
 static TransactionId adding_xid;
 
-static void
-require_argument(FunctionCallInfo fcinfo, int number, const char *name)
+void
+weir_argument_require(FunctionCallInfo fcinfo, int number, const char *name)
 {
 	if (PG_ARGISNULL(number))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("%s must not be null", name));
 }
 
-static char *
-text_argument(FunctionCallInfo fcinfo, int number)
+char *
+weir_argument_text(FunctionCallInfo fcinfo, int number)
 {
 	return PG_ARGISNULL(number) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(number));
 }
 
-/* Begins a source for the stream in the first argument. */
-static Source *
-new_source(FunctionCallInfo fcinfo, SourceKind kind)
+Source *
+weir_source_begin(FunctionCallInfo fcinfo, SourceKind kind)
 {
 	Source *source = palloc0(sizeof(Source));
 
 	PreventCommandIfReadOnly(psprintf("weir.%s()", get_func_name(fcinfo->flinfo->fn_oid)));
 	weir_version_require_current();
-	require_argument(fcinfo, 0, "stream");
+	weir_argument_require(fcinfo, 0, kind == SOURCE_KAFKA_SINK ? "view" : "stream");
 	source->stream = PG_GETARG_OID(0);
 	LockRelationOid(source->stream, AccessShareLock);
+	source->id = weir_new_id();
+	source->kind = kind;
+	source->owner = GetUserId();
+	source->settings = weir_turn_settings();
+	if (kind == SOURCE_KAFKA_SINK ||
+		(kind == SOURCE_KAFKA && get_rel_name(source->stream) && !weir_is_stream(source->stream)))
+		return source;
+
 	weir_stream_require(source->stream);
 	if (pg_class_aclcheck(source->stream, GetUserId(), ACL_INSERT) != ACLCHECK_OK &&
 		pg_attribute_aclcheck_all(source->stream, GetUserId(), ACL_INSERT, ACLMASK_ANY) !=
 			ACLCHECK_OK)
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FOREIGN_TABLE, get_rel_name(source->stream));
-
-	source->id = weir_new_id();
-	source->kind = kind;
 	source->log = weir_log_of_stream(source->stream)->id;
-	source->owner = GetUserId();
-	source->settings = weir_turn_settings();
 	return source;
 }
 
@@ -94,8 +92,8 @@ remove_slots_at_abort(XactEvent event, void *arg)
 		weir_slots_remove_added(adding_xid);
 }
 
-static void
-add_source(const Source *source)
+void
+weir_source_add(const Source *source)
 {
 	if (!TransactionIdIsValid(adding_xid))
 		RegisterXactCallback(remove_slots_at_abort, NULL);
@@ -132,13 +130,13 @@ check_channel(const Source *source)
 Datum
 weir_listen(PG_FUNCTION_ARGS)
 {
-	Source *source = new_source(fcinfo, SOURCE_NOTIFY);
+	Source *source = weir_source_begin(fcinfo, SOURCE_NOTIFY);
 	SourceSlot slot;
 
-	require_argument(fcinfo, 1, "channel");
-	source->channel = text_argument(fcinfo, 1);
+	weir_argument_require(fcinfo, 1, "channel");
+	source->channel = weir_argument_text(fcinfo, 1);
 	check_channel(source);
-	add_source(source);
+	weir_source_add(source);
 
 	/* A wait here can still fail, and leaves nothing to be done between COMMIT and NOTIFY. */
 	if (!weir_slot_await(source->id, weir_slot_ask(source->id), false,
@@ -156,7 +154,7 @@ every_argument(FunctionCallInfo fcinfo, int number)
 {
 	double seconds;
 
-	require_argument(fcinfo, number, "every");
+	weir_argument_require(fcinfo, number, "every");
 	seconds = DatumGetFloat8(
 		DirectFunctionCall2(interval_part, CStringGetTextDatum("epoch"), PG_GETARG_DATUM(number)));
 	if (seconds < 0.001 || seconds > MAX_EVERY_S)
@@ -193,14 +191,14 @@ open_polled(const Source *source)
 Datum
 weir_poll(PG_FUNCTION_ARGS)
 {
-	Source *source = new_source(fcinfo, SOURCE_POLL);
+	Source *source = weir_source_begin(fcinfo, SOURCE_POLL);
 	Relation relation;
 
-	require_argument(fcinfo, 1, "source");
+	weir_argument_require(fcinfo, 1, "source");
 	source->relation = PG_GETARG_OID(1);
-	source->cursor_column = text_argument(fcinfo, 2);
+	source->cursor_column = weir_argument_text(fcinfo, 2);
 	source->every_us = every_argument(fcinfo, 3);
-	source->overlap = text_argument(fcinfo, 4);
+	source->overlap = weir_argument_text(fcinfo, 4);
 	if (source->overlap && !source->cursor_column)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("overlap needs a cursor column"));
@@ -211,59 +209,7 @@ weir_poll(PG_FUNCTION_ARGS)
 	else
 		weir_file_prepare(source, relation);
 	relation_close(relation, NoLock);
-	add_source(source);
-	PG_RETURN_INT64(source->id);
-}
-
-static List *
-partitions_argument(FunctionCallInfo fcinfo, int number)
-{
-	List *partitions = NIL;
-	ArrayIterator iterator;
-	Datum value;
-	bool isnull;
-
-	if (PG_ARGISNULL(number))
-		return NIL;
-	iterator = array_create_iterator(PG_GETARG_ARRAYTYPE_P(number), 0, NULL);
-	while (array_iterate(iterator, &value, &isnull))
-	{
-		if (isnull || DatumGetInt32(value) < 0)
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("a partition must not be null or negative"));
-		partitions = lappend(partitions, psprintf("%d", DatumGetInt32(value)));
-	}
-	if (partitions == NIL || list_length(partitions) > MAX_PARTITIONS)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("partitions must list 1 to %d numbers", MAX_PARTITIONS),
-				errhint("Leave it out to read all partitions."));
-	return partitions;
-}
-
-Datum
-weir_kafka(PG_FUNCTION_ARGS)
-{
-	Source *source = new_source(fcinfo, SOURCE_KAFKA);
-	List *settings;
-
-	require_argument(fcinfo, 1, "brokers");
-	require_argument(fcinfo, 2, "topic");
-	require_argument(fcinfo, 4, "config");
-	source->brokers = text_argument(fcinfo, 1);
-	source->channel = text_argument(fcinfo, 2);
-	source->partitions = partitions_argument(fcinfo, 3);
-	source->config = PG_GETARG_JSONB_P(4);
-	source->every_us = KAFKA_EVERY_US;
-	if (source->brokers[strspn(source->brokers, ", ")] == '\0')
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("brokers must name at least one host"));
-	if (source->channel[0] == '\0' || strlen(source->channel) > MAX_TOPIC_BYTES)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("a topic's name must be 1 to %d bytes long", MAX_TOPIC_BYTES));
-	settings = weir_kafka_settings(source);
-	weir_kafka_load()->check(settings);
-	weir_kafka_warn_unused(settings);
-	add_source(source);
+	weir_source_add(source);
 	PG_RETURN_INT64(source->id);
 }
 
@@ -287,6 +233,8 @@ weir_drop_source(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied to drop source"),
 				errdetail("Only the role that added a source and its stream's owner may drop it."));
+	if (source && source->kind == SOURCE_KAFKA_SINK)
+		weir_kafka_lock_view(source->stream);
 	if (!source || !weir_source_hold(source))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("source %lld does not exist", (long long) id));
@@ -326,8 +274,8 @@ interval_of(int64 us)
 /* A row of weir.sources, filled from left to right. */
 typedef struct StatusRow
 {
-	Datum values[16];
-	bool isnull[16];
+	Datum values[17];
+	bool isnull[17];
 	int count;
 } StatusRow;
 
@@ -374,6 +322,7 @@ weir_sources(PG_FUNCTION_ARGS)
 	foreach(cell, sources)
 	{
 		const Source *source = lfirst(cell);
+		bool is_sink = source->kind == SOURCE_KAFKA_SINK;
 		StatusRow row = {.count = 0};
 		SourceSlot slot;
 
@@ -395,7 +344,8 @@ weir_sources(PG_FUNCTION_ARGS)
 		put(&row, slot.busy_since != 0, TimestampTzGetDatum(slot.busy_since));
 		put_kafka_count(&row, source, KAFKA_TOMBSTONES);
 		put_kafka_count(&row, source, KAFKA_EXPIRED);
-		put(&row, source->kind != SOURCE_POLL, Int64GetDatum(source->unmatched));
+		put(&row, source->kind != SOURCE_POLL && !is_sink, Int64GetDatum(source->unmatched));
+		put(&row, is_sink, Int64GetDatum(is_sink ? weir_kafka_unsent(source) : 0));
 		Assert(row.count == result->setDesc->natts);
 		tuplestore_putvalues(result->setResult, result->setDesc, row.values, row.isnull);
 	}

@@ -46,6 +46,9 @@ enum
 	COLUMN_BROKERS,
 	COLUMN_CONFIG,
 	COLUMN_UNMATCHED,
+	COLUMN_FORMAT,
+	COLUMN_REGISTRY,
+	COLUMN_ENVELOPE,
 	NCOLUMNS
 };
 
@@ -58,8 +61,10 @@ enum
 	CHUNK_NCOLUMNS
 };
 
-static const char *const kind_names[] = {
-	[SOURCE_NOTIFY] = "notify", [SOURCE_POLL] = "poll", [SOURCE_KAFKA] = "kafka"};
+static const char *const kind_names[] = {[SOURCE_NOTIFY] = "notify",
+										 [SOURCE_POLL] = "poll",
+										 [SOURCE_KAFKA] = "kafka",
+										 [SOURCE_KAFKA_SINK] = "kafka_sink"};
 
 const char *
 weir_source_kind_name(SourceKind kind)
@@ -153,6 +158,9 @@ source_of_tuple(Relation table, HeapTuple tuple)
 	source->cursor_column = get_string(values, isnull, COLUMN_CURSOR);
 	source->overlap = get_string(values, isnull, COLUMN_OVERLAP);
 	source->brokers = get_string(values, isnull, COLUMN_BROKERS);
+	source->format = get_string(values, isnull, COLUMN_FORMAT);
+	source->registry = get_string(values, isnull, COLUMN_REGISTRY);
+	source->envelope = get_string(values, isnull, COLUMN_ENVELOPE);
 	if (!isnull[COLUMN_CONFIG])
 		source->config = DatumGetJsonbPCopy(values[COLUMN_CONFIG]);
 	source->tid = tuple->t_self;
@@ -183,6 +191,9 @@ tuple_of_source(Relation table, const Source *source)
 	set_string(values, isnull, COLUMN_CURSOR, source->cursor_column);
 	set_string(values, isnull, COLUMN_OVERLAP, source->overlap);
 	set_string(values, isnull, COLUMN_BROKERS, source->brokers);
+	set_string(values, isnull, COLUMN_FORMAT, source->format);
+	set_string(values, isnull, COLUMN_REGISTRY, source->registry);
+	set_string(values, isnull, COLUMN_ENVELOPE, source->envelope);
 	return heap_form_tuple(RelationGetDescr(table), values, isnull);
 }
 
@@ -276,13 +287,19 @@ weir_source_delete(const Source *source)
 List *
 weir_source_chunks(int64 id, Size max_bytes)
 {
+	return weir_source_chunks_from(id, PG_INT64_MIN, max_bytes);
+}
+
+List *
+weir_source_chunks_from(int64 id, int64 first, Size max_bytes)
+{
 	Relation table = weir_table_open(CHUNKS_TABLE, AccessShareLock);
 	List *chunks = NIL;
 	Size bytes = 0;
 	KeyScan scan;
 	HeapTuple tuple;
 
-	weir_table_scan(&scan, table, NULL, 1, &id, id);
+	weir_table_scan(&scan, table, NULL, 2, (int64[]){id, first}, PG_INT64_MAX);
 	while (bytes < max_bytes && (tuple = weir_table_next(&scan)) != NULL)
 	{
 		SourceChunk *chunk = palloc(sizeof(SourceChunk));
@@ -301,6 +318,24 @@ weir_source_chunks(int64 id, Size max_bytes)
 	weir_table_end(&scan);
 	table_close(table, NoLock);
 	return chunks;
+}
+
+int64
+weir_source_last_chunk(int64 id)
+{
+	Relation table = weir_table_open(CHUNKS_TABLE, AccessShareLock);
+	int64 number = 0;
+	KeyScan scan;
+	HeapTuple tuple;
+	bool isnull;
+
+	weir_table_scan(&scan, table, NULL, 1, &id, id);
+	if ((tuple = weir_table_last(&scan)) != NULL)
+		number =
+			DatumGetInt64(heap_getattr(tuple, CHUNK_NUMBER + 1, RelationGetDescr(table), &isnull));
+	weir_table_end(&scan);
+	table_close(table, AccessShareLock);
+	return number;
 }
 
 void

@@ -15,7 +15,8 @@ typedef enum SourceKind
 {
 	SOURCE_NOTIFY,
 	SOURCE_POLL,
-	SOURCE_KAFKA
+	SOURCE_KAFKA,
+	SOURCE_KAFKA_SINK
 } SourceKind;
 
 /* Pointers that do not apply to the kind are NULL.  Lists are of strings. */
@@ -23,8 +24,8 @@ typedef struct Source
 {
 	int64 id;
 	SourceKind kind;
-	Oid stream;
-	int64 log; /* the stream's, by which a restore in progress is told */
+	Oid stream; /* or the table of a Kafka source, or the view of a sink */
+	int64 log;	/* the stream's, by which a restore in progress is told; or 0 */
 	Oid owner;
 	List *settings; /* names and values in turn */
 	int64 every_us;
@@ -39,6 +40,9 @@ typedef struct Source
 	char *brokers;
 	List *partitions; /* NIL for all */
 	Jsonb *config;
+	char *format;
+	char *registry;
+	char *envelope;
 
 	/* Saved with the events.  What position holds is the kind's own business. */
 	int64 events;
@@ -51,13 +55,20 @@ typedef struct Source
 	bool held; /* by weir_source_hold() */
 } Source;
 
-/* Bytes that a source keeps beside its row: payloads to write, or hashes of rows it has taken. */
+/* Bytes that a source keeps beside its row: payloads, hashes of rows, or a sink's messages. */
 typedef struct SourceChunk
 {
 	int64 number;
 	char *label; /* or NULL */
 	Slice data;
 } SourceChunk;
+
+/* Whether it writes to a stream. */
+static inline bool
+weir_source_has_log(const Source *source)
+{
+	return source->log != 0;
+}
 
 extern const char *weir_source_kind_name(SourceKind kind);
 
@@ -79,6 +90,11 @@ extern void weir_source_delete(const Source *source);
 
 /* In the order in which they were added, stopping once they add up to max_bytes. */
 extern List *weir_source_chunks(int64 id, Size max_bytes);
+extern List *weir_source_chunks_from(int64 id, int64 first, Size max_bytes);
+
+/* Its number, or 0 if there is none. */
+extern int64 weir_source_last_chunk(int64 id);
+
 extern void weir_source_add_chunk(int64 id, int64 number, const char *label, Slice data);
 extern void weir_source_delete_chunks(int64 id, int64 first, int64 last);
 

@@ -1,29 +1,42 @@
 /*
  * kafka.h
- *		Sources that read a Kafka topic.
+ *		Sources that read a Kafka topic, and sinks that write one.
+ *
+ * A sink is kept, listed and given turns as a source is, with its view in the
+ * place of the stream.
  */
 #ifndef WEIR_SOURCE_KAFKA_H
 #define WEIR_SOURCE_KAFKA_H
 
+#include "fmgr.h"
+#include "nodes/nodes.h"
+
 #include "source/definition.h"
-#include "source/kafka_client.h"
 
 /* The items of such a source's position. */
 enum
 {
 	KAFKA_OFFSETS, /* the next of each partition, as "0:17 1:4" */
 	KAFKA_TOMBSTONES,
-	KAFKA_EXPIRED
+	KAFKA_EXPIRED,
+	KAFKA_LANDMARKS /* as "0:16:CHECKSUM"; release 0.1 has none */
 };
 
-/* Loads the module. */
-extern const KafkaMethods *weir_kafka_load(void);
+/* Gives a GRANT or REVOKE that names weir.kafka alone the signature that counts, in a copy. */
+extern Node *weir_kafka_translate_grant(Node *stmt);
 
-/* The client's settings.  Raises an error if the source's config has one that is not allowed. */
-extern List *weir_kafka_settings(const Source *source);
+/* Adds the sink that the arguments of weir.kafka_sink() describe, and keeps its view's steps out.
+ */
+extern Source *weir_kafka_add_sink(FunctionCallInfo fcinfo);
 
-/* Warns of those settings that the chosen security.protocol does not use. */
-extern void weir_kafka_warn_unused(const List *settings);
+/* Raises an error unless the current role may read all of the view. */
+extern void weir_kafka_check_reader(Oid view);
+
+/* For a sink that comes or goes: keeps its view's steps out, and has them look again. */
+extern void weir_kafka_lock_view(Oid view);
+
+/* How many messages wait for a sink. */
+extern int64 weir_kafka_unsent(const Source *sink);
 
 /* Closes this process's clients of sources that are gone, or that another poller has taken over. */
 extern void weir_kafka_sweep(void);

@@ -2,7 +2,8 @@
  * kafka_client.h
  *		What the module weir_kafka, which alone links to librdkafka, offers.
  *
- * Every call raises an error if it fails, and none waits longer than seconds.
+ * Every call raises an error if it fails.  None waits longer than seconds
+ * without checking for interrupts.
  */
 #ifndef WEIR_SOURCE_KAFKA_CLIENT_H
 #define WEIR_SOURCE_KAFKA_CLIENT_H
@@ -13,6 +14,23 @@
 
 typedef struct KafkaClient KafkaClient;
 
+typedef struct KafkaHeader
+{
+	const char *name;
+	Slice value;
+} KafkaHeader;
+
+/* A Slice without data is Kafka's null.  A message without a value is a tombstone. */
+typedef struct KafkaMessage
+{
+	int partition;
+	int64 offset;
+	int64 unix_ms; /* negative if it has no timestamp */
+	Slice key;
+	Slice value;
+	List *headers;
+} KafkaMessage;
+
 typedef enum KafkaFetch
 {
 	KAFKA_MESSAGE,
@@ -21,11 +39,19 @@ typedef enum KafkaFetch
 	KAFKA_OUT_OF_RANGE
 } KafkaFetch;
 
+/* What a producer commits beside its messages, as the offset of a consumer group. */
+typedef struct KafkaReceipt
+{
+	int64 number; /* negative if there is none */
+	const char *label;
+} KafkaReceipt;
+
 typedef struct KafkaMethods
 {
 	/* Settings are librdkafka's names and values in turn.  This one connects to nothing. */
 	void (*check)(const List *settings);
 
+	/* With a transactional.id it is a producer. */
 	KafkaClient *(*open)(const List *settings, const char *topic);
 	void (*close)(KafkaClient *client);
 
@@ -37,9 +63,19 @@ typedef struct KafkaMethods
 
 	void (*start)(KafkaClient *client, int partition, int64 offset);
 
-	/* The value is valid until the next call, and has no data for a tombstone. */
-	KafkaFetch (*fetch)(KafkaClient *client, int partition, int wait_ms, int64 *offset,
-						Slice *value);
+	/* Copies the message to the current context.  With KAFKA_END it has only an offset. */
+	KafkaFetch (*fetch)(KafkaClient *client, int partition, int wait_ms, KafkaMessage *message);
+
+	/* For a consumer with a group.id: the last receipt that was committed to that group. */
+	KafkaReceipt (*receipt)(KafkaClient *client);
+
+	/* Shuts out all earlier producers of this transactional.id, and settles what they left open. */
+	void (*take_over)(KafkaClient *client);
+
+	/* Messages without a key go to partition 0, so that they stay in order. */
+	void (*begin)(KafkaClient *client);
+	void (*produce)(KafkaClient *client, Slice key, Slice value);
+	void (*commit)(KafkaClient *client, const char *group, KafkaReceipt receipt);
 } KafkaMethods;
 
 extern PGDLLEXPORT const KafkaMethods *weir_kafka_methods(void);

@@ -7,13 +7,14 @@
  */
 #include "postgres.h"
 
-#include "libpq/pqformat.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "batch/guard.h"
 #include "catalog/rejects.h"
+#include "catalog/stream.h"
+#include "source/kafka/events.h"
 #include "source/payload.h"
 #include "source/retry.h"
 #include "json/inserter.h"
@@ -84,21 +85,29 @@ weir_payload_reject(const Source *source, const Payload *payload, const ErrorDat
 		payload->is_raw || weir_guard_call(parse_payload, &salvage) ? NULL : salvage.document;
 	StringInfoData place;
 
-	if (source->kind == SOURCE_KAFKA)
-		message = psprintf("partition %d, offset %lld: %s", payload->partition,
-						   (long long) payload->offset, message);
-	if (event == NULL || !JB_ROOT_IS_OBJECT(event))
+	if (payload->message != NULL)
+		message = psprintf("partition %d, offset %lld: %s", payload->message->partition,
+						   (long long) payload->message->offset, message);
+
+	/* A table's row may have changed again by the time of a retry. */
+	if (event == NULL || !JB_ROOT_IS_OBJECT(event) || !weir_is_stream(source->stream))
 	{
 		weir_reject_error(source->stream, message, event ? event : weir_payload_show(payload->text),
 						  NULL);
 		return;
 	}
 	initStringInfo(&place);
-	pq_sendint32(&place, payload->partition);
-	pq_sendint64(&place, payload->offset);
+	if (payload->message != NULL)
+		weir_message_pack(&place, payload->message);
 	weir_reject_error(source->stream, message, event,
 					  &(RetryKit){source->id, WEIR_SLICE(&route, 1), WEIR_SLICE_OF(&place)});
 	pfree(place.data);
+}
+
+static void
+add_row(void *inserter, const JsonRow *row)
+{
+	weir_json_add_row(inserter, row);
 }
 
 static void
@@ -106,9 +115,20 @@ write_some(void *arg, int first, int count)
 {
 	Delivery *delivery = arg;
 	JsonInserter *inserter = weir_json_begin(delivery->source->stream);
+	EventReader *events = NULL;
 
 	for (const Payload *payload = delivery->payloads + first; count-- > 0; payload++)
-		(void) weir_json_add_text(inserter, payload->text, payload->is_element);
+	{
+		if (payload->row != NULL)
+			weir_json_add_row(inserter, payload->row);
+		else if (payload->message == NULL)
+			(void) weir_json_add_text(inserter, payload->text, payload->is_element);
+		else
+		{
+			events = events ? events : weir_events_open(delivery->source, InvalidAttrNumber);
+			weir_events_read(events, payload, add_row, inserter);
+		}
+	}
 	delivery->tally = weir_json_end(inserter);
 }
 
@@ -147,7 +167,7 @@ take_apart(void *arg, int row, ErrorData *error)
 	pieces = palloc_extended(list_length(salvage.pieces) * sizeof(Payload), MCXT_ALLOC_HUGE);
 	for (int i = 0; i < list_length(salvage.pieces); i++)
 	{
-		pieces[i] = *failed;
+		pieces[i] = (Payload){.message = failed->message};
 		pieces[i].text = *(Slice *) list_nth(salvage.pieces, i);
 		pieces[i].is_element = salvage.are_elements;
 	}
@@ -179,15 +199,11 @@ weir_payloads_retry(Source *source, const StoredReject *rejects, int count)
 
 	for (int i = 0; i < count; i++)
 	{
-		StringInfoData place = {unconstify(char *, rejects[i].kit.payload.data),
-								rejects[i].kit.payload.len};
 		char *text = JsonbToCString(NULL, &rejects[i].event->root, (int) VARSIZE(rejects[i].event));
 
 		payloads[i].text = WEIR_SLICE(text, strlen(text));
-		if (place.len == 0)
-			continue;
-		payloads[i].partition = (int) pq_getmsgint(&place, sizeof(int32));
-		payloads[i].offset = pq_getmsgint64(&place);
+		if (rejects[i].kit.payload.len > 0)
+			payloads[i].message = weir_message_unpack(rejects[i].kit.payload);
 	}
 	weir_payloads_write(source, payloads, count);
 }

@@ -7,6 +7,8 @@
 
 #include "catalog/rejects.h"
 #include "source/definition.h"
+#include "source/kafka_client.h"
+#include "json/record.h"
 
 typedef struct Payload
 {
@@ -14,9 +16,8 @@ typedef struct Payload
 	bool is_raw;	 /* not in the server's encoding, and so good only for a reject */
 	bool is_element; /* of an array, and so it must be an object */
 
-	/* Of a Kafka message. */
-	int partition;
-	int64 offset;
+	const KafkaMessage *message; /* that it came in, or NULL */
+	const JsonRow *row;			 /* its one event, if that has been read already */
 } Payload;
 
 /* Adds to the source's counts. */

@@ -103,6 +103,8 @@ take_turn(Source *source, void *arg)
 		return weir_spool_turn(source, arg);
 	if (source->kind == SOURCE_KAFKA)
 		return weir_kafka_turn(source, arg);
+	if (source->kind == SOURCE_KAFKA_SINK)
+		return weir_kafka_sink_turn(source, arg);
 	return source->cursor_column ? weir_poll_turn(source, arg) : weir_file_turn(source, arg);
 }
 
@@ -172,7 +174,7 @@ weir_sources_flush(List *streams, TimestampTz deadline)
 	{
 		const Source *source = list_nth(sources, i);
 
-		if (!list_member_oid(streams, source->stream))
+		if (source->kind == SOURCE_KAFKA_SINK || !list_member_oid(streams, source->stream))
 			continue;
 		schedule(source, ERROR);
 		requests[i] = weir_slot_ask(source->id);
@@ -194,6 +196,21 @@ weir_sources_flush(List *streams, TimestampTz deadline)
 					errhint("It is being retried.  See weir.sources."));
 	}
 	return true;
+}
+
+bool
+weir_sources_fill(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, weir_source_list())
+	{
+		const Source *source = lfirst(cell);
+
+		if (source->kind == SOURCE_KAFKA && source->stream == relid)
+			return true;
+	}
+	return false;
 }
 
 void
@@ -227,6 +244,8 @@ weir_sources_forget(Oid relid)
 		if ((source->stream == relid || source->relation == relid) && weir_source_hold(source))
 		{
 			weir_source_delete(source);
+			if (!weir_source_has_log(source))
+				weir_rejects_forget(relid);
 			weir_reload_at_commit();
 		}
 	}

@@ -66,6 +66,9 @@ extern bool weir_sources_run(SourceRole role, TimestampTz *next);
  */
 extern bool weir_sources_flush(List *streams, TimestampTz deadline);
 
+/* Whether a source writes to this table. */
+extern bool weir_sources_fill(Oid relid);
+
 /* Waits until the listener has once taken up every channel, or until the deadline. */
 extern void weir_sources_await_listener(TimestampTz deadline);
 

@@ -90,7 +90,7 @@ check_runnable(const Source *source)
 				errmsg("the role that added the source has been dropped"));
 
 	/* What is written before the dump's log arrives would be dropped with the stand-in. */
-	if (!log || log->id != source->log)
+	if (weir_source_has_log(source) && (!log || log->id != source->log))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("the log of the source's stream has not been restored"));
 }
@@ -138,7 +138,7 @@ run_body(void *arg)
 		return;
 	}
 	check_runnable(source);
-	turn->outcome = weir_stream_is_full(source->stream)
+	turn->outcome = weir_source_has_log(source) && weir_stream_is_full(source->stream)
 						? TURN_HELD
 						: weir_turn_as_owner(source, turn->body, turn->arg);
 	if (source->held)

@@ -55,5 +55,6 @@ extern TurnOutcome weir_spool_turn(Source *source, void *arg);
 extern TurnOutcome weir_poll_turn(Source *source, void *arg);
 extern TurnOutcome weir_file_turn(Source *source, void *arg);
 extern TurnOutcome weir_kafka_turn(Source *source, void *arg);
+extern TurnOutcome weir_kafka_sink_turn(Source *sink, void *arg);
 
 #endif

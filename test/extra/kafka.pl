@@ -145,15 +145,18 @@ like(
 	qr/WARNING.*"sasl.username" has no effect with protocol "plaintext"/,
 	'a setting that the protocol does not use gets a warning');
 
-# Rolled back, so that nothing connects to the brokers that it names.
-my $example = example('docs/sources.md', 'kafka');
-is($server->error("BEGIN;\nCREATE STREAM quakes (id text);\n$example ROLLBACK"),
-	'', "the manual's example is accepted");
+# Rolled back, so that nothing connects to the brokers that they name.
+my $examples = join '', example('docs/kafka.md', 'kafka-source'),
+  example('docs/kafka.md', 'kafka-table'), example('docs/kafka.md', 'kafka-sink');
+is($server->error("BEGIN;\n$examples ROLLBACK"), '', "the manual's examples are accepted");
 
 for my $case (
 	[ q{config => '{"plugin.library.paths": "x"}'}, 'is not allowed' ],
 	[ q{config => '{"sasl.mechanisms": "GSSAPI"}'}, 'is not allowed' ],
 	[ q{config => '{"security.protocol": "pigeon"}'}, 'invalid Kafka setting' ],
+	[ q{format => 'xml'}, 'unknown format' ],
+	[ q{format => 'avro'}, 'needs a registry' ],
+	[ q{envelope => 'manila'}, 'unknown envelope' ],
 	[ q{config => '[]'}, 'must be a JSON object' ],
 	[ q{partitions => '{-1}'}, 'must not be null or negative' ])
 {
@@ -167,6 +170,25 @@ like(
 		SELECT weir.kafka('share', '$brokers', 'sales')}),
 	qr/42501.*function kafka/,
 	'it takes a grant to add a Kafka source');
+
+my $as_writer = qq{BEGIN; SET ROLE writer; SELECT weir.kafka('share', '$brokers', 'sales'};
+like(
+	$server->error("$as_writer, format => 'json')"),
+	qr/42501.*function kafka/,
+	'by either signature');
+for my $function ('weir.kafka', 'weir.kafka(regclass, text, text, int[], jsonb)')
+{
+	is( $server->error(
+			"GRANT EXECUTE ON FUNCTION $function TO writer; $as_writer, '{0}'); ROLLBACK;
+			 $as_writer, format => 'JSON'); ROLLBACK"),
+		'',
+		"a grant on $function is for both");
+	like(
+		$server->error(qq{$as_writer, config => '{"sasl.password": {"file": "PG_VERSION"}}')}),
+		qr/42501.*from a file/,
+		'but not for reading files');
+	$server->sql("REVOKE EXECUTE ON FUNCTION $function FROM writer");
+}
 
 $server->sql(qq{SELECT weir.kafka('share', '$brokers', 'sales', partitions => '{9}')});
 like($server->error('SELECT weir.flush()'), qr/has no partition 9/, 'a missing partition is shown');

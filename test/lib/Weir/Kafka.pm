@@ -38,6 +38,33 @@ sub produce
 	return;
 }
 
+# Sends pairs of a key and a value, of any bytes.  An empty one is Kafka's null.
+sub produce_pairs
+{
+	my ($self, $topic, $pairs, @options) = @_;
+	my $input = join '', map { "$_->[0]<=>$_->[1]<end>" } @$pairs;
+
+	IPC::Run::run(
+		[ qw(kcat -P -Z -p 0 -K <=> -D <end> -b), $self->brokers, '-t', $topic, @options ], \$input)
+	  or croak 'kcat failed';
+	return;
+}
+
+# The committed messages of a topic, each as "KEY VALUE".
+sub consume
+{
+	my ($self, $topic) = @_;
+
+	IPC::Run::run(
+		[
+			qw(kcat -C -e -q -Z -X fetch.wait.max.ms=10 -f),
+			'%k %s\n', '-b', $self->brokers, '-t', $topic
+		],
+		\undef,
+		\my $output) or croak 'kcat failed';
+	return split /\n/, $output;
+}
+
 sub stop
 {
 	my ($self) = @_;

@@ -1,0 +1,237 @@
+# What Kafka messages become, and what views send, against librdkafka's mock cluster on loopback.
+#
+# Packages: librdkafka-dev kcat libavro-dev libcurl4-openssl-dev python3-avro
+use strict;
+use warnings;
+
+use IO::Socket::INET ();
+use IPC::Run ();
+use JSON::PP qw(decode_json encode_json);
+use POSIX ();
+use Test::More;
+use Weir::Kafka;
+use Weir::Server;
+
+my $cluster = Weir::Kafka->new;
+my $brokers = $cluster->brokers;
+my $server = Weir::Server->new;
+
+sub rejects_of
+{
+	my ($relation) = @_;
+
+	return $server->sql(
+		qq{SELECT regexp_replace(message, '^.*?: ', '') FROM weir.rejects
+		   WHERE relation = '$relation'::regclass ORDER BY at});
+}
+
+$cluster->produce_pairs(
+	'parts',
+	[ [ '7', '{"n": 1, "off": "x"}' ], [ '', '[{"n": 2}, {"n": -3}]' ], [ 'x', '{"n": 4}' ] ],
+	qw(-H trace=a -H trace=b));
+my $parts =
+  q{SELECT FROM weir.flush(); SELECT n, k, raw, trace, absent, part, off, at > '2020-01-01' FROM parts};
+is( $server->sql(
+		qq{CREATE STREAM parts (
+			 n int CONSTRAINT positive CHECK (n > 0), k int OPTIONS (kafka 'key'), raw bytea OPTIONS (kafka 'KEY'),
+			 trace text OPTIONS (kafka 'header:trace'), absent text OPTIONS (kafka 'header:no') DEFAULT '-',
+			 part int OPTIONS (kafka 'partition'), off bigint OPTIONS (kafka 'offset'),
+			 at timestamptz OPTIONS (kafka 'timestamp')) WITH (time = at, retention = '100 years');
+		   SELECT FROM weir.kafka('parts', '$brokers', 'parts'); $parts}),
+	"1|7|\\x37|b|-|0|0|t\n2|||b|-|0|1|t",
+	'columns take the parts of a message');
+like(
+	$server->sql(
+		"ALTER FOREIGN TABLE parts DROP CONSTRAINT positive; SELECT FROM weir.retry('parts'); $parts"
+	),
+	qr/^-3[|]{3}b[|]-[|]0[|]1[|]t$/m,
+	'also when it is retried');
+like($server->error(q{CREATE STREAM s (a date OPTIONS (kafka 'offset'))}),
+	qr/42804/, 'the type must fit');
+like($server->error(q{CREATE STREAM s (a text OPTIONS (kafka 'header:'))}),
+	qr/22023/, 'and the part exist');
+
+$cluster->produce_pairs(
+	'shops',
+	[
+		[ '', '{"id": 1, "city": "Oslo", "size": 5}' ],
+		[ '2', '{"city": "Rome"}' ],
+		[ '{"id": 3}', '{"city": "Bern"}' ],
+		[ '1', '{"city": "Oslo"}' ],
+		[ '4', '{"city": null}' ],
+		[ '', '{"city": "Nowhere"}' ],
+		[ '{"ID": 3}', '' ]
+	]);
+is( $server->sql(
+		qq{CREATE TABLE "Shops" (id int PRIMARY KEY, gone int, city text NOT NULL, size int DEFAULT 1);
+		   ALTER TABLE "Shops" DROP gone;
+		   CREATE CONTINUOUS VIEW cities AS SELECT city, sum(size) FROM "Shops" GROUP BY city;
+		   SELECT FROM weir.kafka('"Shops"', '$brokers', 'shops');
+		   SELECT FROM weir.flush('cities');
+		   SELECT * FROM cities ORDER BY city}),
+	"Oslo|1\nRome|1",
+	'a table takes upserts and tombstones, and a view follows it');
+like(
+	rejects_of('"Shops"'),
+	qr/\A.*not-null.*\n.*no value for column id.*\z/,
+	'what does not fit is rejected');
+like(
+	$server->error(qq{CREATE TABLE heap (n int); SELECT weir.kafka('heap', '$brokers', 'shops')}),
+	qr/55000.*no primary key/,
+	'a table needs a primary key');
+
+$cluster->produce_pairs(
+	'bare',
+	[
+		[ '', '{"op": "r", "after": {"id": 1, "day": 19786, "raw": "AP8="}}' ],
+		[ '', '{"op": "c", "after": {"id": 2, "day": 0}}' ],
+		[ '', '{"op": "u", "after": {"id": 1, "span": 5000000}}' ],
+		[ '', '{"op": "d", "before": {"id": 2}}' ],
+		[ '', '{"op": "t"}' ],
+		[ '', '{"id": 3}' ]
+	]);
+is( $server->sql(
+		qq{CREATE TABLE bare (id int PRIMARY KEY, day date, raw bytea, span interval);
+		   SELECT FROM weir.kafka('bare', '$brokers', 'bare', envelope => 'debezium');
+		   SELECT FROM weir.flush('bare'); TABLE bare}),
+	'1|2024-03-04|\x00ff|',
+	'change events without a schema go by the columns');
+like(
+	rejects_of('bare'),
+	qr/without its schema.*\nTRUNCATE.*\n.*not one of Debezium/,
+	'and nothing is guessed');
+
+IPC::Run::run([qw(/usr/bin/python3 test/lib/avro_samples.py)], \undef, \my $json)
+  or die "no samples\n";
+my $samples = decode_json($json);
+my %avro = map { $_ => pack 'H*', $samples->{messages}{$_} } keys %{ $samples->{messages} };
+my $listener = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 5);
+my $registry = 'http://127.0.0.1:' . $listener->sockport;
+
+my $is_up = $server->dir . '/registry_is_up';
+
+# The one call of Confluent's registry that Weir makes.
+sub answer
+{
+	my ($request) = @_;
+	my ($number) = $request =~ m{^GET /schemas/ids/(\d+) }s;
+	my $schema = $samples->{schemas}{$number};
+
+	return "503 Unavailable\r\n\r\n" unless -e $is_up;
+	return "401 Unauthorized\r\n\r\n" unless $request =~ /Basic d2Vpcjpz\r/;
+	return qq(404 Not Found\r\n\r\n{"error_code": 40403}) unless $schema;
+	return "200 OK\r\n\r\n" . encode_json({ schema => encode_json($schema) });
+}
+
+my $serving = fork // die "cannot fork: $!\n";
+if ($serving == 0)
+{
+	local $/ = "\r\n\r\n";
+	local $SIG{PIPE} = 'IGNORE';
+	while (my $client = $listener->accept)
+	{
+		print {$client} 'HTTP/1.0 ', answer(scalar <$client>);
+	}
+	POSIX::_exit(0);
+}
+END { kill 'KILL', $serving if $serving }
+
+my $as_avro =
+  qq{format => 'avro', registry => '$registry/', config => '{"basic.auth.user.info": "weir:s"}'};
+$cluster->produce_pairs(
+	'sales',
+	[
+		[ $avro{key}, $avro{old} ],
+		map { [ '', $_ ] } @avro{qw(new nulls)},
+		'{"id": 3}',
+		"\0\0\0\0\x63\2",
+		substr($avro{new}, 0, -1),
+		"$avro{old}x",
+		"\0\0\0\0\1\2\1",
+		"\0\0\0\0\6" . "\2" x 500000
+	]);
+$server->sql(
+	qq{CREATE STREAM sales (k jsonb OPTIONS (kafka 'key'), id bigint, note text DEFAULT '-', at timestamptz,
+		 day date, opens time, price numeric, weight real, ratio float8, paid bool, raw bytea, size text,
+		 tags text[], more jsonb);
+	   SELECT weir.kafka('sales', '$brokers', 'sales', $as_avro)});
+like(
+	$server->error('SELECT weir.flush()'),
+	qr/08006.*HTTP status 503/,
+	'a source waits for its registry');
+is(rejects_of('sales'), '', 'and rejects nothing meanwhile');
+$server->append('registry_is_up', '');
+my $rest =
+  '1969-12-31|08:30:00|-12345678901234567890.10|0.1|Infinity|t|\x00ff|L|{a,b}|{"k": {"next": {"next": null}}}';
+is( $server->sql('SELECT FROM weir.flush(); TABLE sales'),
+	join("\n",
+		'{"id": 7}|1|-' . '|' x 11,
+		qq(|-9223372036854775808|é "q"|2025-05-05 09:00:01.5+00|$rest), "|2|||$rest"),
+	'each Avro message is read by its own schema');
+like(
+	rejects_of('sales'),
+	qr/zero byte.*\n.*no schema 99\n.*beyond its end\n.*after its value\n.*beyond its end\nstack depth/,
+	'damaged ones are rejected');
+
+my $docs = q{SELECT FROM weir.flush('docs'); TABLE docs};
+$cluster->produce_pairs('docs', [ [ $avro{key}, $avro{created} ] ]);
+is( $server->sql(
+		qq{CREATE TABLE docs (id int PRIMARY KEY, at timestamp, doc jsonb);
+		   SELECT FROM weir.kafka('docs', '$brokers', 'docs', envelope => 'debezium', $as_avro); $docs}),
+	'7|2025-05-05 09:00:00|{"a": 1}',
+	'change events may be Avro');
+$cluster->produce_pairs('docs', [ [ $avro{key}, '' ] ]);
+is($server->sql($docs), '', 'and so may the key of a tombstone');
+
+my $sent = q{SELECT bool_and(unsent = 0) FROM weir.sources};
+$server->sql(
+	qq{CREATE TABLE scores (name text, score int);
+	   INSERT INTO scores VALUES ('a', 3), ('b', 2), ('c', 1);
+	   CREATE CONTINUOUS VIEW places AS SELECT * FROM
+		 (SELECT name, row_number() OVER (ORDER BY score DESC) AS place FROM scores) s WHERE place <= 3;
+	   CREATE CONTINUOUS VIEW total AS SELECT sum(score) FROM scores HAVING count(*) > 0;
+	   SELECT weir.flush();
+	   SELECT weir.kafka_sink('places', '$brokers', 'places', '{place}');
+	   SELECT weir.kafka_sink('total', '$brokers', 'total');
+	   BEGIN; UPDATE scores SET score = 9 WHERE name = 'b'; DELETE FROM scores WHERE name = 'c'; COMMIT;
+	   SELECT weir.flush()});
+$server->await($sent);
+my %places = map { split / /, $_, 2 } $cluster->consume('places');
+is_deeply(
+	\%places,
+	{
+		'{"place":1}' => '{"name":"b","place":1}',
+		'{"place":2}' => '{"name":"a","place":2}',
+		'{"place":3}' => 'NULL'
+	},
+	'a sink with a key sends upserts and tombstones, also when rows trade keys');
+$server->sql('DELETE FROM scores; SELECT weir.flush()');
+$server->await($sent);
+is_deeply(
+	[ $cluster->consume('total') ],
+	[
+		'NULL {"seq":1,"op":"insert","row":{"sum":6}}',
+		'NULL {"seq":2,"op":"update","row":{"sum":12}}',
+		'NULL {"seq":3,"op":"delete","row":{"sum":12}}'
+	],
+	'one without sends objects');
+
+my $sink = "SELECT weir.kafka_sink('cities', '$brokers', 'cities'";
+like($server->error("$sink, '{town}')"), qr/42703/, 'a key column must exist');
+like($server->error("$sink, '{sum}')"), qr/23505/, 'and tell the rows apart');
+like($server->error("SELECT weir.kafka_sink('scores', '$brokers', 'x')"),
+	qr/42809/, 'a sink is for a view');
+like($server->error("CREATE ROLE other; SET ROLE other; $sink)"),
+	qr/42501.*function/, 'it takes a grant');
+like($server->error("GRANT EXECUTE ON FUNCTION weir.kafka_sink TO other; SET ROLE other; $sink)"),
+	qr/42501.*cities/, 'and the right to read the view');
+is( $server->sql(
+		q{SELECT FROM weir.sources, weir.drop_source(id) WHERE channel = 'total';
+		  DROP TABLE places;
+		  INSERT INTO scores VALUES ('d', 1);
+		  SELECT FROM weir.flush();
+		  SELECT count(*) FROM weir_internal.source_chunks}),
+	0,
+	'a sink that is dropped, or whose view is, leaves nothing');
+
+done_testing();

@@ -216,6 +216,30 @@ is_deeply(
 	],
 	'one without sends objects');
 
+# Through a topic into a table.  The rows are enough for several chunks.
+my $per_day = q{CONTINUOUS VIEW daily WITH (partition_by = '1 day') AS
+	SELECT date_trunc('day', at) AS day, page, count(*)};
+$server->sql(
+	qq{CREATE STREAM hits (at timestamptz, page int) WITH (time = at, retention = '10 years');
+	   CREATE $per_day FROM hits GROUP BY 1, 2;
+	   CREATE TABLE mirror (day timestamptz, page int, count bigint, last timestamptz, PRIMARY KEY (day, page));
+	   SELECT weir.kafka('mirror', '$brokers', 'daily');
+	   INSERT INTO hits SELECT '2025-05-05', i % 4000 FROM generate_series(1, 5000) i;
+	   SELECT weir.flush('daily');
+	   SET TimeZone = 'Asia/Tokyo';
+	   SELECT weir.kafka_sink('daily', '$brokers', 'daily', '{day, page}');
+	   INSERT INTO hits SELECT '2025-05-06Z', i FROM generate_series(1, 10) i});
+$server->restart('immediate');
+$server->sql(
+	qq{CREATE OR REPLACE $per_day, max(at) AS last FROM hits WHERE page % 100 <> 1 GROUP BY 1, 2;
+	   SELECT weir.flush('daily')});
+$server->await($sent);
+is( $server->sql(
+		q{SELECT FROM weir.flush(); SELECT count(*), oracle.difference('TABLE mirror', 'TABLE daily') FROM mirror}
+	),
+	'3969|',
+	'a topic holds its view, across a crash and a new definition');
+
 my $sink = "SELECT weir.kafka_sink('cities', '$brokers', 'cities'";
 like($server->error("$sink, '{town}')"), qr/42703/, 'a key column must exist');
 like($server->error("$sink, '{sum}')"), qr/23505/, 'and tell the rows apart');
@@ -227,7 +251,7 @@ like($server->error("GRANT EXECUTE ON FUNCTION weir.kafka_sink TO other; SET ROL
 	qr/42501.*cities/, 'and the right to read the view');
 is( $server->sql(
 		q{SELECT FROM weir.sources, weir.drop_source(id) WHERE channel = 'total';
-		  DROP TABLE places;
+		  DROP TABLE places, daily;
 		  INSERT INTO scores VALUES ('d', 1);
 		  SELECT FROM weir.flush();
 		  SELECT count(*) FROM weir_internal.source_chunks}),

@@ -117,7 +117,7 @@ def measure(bench: Bench, name: str) -> list[object]:
         statistics.median(one.seconds / two.seconds for one, two in turns),
         (serial + shared) / alone,
         f"{serial / (serial + shared):.0%}",
-        *(alone / (serial + shared / cores) for cores in (2, 16)),
+        *(min(alone, serial + shared) / (serial + shared / cores) for cores in (2, 16)),
     ]
 
 

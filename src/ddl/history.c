@@ -531,6 +531,57 @@ weir_history_assess(Oid relid, const ViewPlan *plan, const Reach *gone, const Pr
 	return history;
 }
 
+/* The first window from some value of its column on. */
+typedef struct FirstWindow
+{
+	int64 value;
+	int64 begins; /* the reading at which the floor comes to it */
+	int64 length; /* for how long the floor stays there */
+} FirstWindow;
+
+static FirstWindow
+first_window(FloorState *floor, int64 from)
+{
+	FirstWindow window = {.begins = weir_floor_passes(floor, from - 1)};
+
+	window.value = weir_floor_at(floor, window.begins);
+	window.length = weir_time_add(weir_floor_passes(floor, window.value), -window.begins);
+	return window;
+}
+
+/*
+ * Old rows stay below kept_below, and new ones are made from there on.  With other windows the
+ * two may not meet.  Say the events up to a Wednesday are gone.  From days to weeks, that week is
+ * not computed, and its days from Tuesday on would be deleted.  From weeks to days, the week
+ * would stay, and its last four days be counted again.
+ */
+void
+weir_history_compare(History *history, Oid relid, const ViewPlan *plan, const ViewPlan *former)
+{
+	int column = history->column;
+	const Floor *old_floor;
+	FloorState *state;
+	FirstWindow old;
+	FirstWindow new;
+	int64 from;
+	int64 below;
+
+	if (history->lost || column < 0 || history->kept_column < 0 || column >= former->nresult ||
+		(old_floor = weir_plan_root(former)->traits[column].floor) == NULL)
+		return;
+	state = weir_floor_prepare(old_floor);
+	old = first_window(state, history->kept_below);
+	new = first_window(weir_floor_prepare(weir_plan_root(plan)->traits[column].floor),
+					   history->kept_below);
+
+	/* The same windows may have a floor that lags more, as after a join with a wider bound. */
+	if (old.begins == new.begins || (old.value == new.value &&old.length == new.length))
+		return;
+	from = weir_floor_at(state, Min(old.begins, new.begins));
+	below = weir_time_add(weir_floor_at(state, Max(old.begins, new.begins) - 1), 1);
+	history->lost = history->ragged = weir_history_count(relid, column, from, below).rows > 0;
+}
+
 static bool
 may_differ(Node *node, void *arg)
 {

@@ -23,6 +23,7 @@ typedef struct History
 
 	bool touched; /* gone events have a part in some rows */
 	bool lost;	  /* and not only in those closed ones */
+	bool ragged;  /* lost because the old windows that stay do not end where the new ones begin */
 
 	/* They have none in the rows from this value on in that column, which may be -1. */
 	int column;
@@ -39,6 +40,10 @@ typedef struct RowCount
 /* gone has an entry for each input.  reached is how far the rows in the table had got. */
 extern History weir_history_assess(Oid relid, const ViewPlan *plan, const Reach *gone,
 								   const Progress *reached);
+
+/* Amends that for a table whose rows were made by another plan. */
+extern void weir_history_compare(History *history, Oid relid, const ViewPlan *plan,
+								 const ViewPlan *former);
 
 extern bool weir_history_has_rows(Oid relid);
 

@@ -477,6 +477,8 @@ assess_history(Start *start, RestartOptions options, List *starts)
 	weir_outlive_assess(start, options);
 	weir_view_enter(start->view, &identity);
 	start->history = weir_history_assess(start->view->relid, start->plan, start->gone, &reached);
+	if (options.former_plan != NULL)
+		weir_history_compare(&start->history, start->view->relid, start->plan, options.former_plan);
 	weir_view_leave(&identity);
 }
 

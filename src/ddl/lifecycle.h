@@ -34,7 +34,8 @@ typedef struct Start
 	bool from_now;
 
 	/* If it starts again. */
-	Reach *gone; /* by input */
+	Reach *gone;  /* by input */
+	Oid forsaken; /* a table whose deleted rows it counts, and whose time it no longer has */
 	History history;
 } Start;
 

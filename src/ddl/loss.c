@@ -36,7 +36,10 @@ describe_gone(StringInfo text, const Start *start)
 			continue;
 		if (text->len > 0)
 			appendStringInfoChar(text, ' ');
-		if (log != NULL)
+		if (i == 0 && OidIsValid(start->forsaken))
+			appendStringInfo(text, _("It still counts rows that have been deleted from \"%s\"."),
+							 get_rel_name(start->forsaken));
+		else if (log != NULL)
 			appendStringInfo(text, _("Events that stream \"%s\" no longer retains: %lld of %lld."),
 							 get_rel_name(input->relid), (long long) log->gone_events,
 							 (long long) log->events);
@@ -70,6 +73,14 @@ describe_ways_on(StringInfo hint, const Start *lost, const Carry *carry, int64 r
 						 _("With \"partial\", the other aggregates stay exact, and the new ones "
 						   "count from the %lld retained events on. "),
 						 (long long) retained);
+	if (history->ragged)
+	{
+		appendStringInfoString(
+			hint, _("A view that reads this one can have wider windows, and loses nothing. With "
+					"\"force\", events where the old windows meet the new may count twice, or not "
+					"at all."));
+		return;
+	}
 	if (history->column >= 0 && history->touched_below != WEIR_TIME_MAX &&
 		lost->progress.times != NULL)
 		appendStringInfoString(hint, _("Once the windows that count deleted rows have closed, "
@@ -95,7 +106,10 @@ weir_loss_refuse(const Start *lost, const Start *changed, const Carry *carry)
 
 	if (detail->len > 0)
 		appendStringInfoChar(detail, ' ');
-	if (count.rows > 0)
+	if (lost->history.ragged)
+		appendStringInfoString(
+			detail, _("The new windows would overlap or displace old ones that must stay."));
+	else if (count.rows > 0)
 		appendStringInfo(detail, _("Groups or rows that may lack events: %lld of %lld."),
 						 (long long) count.rows, (long long) count.total);
 	else

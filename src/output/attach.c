@@ -28,6 +28,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "catalog/partitioned.h"
 #include "catalog/trigger.h"
 #include "output/attach.h"
 
@@ -108,8 +109,10 @@ add_constraints(StringInfo commands, Relation view)
 
 /*
  * ATTACH locks readers out of a default partition, to see that none of its rows
- * belongs to the new range.  Ours holds only NULLs.  So it is hidden from that
- * command, and is back before any other transaction could miss it.
+ * belongs to the new range.  Ours has a constraint that admits only NULLs, so none does,
+ * and it stays right for a reader that still has the former bounds.  So it is hidden from that
+ * command.  No other transaction can miss it: it is back before the commit, an error undoes both
+ * changes, and the lock on the view keeps out whoever else would change its partitions.
  */
 static void
 show_default(Oid view, Oid partition, bool shown)
@@ -141,6 +144,10 @@ weir_attach_partition(const ViewDefinition *view, bool changing, const char *lab
 	if (view->options.storage != NULL)
 		appendStringInfo(commands, ", SET (%s)", view->options.storage);
 	add_constraints(commands, table);
+	if (bounds == NULL)
+		appendStringInfo(commands, ", ADD CHECK (%s IS NULL)",
+						 quote_identifier(get_attname(
+							 view->relid, weir_partition_column(view->relid) + 1, false)));
 	table_close(table, NoLock);
 	alter_table(relid, commands->data);
 

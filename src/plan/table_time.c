@@ -15,6 +15,9 @@
 #include "catalog/stream.h"
 #include "plan/planner.h"
 
+/* Few keep their raw rows for less than a week, but many for less than a month. */
+#define LONG_WINDOW_DAYS 28
+
 /* Whether the options ask for something that rows without event time cannot give. */
 bool
 weir_plan_needs_time(const Planner *planner)
@@ -194,6 +197,35 @@ place_time(const Planner *planner, const TimeColumn *time)
 						 "Group by a window over the time column.");
 }
 
+/* Grouped by extract(year) and extract(month), the window is even a year. */
+static bool
+remark_on_long_window(const Planner *planner, const PlanNode *node)
+{
+	const Deadline *deadline = &((const AggregateNode *) node)->deadline;
+	const PlanNode *below = node->inputs[0];
+	const PlanInput *input;
+	uint64 days;
+
+	while (below->kind == NODE_MAP || below->kind == NODE_GATE)
+		below = below->inputs[0];
+	if (below->kind != NODE_INPUT || !weir_deadline_comes(deadline) ||
+		deadline->floor->clock != CLOCK_TIMESTAMP)
+		return false;
+	input = &planner->plan->inputs[((const InputNode *) below)->input];
+	days = input->time.column >= 0 ? weir_plan_window_length(deadline->floor) / USECS_PER_DAY : 0;
+	if (days < LONG_WINDOW_DAYS)
+		return false;
+	weir_plan_remark(
+		planner, NOTICE,
+		psprintf("a window of continuous view \"%s\" is open for about " UINT64_FORMAT " days",
+				 get_rel_name(planner->view->relid), days),
+		psprintf("Rows that are deleted from \"%s\" in that time leave the result, also if "
+				 "their partition is dropped.",
+				 get_rel_name(input->relid)),
+		"If the table keeps its rows for less, group by day, and sum the days in a second view.");
+	return true;
+}
+
 void
 weir_plan_finish_table_times(const Planner *planner)
 {
@@ -210,6 +242,10 @@ weir_plan_finish_table_times(const Planner *planner)
 			map->settled.floor->clock != CLOCK_POSITION)
 			prolong_memory(plan, map);
 	}
+	for (int id = 0; planner->choosing && id < plan->nnodes; id++)
+		if (plan->nodes[id]->kind == NODE_AGGREGATE &&
+			remark_on_long_window(planner, plan->nodes[id]))
+			break;
 }
 
 int64

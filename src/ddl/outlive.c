@@ -63,21 +63,21 @@ frozen_below(const void *arg, int64 watermark)
 	return Max(frozen, past->frozen);
 }
 
-static int64
-find_gone(const TableTime *old, const Past *past, const PlanInput *input, const LogCursor *cursor)
+static TableTime
+read_ahead(const TableTime *old, const Past *past, const PlanInput *input, const LogCursor *cursor)
 {
 	AttrNumber attnum = weir_input_time_attribute(input);
 	Snapshot snapshot;
-	int64 gone;
+	TableTime ahead;
 
 	/* A plain view that has been replaced may have brought the time into the query. */
 	if (weir_log_column(weir_log_read(cursor->log), get_attname(input->relid, attnum, false)) < 0)
-		return old->gone;
+		return *old;
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
-	gone = weir_table_time_foresee(*old, &input->time, attnum, cursor, 0, snapshot, frozen_below,
-								   past);
+	ahead = weir_table_time_foresee(*old, &input->time, attnum, cursor, 0, snapshot, frozen_below,
+									past);
 	UnregisterSnapshot(snapshot);
-	return gone;
+	return ahead;
 }
 
 /* Nothing tells which result rows the deleted ones are in. */
@@ -96,20 +96,24 @@ hand_on(Start *start, const ViewPlan *former, int index)
 	int before = log ? find_timed(former, log->relid, index) : -1;
 	int now = log ? find_timed(start->plan, log->relid, index) : -1;
 	Past past = {former, old->frozen};
-	int64 gone = before < 0 ? old->gone : find_gone(old, &past, &former->inputs[before], cursor);
+	TableTime ahead = before < 0 ? *old : read_ahead(old, &past, &former->inputs[before], cursor);
+	int64 gone = ahead.gone;
 	TableTime *time;
 
 	if (before < 0 || now < 0 ||
 		weir_input_time_attribute(&former->inputs[before]) !=
 			weir_input_time_attribute(&start->plan->inputs[now]))
 	{
-		if (gone != WEIR_TIME_MIN)
-			lose_track(start, Max(now, 0));
+		if (gone == WEIR_TIME_MIN)
+			return;
+		lose_track(start, Max(now, 0));
+		if (now < 0 && log != NULL)
+			start->forsaken = log->relid;
 		return;
 	}
 	time = &start->progress.times[now];
 	time->gone = gone;
-	time->resume = Max(old->watermark, old->resume);
+	time->resume = Max(old->watermark, ahead.resume);
 	time->frozen = frozen_below(&past, time->resume);
 	if (gone != WEIR_TIME_MIN && !start->gone[now].any)
 	{

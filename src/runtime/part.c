@@ -76,10 +76,15 @@ static int64
 push_entry(StepPart *part, int input, LogEntry *entry)
 {
 	Pipeline *pipeline = part->runner->pipeline;
+	const PlanInput *source = &part->runner->plan->inputs[input];
 	int64 events = entry->batch ? Max(entry->batch->nrows, 1) : 1;
 
 	part->events += events;
-	if (part->runner->plan->inputs[input].time.column >= 0)
+
+	/* A table may have been advanced for the sake of other views. */
+	if (source->kind == INPUT_TABLE && source->time.column < 0)
+		entry->progress.time = entry->progress.all_timelines = WEIR_TIME_MIN;
+	if (source->time.column >= 0)
 		weir_timed_push(part->runner, part->progress, input, entry);
 	else if (entry->batch != NULL && entry->batch->nrows > 0)
 		weir_pipeline_push(pipeline, input, entry->batch);

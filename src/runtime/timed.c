@@ -43,15 +43,16 @@ spare_frozen_rows(const Runner *runner, ViewProgress *progress, int input)
 {
 	const PlanInput *table = &runner->plan->inputs[input];
 	TableTime *state = &progress->times[input];
-	int64 gone = weir_table_time_foresee(*state, &table->time, weir_input_time_attribute(table),
-										 &progress->inputs[input], weir_start_mark_of(progress->id),
-										 GetActiveSnapshot(), frozen_before, state);
+	TableTime ahead = weir_table_time_foresee(
+		*state, &table->time, weir_input_time_attribute(table), &progress->inputs[input],
+		weir_start_mark_of(progress->id), GetActiveSnapshot(), frozen_before, state);
 	const Floor *floor;
 	int64 below;
 
-	if (gone == state->gone)
+	state->resume = ahead.resume;
+	if (ahead.gone == state->gone)
 		return;
-	state->gone = gone;
+	state->gone = ahead.gone;
 	if (progress->kept_column < 0)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("computing the view again would lose rows that were deleted from \"%s\" "

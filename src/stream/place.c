@@ -295,12 +295,17 @@ append_entry(LogInfo *log, Relation table, StoredBatch *entry)
 	weir_stored_save(table, entry);
 }
 
-/* A feed's times are whatever its writer has promised. */
+/*
+ * A feed's times are whatever its writer has promised.  In a table's log, that of weir.advance()
+ * is only in its own entry, since views that come later have watermarks of their own.
+ */
 void
 weir_place_in_feed(LogInfo *log, Relation table, StoredBatch *entry)
 {
 	TimestampTz now = weir_clock_now();
 
+	if (log->reader == WEIR_MANY_READERS)
+		log->watermark = WEIR_TIME_MIN;
 	log->all_timelines = log->watermark = Max(log->watermark, entry->watermark);
 	log->position = Max(log->position, entry->position);
 	log->active = log->arrival = Max(log->arrival, now);

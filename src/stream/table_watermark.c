@@ -173,6 +173,7 @@ weir_table_time_judge(TableTime *state, const TableTimeOptions *options, LogEntr
 		marks = take_rows(state, options, entry->batch, entry->arrival);
 	if (marks != NULL)
 		entry->batch = mark_batch(entry->batch, marks);
+	state->watermark = Max(state->watermark, entry->progress.time); /* by weir.advance() */
 	entry->progress.time = entry->progress.all_timelines = state->watermark;
 }
 
@@ -297,11 +298,13 @@ foresee_batch(Foresight *ahead, const StoredBatch *stored)
 		}
 		take_rows(&ahead->state, &ahead->options, batch, weir_clock_now());
 	}
+	ahead->state.watermark = Max(ahead->state.watermark, stored->watermark);
+	ahead->state.resume = Max(ahead->state.resume, stored->watermark);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(ahead->scratch);
 }
 
-int64
+TableTime
 weir_table_time_foresee(TableTime state, const TableTimeOptions *options, AttrNumber attnum,
 						const LogCursor *cursor, int32 mark, Snapshot snapshot,
 						FrozenBelow frozen_below, const void *arg)
@@ -338,5 +341,5 @@ weir_table_time_foresee(TableTime state, const TableTimeOptions *options, AttrNu
 	}
 	MemoryContextDelete(ahead.scratch);
 	table_close(table, AccessShareLock);
-	return ahead.state.gone;
+	return ahead.state;
 }

@@ -39,9 +39,11 @@ typedef int64 (*FrozenBelow)(const void *arg, int64 watermark);
 /*
  * What TableTime.gone would be after all the changes that a snapshot sees from a cursor
  * on, up to the start mark of that number if it is not 0.  The table's time is attribute attnum.
+ * The result's "resume" has taken in any weir.advance() among them.
  */
-extern int64 weir_table_time_foresee(TableTime state, const TableTimeOptions *options,
-									 AttrNumber attnum, const LogCursor *cursor, int32 mark,
-									 Snapshot snapshot, FrozenBelow frozen_below, const void *arg);
+extern TableTime weir_table_time_foresee(TableTime state, const TableTimeOptions *options,
+										 AttrNumber attnum, const LogCursor *cursor, int32 mark,
+										 Snapshot snapshot, FrozenBelow frozen_below,
+										 const void *arg);
 
 #endif

@@ -1,14 +1,18 @@
 /*
- * functions.c
+ * watermarks.c
  *		weir.advance(), weir.watermark() and the rows of weir.streams.
  *
  * A stream whose time has no zone meets timestamptz as a cast would have it: in
  * the session's TimeZone.
+ *
+ * A followed table has a watermark in each view that names its time.  Advancing
+ * the table moves them all.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/objectaddress.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -20,6 +24,9 @@
 #include "utils/timestamp.h"
 
 #include "catalog/version.h"
+#include "catalog/view.h"
+#include "source/followers.h"
+#include "source/start_mark.h"
 #include "stream/registry.h"
 #include "stream/watermark.h"
 #include "stream/writer.h"
@@ -59,37 +66,116 @@ open_timed_stream(Oid relid, AclMode privilege, LOCKMODE mode)
 }
 
 static void
-require_kind_of_time(const StreamOptions *options, bool integer, const char *hint)
+require_kind_of_time(Oid relid, Oid type, bool integer, const char *hint)
 {
-	if (weir_time_is_integer(options->time_type) != integer)
+	if (weir_time_is_integer(type) != integer)
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("the time of stream \"%s\" is of type %s", get_rel_name(options->relid),
-					   format_type_be(options->time_type)),
+				errmsg("the time of %s \"%s\" is of type %s",
+					   weir_is_stream(relid) ? "stream" : "table", get_rel_name(relid),
+					   format_type_be(type)),
 				errhint("%s", hint));
 }
 
-static const StreamOptions *
-begin_advance(Oid relid)
+/* What weir.advance() has been asked to move. */
+typedef struct Target
 {
-	PreventCommandIfReadOnly("weir.advance()");
-	return open_timed_stream(relid, ACL_INSERT, RowExclusiveLock)->options;
+	Oid relid;
+	Oid time_type;
+
+	/* For a table. */
+	AttrNumber time;
+	List *logs;
+} Target;
+
+static void
+add_timed_log(Target *target, LogInfo *log)
+{
+	int count;
+	const int64 *views = weir_followers_list(log, &count);
+
+	for (int i = 0; i < count; i++)
+	{
+		const ViewProgress *progress = weir_progress_read(views[i]);
+		AttrNumber time;
+
+		if (progress == NULL || progress->times == NULL)
+			continue;
+		time = weir_view_time_column(&weir_view_definition(progress->relid)->options, log->relid);
+		if (time == InvalidAttrNumber)
+			continue;
+		if (target->logs != NIL && time != target->time)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot advance table \"%s\"", get_rel_name(log->relid)),
+					errdetail("One view goes by its column \"%s\", and another by \"%s\".",
+							  get_attname(log->relid, target->time, false),
+							  get_attname(log->relid, time, false)));
+		target->time = time;
+		target->logs = list_append_unique_ptr(target->logs, log);
+	}
 }
 
-static Datum
-advance(Oid relid, int64 time)
+/* The lock keeps views from coming and going.  False if none names the table's time. */
+static bool
+open_timed_table(Target *target)
 {
-	Relation stream;
-	StreamWriter *writer;
+	char kind = get_rel_relkind(target->relid);
+	ListCell *cell;
 
-	if (time == WEIR_TIME_MIN || time == WEIR_TIME_MAX)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cannot advance a stream to an infinite time"),
-				errhint("Give a time past the end of the last window."));
-	stream = table_open(relid, NoLock);
-	writer = weir_writer_begin(stream);
+	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
+		return false;
+	if (pg_class_aclcheck(target->relid, GetUserId(), ACL_INSERT) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(target->relid));
+	weir_version_require_current();
+	LockRelationOid(target->relid, RowExclusiveLock);
+	foreach(cell, weir_log_list())
+	{
+		LogInfo *log = lfirst(cell);
+
+		if (log->relid == target->relid && log->reader == WEIR_MANY_READERS)
+			add_timed_log(target, log);
+	}
+	if (target->logs != NIL)
+		target->time_type = getBaseType(get_atttype(target->relid, target->time));
+	return target->logs != NIL;
+}
+
+static Target
+begin_advance(Oid relid)
+{
+	Target target = {relid};
+
+	PreventCommandIfReadOnly("weir.advance()");
+	if (!open_timed_table(&target))
+		target.time_type =
+			open_timed_stream(relid, ACL_INSERT, RowExclusiveLock)->options->time_type;
+	return target;
+}
+
+static void
+advance_stream(Oid relid, int64 time)
+{
+	Relation stream = table_open(relid, NoLock);
+	StreamWriter *writer = weir_writer_begin(stream);
+
 	weir_writer_advance(writer, time);
 	weir_writer_end(writer);
 	table_close(stream, NoLock);
+}
+
+static Datum
+advance(const Target *target, int64 time)
+{
+	ListCell *cell;
+
+	if (time == WEIR_TIME_MIN || time == WEIR_TIME_MAX)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot advance a %s to an infinite time",
+					   target->logs == NIL ? "stream" : "table"),
+				errhint("Give a time past the end of the last window."));
+	if (target->logs == NIL)
+		advance_stream(target->relid, time);
+	foreach(cell, target->logs)
+		weir_advance_mark_ask(((LogInfo *) lfirst(cell))->id, time);
 	PG_RETURN_VOID();
 }
 
@@ -97,38 +183,38 @@ PG_FUNCTION_INFO_V1(weir_advance_timestamptz);
 Datum
 weir_advance_timestamptz(PG_FUNCTION_ARGS)
 {
-	const StreamOptions *options = begin_advance(PG_GETARG_OID(0));
+	Target target = begin_advance(PG_GETARG_OID(0));
 	Datum time = PG_GETARG_DATUM(1);
 
-	require_kind_of_time(options, false, "Give weir.advance() an integer.");
-	if (options->time_type != TIMESTAMPTZOID)
+	require_kind_of_time(target.relid, target.time_type, false, "Give weir.advance() an integer.");
+	if (target.time_type != TIMESTAMPTZOID)
 		time = DirectFunctionCall1(timestamptz_timestamp, time);
-	return advance(options->relid, DatumGetTimestamp(time));
+	return advance(&target, DatumGetTimestamp(time));
 }
 
 PG_FUNCTION_INFO_V1(weir_advance_bigint);
 Datum
 weir_advance_bigint(PG_FUNCTION_ARGS)
 {
-	const StreamOptions *options = begin_advance(PG_GETARG_OID(0));
+	Target target = begin_advance(PG_GETARG_OID(0));
 
-	require_kind_of_time(options, true, "Give weir.advance() a timestamp.");
-	return advance(options->relid, PG_GETARG_INT64(1));
+	require_kind_of_time(target.relid, target.time_type, true, "Give weir.advance() a timestamp.");
+	return advance(&target, PG_GETARG_INT64(1));
 }
 
 PG_FUNCTION_INFO_V1(weir_advance_text);
 Datum
 weir_advance_text(PG_FUNCTION_ARGS)
 {
-	const StreamOptions *options = begin_advance(PG_GETARG_OID(0));
-	PGFunction input = weir_time_is_integer(options->time_type) ? int8in
-					   : options->time_type == TIMESTAMPTZOID	? timestamptz_in
-																: timestamp_in;
+	Target target = begin_advance(PG_GETARG_OID(0));
+	PGFunction input = weir_time_is_integer(target.time_type) ? int8in
+					   : target.time_type == TIMESTAMPTZOID	  ? timestamptz_in
+															  : timestamp_in;
 	Datum time =
 		DirectFunctionCall3(input, CStringGetDatum(TextDatumGetCString(PG_GETARG_DATUM(1))),
 							ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
 
-	return advance(options->relid, DatumGetInt64(time));
+	return advance(&target, DatumGetInt64(time));
 }
 
 static Datum
@@ -161,7 +247,7 @@ read_watermark(FunctionCallInfo fcinfo, bool integer, const char *hint)
 		return last;
 
 	layout = open_timed_stream(reading.relid, ACL_SELECT, AccessShareLock);
-	require_kind_of_time(layout->options, integer, hint);
+	require_kind_of_time(reading.relid, layout->options->time_type, integer, hint);
 	log = weir_log_read_at(layout->log, snapshot);
 	reading.type = layout->options->time_type;
 	reading.watermark = WEIR_TIME_MIN;

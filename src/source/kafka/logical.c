@@ -18,7 +18,7 @@
 
 #define UNIX_EPOCH_US ((UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY)
 
-/* Debezium's timestamps for infinity, in any unit. */
+/* Debezium's timestamps for infinity, in any unit, are these or the ends of the range. */
 #define DEBEZIUM_INFINITY INT64CONST(9223372036825200000)
 #define DEBEZIUM_MINUS_INFINITY INT64CONST(-9223372036832400000)
 
@@ -76,7 +76,7 @@ spell_time(const TimeType *type, int64 value)
 	int64 us = value / 1000;
 
 	if (type->type == TIMESTAMPOID &&
-		(value == DEBEZIUM_INFINITY || value == DEBEZIUM_MINUS_INFINITY))
+		(value >= DEBEZIUM_INFINITY || value <= DEBEZIUM_MINUS_INFINITY))
 		return value > 0 ? "infinity" : "-infinity";
 	if (type->unit_us != 0 && pg_mul_s64_overflow(value, type->unit_us, &us))
 		refuse_time(type, value);

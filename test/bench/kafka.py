@@ -1,8 +1,9 @@
-"""JSON events from librdkafka's mock cluster, against parsing them into a plain table."""
+"""JSON events from librdkafka's mock cluster, and a view's rows to it."""
 
 import re
 import statistics
 import subprocess
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -60,6 +61,34 @@ def consume(bench: Bench, brokers: str) -> Callable[[], object]:
     return work
 
 
+def send_plainly(bench: Bench, brokers: str, count: int) -> Callable[[], object]:
+    """At least once, and with no transaction."""
+    bench.begin(f"CREATE TABLE sent AS SELECT * FROM plain.events LIMIT {count}")
+    return lambda: subprocess.run(
+        ["kcat", "-P", "-b", brokers, "-t", "sent", "-p", "0"],
+        input=bench.export("SELECT to_json(sent) FROM sent", "FORMAT text"),
+        check=True,
+    )
+
+
+def sink(bench: Bench, brokers: str, count: int) -> Callable[[], object]:
+    """From the call, which stores the view's rows as messages, until the last is committed."""
+    bench.begin(
+        f"CREATE STREAM events ({loads.COLUMNS.format('int')})",
+        "CREATE CONTINUOUS VIEW sent AS SELECT * FROM events",
+        f"INSERT INTO events SELECT * FROM plain.events LIMIT {count}",
+    )
+
+    def work() -> None:
+        bench.sql(f"SELECT weir.kafka_sink('sent', '{brokers}', 'sent')")
+        while bench.value("SELECT events FROM weir.sources") < count:
+            if error := bench.value("SELECT error FROM weir.sources"):
+                raise RuntimeError(error)
+            time.sleep(0.02)
+
+    return work
+
+
 def run(bench: Bench) -> None:
     count = min(MOST_EVENTS, loads.event_count(bench))
     host = bench.connection.info.host
@@ -81,6 +110,11 @@ def run(bench: Bench) -> None:
         seconds = bench.in_turns({name: partial(trial, name, way) for name, way in ways.items()})
         sent = f"(SELECT * FROM events ORDER BY ts LIMIT {count}) sent"
         bench.check("view_0", loads.W1.replace("events", sent))
+        ways = {
+            "export": partial(send_plainly, bench, brokers, count),
+            "sink": partial(sink, bench, brokers, count),
+        }
+        sending = bench.in_turns({name: partial(trial, name, way) for name, way in ways.items()})
         bench.begin()
     cpu = {name: statistics.median(turns) for name, turns in used.items()}
     bench.charted["W1 from Kafka"] = seconds["plain"] / seconds["weir"]
@@ -90,5 +124,13 @@ def run(bench: Bench) -> None:
         (
             [name, t["plain"], t["weir"], count / t["weir"] / 1e6, t["plain"] / t["weir"]]
             for name, t in (("Elapsed", seconds), ("CPU", cpu))
+        ),
+    )
+    print_table(
+        "A view's rows to Kafka, against COPY of to_json into kcat, whose CPU time is not counted",
+        ["Time", "Baseline, s", "Weir, s", "Million rows a second", "Ratio"],
+        (
+            [name, t["export"], t["sink"], count / t["sink"] / 1e6, t["export"] / t["sink"]]
+            for name, t in (("Elapsed", sending), ("CPU", cpu))
         ),
     )

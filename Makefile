@@ -18,7 +18,7 @@ PG_CONFIG ?= pg_config
 
 # These goals set up what they need, so they must work before PGXS is installed.
 SCRIPTED = test test-all test-sanitize soak fuzz psql demo demo-console bench bench-flink lint format
-SCRIPTED += demo-shards dist deb
+SCRIPTED += demo-shards demo-sidecar dist deb
 
 ifneq ($(filter-out $(SCRIPTED),$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
@@ -89,6 +89,9 @@ demo-console:
 
 demo-shards:
 	@PG_CONFIG='$(PG_CONFIG)' test/demo/shards
+
+demo-sidecar:
+	@PG_CONFIG='$(PG_CONFIG)' test/demo/sidecar
 
 dist deb:
 	@.ci/package $@

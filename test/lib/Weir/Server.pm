@@ -50,7 +50,8 @@ sub _allocate
 	return $self;
 }
 
-# Starts a server with the given settings, and creates the extension and the oracle in it.
+# Starts a server with the given settings, and creates the extension and the oracle in it,
+# unless the settings preload nothing.
 sub new
 {
 	my ($class, %settings) = @_;
@@ -76,7 +77,8 @@ sub new
 		max_prepared_transactions => 4,
 		%settings);
 	$self->start;
-	$self->sql("CREATE EXTENSION weir;\n\\i test/oracle.sql");
+	$self->sql("CREATE EXTENSION weir;\n\\i test/oracle.sql")
+	  if $settings{shared_preload_libraries} // 'weir';
 	return $self;
 }
 

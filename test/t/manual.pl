@@ -8,7 +8,7 @@ use Weir::Manual qw(examples read_file);
 use Weir::Server;
 
 my $server = Weir::Server->new;
-my $tests = join '', map { read_file($_) } glob 'test/t/*.pl test/extra/*.pl';
+my $tests = join '', map { read_file($_) } glob 'test/t/*.pl test/extra/*.pl test/stack/*.pl';
 
 sub tidy
 {

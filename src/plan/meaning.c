@@ -709,3 +709,22 @@ weir_plan_meanings(const ViewPlan *plan, Bitmapset *const *doubted)
 			return describe_plan(plan, DEGREE_EXACT, doubted, meanings);
 	return meanings;
 }
+
+uint64
+weir_plan_identity(const ViewPlan *plan)
+{
+	const Meaning *meanings = weir_plan_meanings(plan, NULL);
+	uint64 hash = 0;
+
+	for (int id = 0; id < plan->nnodes; id++)
+	{
+		const PlanNode *node = plan->nodes[id];
+
+		hash = mix(mix(mix(hash, node->kind), meanings[id].rows), meanings[id].state);
+		for (int i = 0; i < node->ninputs; i++)
+			hash = mix(hash, node->inputs[i]->id);
+		for (int i = 0; i < node->desc->natts; i++)
+			hash = mix(hash, meanings[id].columns[i]);
+	}
+	return hash;
+}

@@ -42,6 +42,9 @@ extern uint64 weir_plan_wiring(const ViewPlan *plan);
  */
 extern Meaning *weir_plan_meanings(const ViewPlan *plan, Bitmapset *const *doubted);
 
+/* Two processes whose plans have the same identity can run each other's nodes. */
+extern uint64 weir_plan_identity(const ViewPlan *plan);
+
 /* What release 0.1 stored in place of a manifest. */
 extern int64 weir_plan_fingerprint(const ViewPlan *plan);
 

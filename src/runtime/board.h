@@ -71,7 +71,7 @@ typedef struct Offer
 {
 	int64 serial;
 	Deal deal;
-	uint64 wiring; /* of the leader's plan */
+	uint64 identity; /* of the leader's plan */
 	char snapshot[NAMEDATALEN];
 
 	int seats;

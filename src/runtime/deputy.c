@@ -149,9 +149,9 @@ weir_deputy_run(Deputy *deputy, SharedDatabase *db)
 	weir_crash_enter(WORK_STEP, deputy->id);
 	load_view(deputy);
 
-	/* A function that was replaced since the step began gives another plan. */
+	/* A function that was replaced or altered since the step began gives another plan. */
 	if (begin(deputy) && (runner = weir_runner_find(deputy->id)) != NULL &&
-		runner->manifest->wiring == deputy->offer.wiring)
+		runner->identity == deputy->offer.identity)
 		run_shares(deputy, db, runner);
 	CommitTransactionCommand();
 }

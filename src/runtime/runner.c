@@ -19,6 +19,7 @@
 #include "utils/syscache.h"
 
 #include "plan/locale.h"
+#include "plan/meaning.h"
 #include "plan/plan.h"
 #include "runtime/fit.h"
 #include "runtime/runner.h"
@@ -137,6 +138,7 @@ assemble(Runner *runner, const ViewProgress *progress)
 								   definition->options_view, definition->options.sink),
 					plan->relations);
 	runner->plan = plan;
+	runner->identity = runner->definition->options.parallel > 1 ? weir_plan_identity(plan) : 0;
 	runner->locale = weir_locale_describe(plan, false);
 	runner->feeds = find_feeds(definition->relid);
 	runner->vectorize = weir_vectorize;

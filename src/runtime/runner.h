@@ -17,8 +17,9 @@ typedef struct Runner
 
 	ViewDefinition *definition;
 	ViewPlan *plan;
-	List *feeds;  /* LogInfos, for the views that read this one */
-	char *locale; /* see weir_locale_describe() */
+	uint64 identity; /* of the plan, if the view has several workers */
+	List *feeds;	 /* LogInfos, for the views that read this one */
+	char *locale;	 /* see weir_locale_describe() */
 	Manifest *manifest;
 	Store *store;
 	Pipeline *pipeline;

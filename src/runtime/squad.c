@@ -31,7 +31,7 @@
 
 /* Of the part that has employed a squad. */
 static SharedView *led;
-static uint64 wiring;
+static uint64 identity;
 static FileSet files;
 static bool has_files;
 static char *snapshot;
@@ -55,7 +55,7 @@ offer_deal(const Deal *deal, int ndeputies)
 		snapshot = MemoryContextStrdup(TopTransactionContext, ExportSnapshot(GetActiveSnapshot()));
 	offered_at = GetCurrentTimestamp();
 	weir_cluster_lock();
-	*offer = (Offer){.deal = *deal, .wiring = wiring, .seats = ndeputies};
+	*offer = (Offer){.deal = *deal, .identity = identity, .seats = ndeputies};
 	offer->serial = weir_shared_ticket();
 	strlcpy(offer->snapshot, snapshot, sizeof(offer->snapshot));
 	weir_database_rouse(weir_database_find(MyDatabaseId));
@@ -188,7 +188,7 @@ weir_squad_employ(const StepPart *part)
 		RegisterXactCallback(at_transaction_end, NULL);
 	registered = true;
 	led = part->view;
-	wiring = runner->manifest->wiring;
+	identity = runner->identity;
 
 	squad = palloc(sizeof(Squad));
 	*squad = (Squad){.size = size,

@@ -190,6 +190,24 @@ is( $server->sql('SELECT sum(count) FROM objects'),
 	$server->sql('SELECT count(*) FROM pg_class WHERE oid < 3000'),
 	'objects as keys');
 
+# A deputy that plans the view after a function has changed must leave the step to its leader.
+$server->sql(
+	q{CREATE STREAM marks (i int);
+	  CREATE TABLE ballast AS SELECT 0 AS i;
+	  CREATE FUNCTION mark(i int) RETURNS text IMMUTABLE RETURN 'old' || i::text;
+	  INSERT INTO marks SELECT generate_series(1, 100);
+	  SELECT weir_internal.arm('first-read', 'wait')});
+$server->sql(
+	q{CREATE CONTINUOUS VIEW marked WITH (parallel = 2, follow = 'ballast') AS
+		SELECT left(mark(i), 3) AS mark FROM marks UNION ALL SELECT 'old' FROM ballast});
+$server->await(q{SELECT weir_internal.reached('first-read')});
+$server->sql(q{CREATE OR REPLACE FUNCTION mark(i int) RETURNS text IMMUTABLE RETURN 'new' || i::text});
+$server->sql(q{SELECT weir_internal.disarm('first-read')});
+$server->await('SELECT count(*) FROM marked', 101);
+is($server->sql('SELECT DISTINCT mark FROM marked'), 'old',
+	'a function that is replaced in a step');
+$server->sql('DROP TABLE marked');
+
 # A view stops at the very event, whoever meets it.
 $server->sql(
 	q{CREATE STREAM n (i int);

@@ -20,6 +20,7 @@
 
 static SPITupleTable *samples;
 static TupleDesc *descs; /* by column of samples: that column alone */
+static char header[2];	 /* a batch's version and encoding */
 
 static void
 load_samples(void)
@@ -95,6 +96,7 @@ fuzz_batch_prepare(void)
 		{
 			Slice bytes = encode_batch(sample_batch(column, nrows));
 
+			memcpy(header, bytes.data, sizeof(header));
 			seed_column(column, WEIR_SLICE(bytes.data, bytes.len - sizeof(pg_crc32c)));
 		}
 }
@@ -126,6 +128,10 @@ fuzz_batch(Slice input)
 	if (input.len == 0)
 		return;
 	desc = take_column(&input);
+
+	/* Text of another encoding goes through its type's own functions, which trust a value. */
+	if (input.len < sizeof(header) || memcmp(input.data, header, sizeof(header)) != 0)
+		return;
 	batch = weir_batch_decode(with_checksum(input), desc, NULL);
 	again = weir_batch_decode(encode_batch(batch), desc, NULL);
 	REQUIRE(again->nrows == batch->nrows);

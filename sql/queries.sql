@@ -169,3 +169,9 @@ SELECT 'CREATE TABLE bad WITH (continuous) AS WITH c0 AS (SELECT k FROM s)'
   || string_agg(format(', c%s AS (TABLE c%s UNION ALL TABLE c%2$s)', i, i - 1), '') || ' TABLE c40' AS huge
 FROM generate_series(1, 40) i \gset
 :huge;
+
+-- Rows that turn out to depend on no input.
+CREATE TABLE unread (i int);
+CALL oracle.view('fixed', 'SELECT g FROM (SELECT g, (SELECT count(*) FROM unread WHERE i < g) FROM generate_series(1, 3) g) x');
+INSERT INTO unread VALUES (1);
+SELECT * FROM oracle.check('fixed');

@@ -222,8 +222,7 @@ plan_view(const ViewDefinition *view, Planner *reader, bool choosing)
 	plan = planner.plan;
 
 	if (planner.inputs == NIL)
-		weir_plan_refuse("a query whose rows depend on no stream, continuous view or table",
-						 "Use CREATE TABLE AS for rows that never change.");
+		weir_plan_add_idle_input(&planner);
 	if (view->options.final && rows.node->changing)
 		refuse_final(&planner);
 	if (view->options.fill)

@@ -136,6 +136,7 @@ extern void weir_plan_add_remarks(const Planner *planner);
 
 /* prepare.c */
 extern Query *weir_plan_prepare(Planner *planner, ViewPlan *plan);
+extern void weir_plan_add_idle_input(Planner *planner);
 extern void weir_plan_check_size(Query *query);
 extern bool weir_plan_is_changing(const Planner *planner, Node *node);
 extern bool weir_plan_entry_is_changing(const Planner *planner, const RangeTblEntry *entry);

@@ -285,6 +285,40 @@ weir_plan_names_relation(const ViewPlan *plan, Oid relid)
 	return list_member_oid(named_relations(plan), relid);
 }
 
+static void
+refuse_unchanging(void)
+{
+	weir_plan_refuse("a query that reads no stream, continuous view or table",
+					 "Use CREATE TABLE AS for rows that never change.");
+}
+
+/*
+ * A view goes by the cuts of its inputs, so it needs one even if its rows turn out to depend on
+ * none, as in SELECT a FROM (SELECT 1 AS a, (SELECT count(*) FROM t) AS b) x.
+ */
+void
+weir_plan_add_idle_input(Planner *planner)
+{
+	ListCell *cell;
+
+	foreach(cell, planner->plan->privileges)
+	{
+		ListCell *entry_cell;
+
+		foreach(entry_cell, lfirst_node(Query, cell)->rtable)
+		{
+			const RangeTblEntry *entry = lfirst(entry_cell);
+
+			if (entry->rtekind == RTE_RELATION && weir_plan_entry_is_changing(planner, entry))
+			{
+				(void) weir_plan_source(planner, entry->relid, !entry->inh);
+				return;
+			}
+		}
+	}
+	refuse_unchanging();
+}
+
 static bool
 names_stream_or_view(const ViewPlan *plan)
 {
@@ -325,11 +359,10 @@ weir_plan_prepare(Planner *planner, ViewPlan *plan)
 	/* A change to a table of devices would reach readings of any age, so no window could close. */
 	planner->follows_all = !names_stream_or_view(plan) &&
 						   !(planner->view->options.times != NIL && weir_plan_needs_time(planner));
-	if (!weir_plan_is_changing(planner, (Node *) query))
-		weir_plan_refuse("a query that reads no stream, continuous view or table",
-						 "Use CREATE TABLE AS for rows that never change.");
 	query = (Query *) name_members((Node *) copyObject(query), NULL);
 	simplify((Node *) query, planner);
+	if (!weir_plan_is_changing(planner, (Node *) query))
+		refuse_unchanging();
 
 	/* A subquery that is handed a clock by this is changing from then on. */
 	if (weir_clock_is_live(planner))

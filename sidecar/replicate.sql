@@ -41,7 +41,7 @@ BEGIN
 
 		SELECT c.oid INTO keyless FROM pg_class c
 		WHERE (c.oid = root OR c.oid IN (SELECT part FROM pg_partition_tree(root) t (part)))
-		  AND c.relreplident <> 'f' AND NOT (views AND c.relkind = 'p')
+		  AND c.relreplident <> 'f'
 		  AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate AND
 						  CASE c.relreplident WHEN 'd' THEN indisprimary ELSE indisreplident END);
 		IF FOUND THEN

@@ -151,4 +151,16 @@ trade(10);
 is(weir_sidecar(qw(follow shops orders)), '', 'a lost slot');
 results_follow('the tables are copied again');
 
+$sidecar->sql(
+	q{CREATE STREAM calls (at timestamptz) WITH (time = 'at');
+	  CREATE CONTINUOUS VIEW busy WITH (partition_by = '1 day') AS
+	    SELECT date_trunc('hour', at), count(*) FROM calls GROUP BY 1});
+is(weir_sidecar(qw(publish busy)), '', 'a partitioned view');
+for my $count (1, 2)
+{
+	$sidecar->sql(q{INSERT INTO calls VALUES ('2025-05-05 09:00Z')});
+	$subscriber->await('SELECT count FROM busy', $count);
+}
+is($subscriber->sql('TABLE busy'), '2025-05-05 09:00:00+00|2', 'sends changes of a new partition');
+
 done_testing();

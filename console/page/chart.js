@@ -1,197 +1,162 @@
-// The chart panel: lines over time with uPlot, or bars.
+// The chart panel.  rows.sql computes the points; this says what they are, and what they leave out.
 
 import { byId, element, fill, meter } from './dom.js';
-import { exact, rateUnit, short } from './figures.js';
-import uPlot from './uPlot.esm.js';
+import { exact, rateUnit } from './figures.js';
+import { clearLines, drawLines, timeIn, usableZone } from './lines.js';
 
-const COLOURS = [
-	'#1098ad',
-	'#f08c00',
-	'#845ef7',
-	'#37b24d',
-	'#e64980',
-	'#4c6ef5',
-	'#a9743a',
-	'#868e96',
-];
-const MOST_BARS = 10;
-const HEIGHT = 236;
-const NONE = -1;
-const FULL_TIME = uPlot.fmtDate('{YYYY}-{MM}-{DD} {HH}:{mm}:{ss}');
+export const SCOPES = {
+	index: 'the newest 100,000 rows',
+	partitions: 'the newest partitions',
+	tail: 'the table’s last 8 MB',
+	head: 'the table’s first 20,000 rows',
+};
+const COMBINED = { sum: 'Total of ', min: 'Least ', max: 'Greatest ' };
 
-// By the least distance between ticks, in seconds.
-const TICK_FORMATS = [
-	[86400, '{YYYY}-{MM}-{DD}'],
-	[3600, '{MM}-{DD} {HH}:{mm}'],
-	[60, '{HH}:{mm}'],
-	[1, '{HH}:{mm}:{ss}'],
-	[0.001, '{mm}:{ss}.{fff}'],
-];
+let storageKey;
 
-let plot = null;
-let plotted = null;
+// The reader's {measure, split} for the view, as rows.sql takes them.  They outlast a reload.
+export const wishes = () => JSON.parse(sessionStorage.getItem(storageKey)) ?? {};
 
 export function clearChart() {
-	plot?.destroy();
-	plot = plotted = null;
-	byId('chart').replaceChildren();
+	clearLines();
+	for (const part of ['chart', 'chart-title', 'chart-notes']) byId(part).replaceChildren();
 }
 
-function showInstead(...children) {
-	if (plot) clearChart();
-	fill(byId('chart'), ...children);
-}
-
-// PostgreSQL also takes zones that browsers do not know.  Those charts are in local time.
-function clockOf(zone) {
-	try {
-		uPlot.tzDate(new Date(), zone);
-		return (seconds) => uPlot.tzDate(new Date(seconds * 1000), zone);
-	} catch {
-		return (seconds) => new Date(seconds * 1000);
-	}
-}
-
-// The value under the cursor, or else the newest.
-const legendValue = (format) => (chart, value, series, index) => {
-	const shown = index == null ? chart.data?.[series].findLast((each) => each !== null) : value;
-	return shown == null ? '–' : format(shown);
-};
-
-function drawLines(names, data, zone) {
-	const size = { width: byId('chart').clientWidth, height: HEIGHT };
-	const grid = { stroke: '#868e9626', width: 1 };
-	const axis = { stroke: '#868e96', grid, ticks: grid, font: '11px system-ui' };
-	const wanted = JSON.stringify([names, size]);
-
-	if (wanted === plotted) {
-		plot.setData(data);
-		plot.setLegend({ idx: plot.cursor.idx });
-		return;
-	}
+export function startChart(name) {
+	storageKey = `chart of ${name}`;
 	clearChart();
-	plotted = wanted;
-	const tzDate = clockOf(zone);
-	const series = names.map((label, i) => ({
-		label,
-		stroke: COLOURS[i],
-		fill: names.length === 1 ? `${COLOURS[i]}1f` : undefined,
-		value: legendValue(exact),
-		width: 2,
-		spanGaps: true,
-	}));
-	const options = {
-		...size,
-		tzDate,
-		scales: {
-			x: { range: (_, first, last) => (first === last ? [first - 60, last + 60] : [first, last]) },
-		},
-		cursor: { drag: { x: false } },
-		series: [
-			{ label: 'time', value: legendValue((seconds) => FULL_TIME(tzDate(seconds))) },
-			...series,
-		],
-		axes: [
-			{ ...axis, space: 80, size: 30, values: TICK_FORMATS },
-			{
-				...axis,
-				values: (_, ticks) => ticks.map(exact),
-				size: (_, labels) => 24 + 6 * Math.max(3, ...(labels ?? []).map((label) => label.length)),
-			},
-		],
-	};
-	plot = new uPlot(options, data, byId('chart'));
+	for (const select of [byId('measure'), byId('split')]) {
+		select.replaceChildren();
+		delete select.dataset.choices;
+	}
 }
 
-function addTo(totals, key, value) {
-	totals.set(key, (totals.get(key) ?? 0) + value);
+function showInstead(child) {
+	clearLines();
+	fill(byId('chart'), child);
 }
 
-function largest(points, count) {
-	const totals = new Map();
-	for (const { name, value } of points) addTo(totals, name, value);
-	return [...totals].sort(([, a], [, b]) => Math.abs(b) - Math.abs(a)).slice(0, count);
+// A text that could be taken for NULL, for nothing or for several keys is quoted.
+function nameOf(series) {
+	const spell = (text) =>
+		/^(NULL$|$|'|\s)|\s$|·/.test(text) ? `'${text.replaceAll("'", "''")}'` : text;
+	return series.map((text) => (text === null ? 'NULL' : spell(text))).join(' · ');
 }
 
-function drawOverTime(points, zone) {
-	const times = [...new Set(points.map((point) => point.time))].sort((a, b) => a - b);
-	const names = largest(points, COLOURS.length)
-		.map(([name]) => name)
-		.sort();
-	const lines = names.map((name) => {
-		const totals = new Map();
-		for (const point of points) if (point.name === name) addTo(totals, point.time, point.value);
-		return times.map((time) => totals.get(time) ?? null);
+function drawOverTime(clock, points) {
+	const times = [...new Map(points.map(({ x, time }) => [x, { x, time }])).values()];
+	const lines = [...Map.groupBy(points, (point) => point.whole).values()].map((own) => {
+		const values = new Map(own.map(({ x, value }) => [x, value]));
+		return { name: own[0].name, values: times.map(({ x }) => values.get(x) ?? null) };
 	});
-	drawLines(names, [times, ...lines], zone);
+	lines.sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }));
+	drawLines(clock, times, lines);
 }
 
+// The longest comes first.
 function drawBars(points) {
-	const bars = largest(points, MOST_BARS);
-	const longest = Math.abs(bars[0][1]) || 1;
-	const cells = bars.flatMap(([name, value]) => [
-		element('span', 'label', name),
+	const longest = Math.abs(points[0].value) || 1;
+	const cells = points.flatMap(({ name, value }) => [
+		Object.assign(element('span', 'label', name), { title: name }),
 		meter(Math.abs(value) / longest, value < 0 ? 'negative' : ''),
-		element('span', 'number', Math.abs(value) < 1e15 ? exact(value) : short(value)),
+		element('span', 'number', exact(value)),
 	]);
 	showInstead(element('div', 'bars', ...cells));
 }
 
-// Offers [column, name] pairs, and returns the chosen column.  The choice lasts while they do.
-function choose(select, choices, initial) {
-	const wanted = JSON.stringify([location.hash, choices]);
-	if (select.dataset.choices !== wanted) {
-		select.dataset.choices = wanted;
-		select.replaceChildren(
-			...choices.map(([i, name]) => new Option(name, i, false, i === initial)),
-		);
-	}
-	return Number(select.value);
+// Takes [value, text] pairs, and leaves an open list alone unless they have changed.
+function offer(select, choices, chosen) {
+	const wanted = JSON.stringify([choices, chosen]);
+	if (select.dataset.choices === wanted) return;
+	select.dataset.choices = wanted;
+	select.replaceChildren(
+		...choices.map(([value, text]) => new Option(text, value, false, value === chosen)),
+	);
 }
 
-// At first the last number is shown by the first text, or else by a number that looks like a key.
-function chooseColumns(columns) {
-	const ofKind = (kind) =>
-		columns.flatMap((column, i) => (column.kind === kind ? [[i, column.name]] : []));
-	const [numbers, texts] = [ofKind('number'), ofKind('text')];
-	const key =
-		texts[0] ?? numbers.slice(0, -1).find(([, name]) => !/^(count|sum|avg|min|max)$/.test(name));
-	return [
-		choose(byId('measure'), [...numbers, [NONE, 'rows']], numbers.at(-1)?.[0]),
-		choose(byId('split'), [[NONE, 'nothing'], ...texts, ...numbers], key?.[0]),
+// A column's value is its name after "=", which leaves "=" for none and "" for all keys.
+function offerColumns({ columns, clock, measure, split, usualSplit }) {
+	const others = columns.filter(({ name }) => name !== clock?.name);
+	const choice = ({ name }) => [`=${name}`, name];
+	const numbers = others.filter(({ kind }) => kind === 'number').map(choice);
+	const allKeys = usualSplit.length > 1 ? [['', usualSplit.join(' · ')]] : [];
+	offer(byId('measure'), [...numbers, ['=', 'rows']], `=${measure?.name ?? ''}`);
+	offer(
+		byId('split'),
+		[['=', 'nothing'], ...allKeys, ...others.map(choice)],
+		split.length > 1 ? '' : `=${split[0] ?? ''}`,
+	);
+}
+
+function notes({ view, points, nseries, isMerged, isCut, hasOlder, unfit }) {
+	const { clock, measure, scope, split } = view;
+	const ndrawn = new Set(points.map((point) => point.whole)).size;
+	const wished = wishes();
+	const lost = [
+		wished.measure !== measure?.name && wished.measure,
+		wished.split !== split[0] && wished.split,
 	];
+	return [
+		...lost.map((name) => name && `The column ${name} that you chose can no longer be drawn.`),
+		nseries > ndrawn &&
+			`Only the ${ndrawn} largest of ${exact(nseries)} ${clock ? 'lines' : 'bars'} are drawn.`,
+		isMerged &&
+			measure?.combine === null &&
+			`Rows share a ${clock ? 'point' : 'bar'}, and ${measure.name} is not known to add up.`,
+		hasOlder && 'Only the newest 500 times are drawn.',
+		scope !== 'all' && !hasOlder && !isCut && `At most ${SCOPES[scope]} are read.`,
+		isCut &&
+			`Drawn from ${SCOPES[scope]} alone, so totals may be too low and larger values missing.`,
+		isCut && clock && scope !== 'index' && `An index on ${clock.name} would find the newest rows.`,
+		unfit && `Rows without a finite time or value are left out: ${exact(unfit)}.`,
+	].filter(Boolean);
 }
 
-export function chartRows({ columns, rows, limit, zone }) {
-	const clock = columns.find((column) => column.kind === 'time');
-	const [measure, split] = chooseColumns(columns);
-	const measured = columns[measure]?.name ?? 'rows';
-	const isCut = rows.length === limit;
+function zoneNote({ kind, zone }) {
+	if (kind !== 'time') return '';
+	return zone ? `time zone ${zone}` : 'without time zone';
+}
 
-	// The limit may have left out some rows of the oldest time.
-	const cutAt = isCut && rows[0].time !== rows.at(-1).time ? rows.at(-1).time : null;
-	const points = rows
-		.filter(({ time }) => !clock || (time !== null && time !== cutAt))
-		.map(({ time, cells }) => ({
-			time,
-			name: split === NONE ? measured : (cells[split] ?? 'NULL'),
-			value: measure === NONE ? 1 : Number.parseFloat(cells[measure]),
-		}))
-		.filter((point) => Number.isFinite(point.value));
-	const distinct = new Set(points.map(({ time, name }) => `${time} ${name}`));
-	const isSummed = measure !== NONE && distinct.size < points.length;
+export function chartRows(answer) {
+	const { measure, split } = answer.view;
+	const clock = answer.view.clock && { ...answer.view.clock };
+	const measured = measure?.name ?? 'rows';
+	const points = answer.points
+		.filter(({ x }) => Number.isFinite(x))
+		.map((point) => ({ ...point, name: split.length > 0 ? nameOf(point.series) : measured }));
 
+	if (clock?.zone) clock.zone = usableZone(clock.zone);
+	offerColumns(answer.view);
 	fill(
 		byId('chart-title'),
-		`${isSummed ? 'Total of ' : ''}${measured}${clock ? ` over ${clock.name}` : ''} `,
-		element('small', '', isCut ? `in the newest ${exact(limit)} rows` : ''),
+		[
+			measure && answer.isMerged ? COMBINED[measure.combine ?? 'max'] : '',
+			measured,
+			split.length > 0 ? ` by ${split.join(' · ')}` : '',
+			clock ? ` over ${clock.name} ` : '',
+		].join(''),
+		element('small', '', clock ? zoneNote(clock) : ''),
 	);
+	fill(byId('chart-notes'), notes(answer).join(' '));
 	if (points.length === 0) showInstead(element('p', 'empty', 'Nothing to draw yet.'));
-	else if (clock) drawOverTime(points, zone);
+	else if (clock) drawOverTime(clock, points);
 	else drawBars(points);
 }
 
-export function chartRate(node, samples) {
-	fill(byId('chart-title'), 'Rate ', element('small', '', 'since this page was opened'));
-	drawLines([rateUnit(node)], [samples.map((at) => at.now), samples.map((at) => at.rate)]);
+export function chartRate(node, samples, zone) {
+	const clock = { name: 'time', kind: 'time', zone: usableZone(zone) };
+	const note = `since this page was opened, ${zoneNote(clock)}`;
+	fill(byId('chart-title'), 'Rate ', element('small', '', note));
+	drawLines(
+		clock,
+		samples.map(({ now }) => ({ x: now, time: timeIn(clock.zone, now) })),
+		[{ name: rateUnit(node), values: samples.map(({ rate }) => rate) }],
+	);
+}
+
+for (const select of [byId('measure'), byId('split')]) {
+	select.addEventListener('change', () => {
+		const wish = select.value ? select.value.slice(1) : undefined;
+		sessionStorage.setItem(storageKey, JSON.stringify({ ...wishes(), [select.id]: wish }));
+	});
 }

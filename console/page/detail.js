@@ -1,55 +1,60 @@
 // The panels about the selected node.  Each asks for itself, so that one's error spares the rest.
 
 import { ask } from './api.js';
-import { chartRate, chartRows, clearChart } from './chart.js';
-import { byId, element, fill, meter, table } from './dom.js';
+import { chartRate, chartRows, clearChart, SCOPES, startChart, wishes } from './chart.js';
+import { byId, element, fill, meter, table, terms } from './dom.js';
 import { facts } from './figures.js';
 
 const MOST_ROWS = 50;
 const REJECT_COLUMNS = ['at', 'reason', 'message', 'event'].map((name) => ({ name }));
-const SCOPES = {
-	all: '',
-	tail: 'of the table’s last 2 MB; an index on a time column covers it all',
-	head: 'of the table’s first 20,000; an index on a time column covers it all',
-};
 
 let shownId = null;
-let lastRows = null;
+
+// A few groups that keep changing are easier to follow if they hold still, in order of their keys.
+function byKeys(columns) {
+	const compare = (kind, a, b) => {
+		if (a === null || b === null) return (a === null) - (b === null);
+		return kind === 'number' ? a - b : a.localeCompare(b, 'en', { numeric: true });
+	};
+	return (a, b) =>
+		columns.reduce(
+			(order, { kind, role }, i) => order || (role === 'key' ? compare(kind, a[i], b[i]) : 0),
+			0,
+		);
+}
 
 function showRows(answer) {
-	const rows = answer.rows.slice(0, MOST_ROWS).map((row) => row.cells);
+	const { columns, clock, scope, isOrdered } = answer.view;
+	const rows = answer.rows.slice(0, MOST_ROWS);
+	const isAll = scope === 'all' && answer.rows.length <= MOST_ROWS;
 
-	// A few rows that keep changing are easier to follow if they hold still.
-	if (answer.rows.length <= MOST_ROWS && !answer.columns.some((column) => column.kind === 'time'))
-		rows.sort((a, b) => a.join().localeCompare(b.join(), 'en', { numeric: true }));
-	fill(byId('rows-note'), SCOPES[answer.scope]);
-	fill(byId('rows'), table(answer.columns, rows));
-	lastRows = answer;
+	if (isAll && !clock) rows.sort(byKeys(columns));
+	fill(byId('rows-title'), isAll ? 'All rows' : isOrdered ? 'Newest rows' : 'Some rows');
+	fill(byId('rows-note'), scope === 'tail' || scope === 'head' ? `of ${SCOPES[scope]}` : '');
+	fill(byId('rows'), table(columns, rows));
 	chartRows(answer);
 }
 
 // A line of weir.explain() is an indented arrow, a label, two spaces and figures in parentheses.
+// Any other line is a remark on the operator above it.
 function parseOperator(line) {
-	const [, indent, label, figures] = line.match(/^( *)(?:<- )?(.*) {2}\((.*)\)$/s) ?? [
-		'',
-		'',
-		line,
-		'',
-	];
+	const form = /^( *)(?:<- )?(.*?) {2}\(((?:rows|vectorized|general path|shared)\b.*)\)$/s;
+	const [, indent, label, figures] = line.match(form) ?? line.match(/^( *)()(.*)$/s);
 	return {
 		depth: indent.length / 2,
 		label,
-		figures,
+		figures: figures.replace(')  (', '; '),
 		ms: Number(figures.match(/([\d.]+) ms;/)?.[1] ?? 0),
 	};
 }
 
-function showPlan({ definition, operators }) {
+function showPlan({ definition, options, operators }) {
 	const parsed = operators.map(parseOperator);
 	const total = parsed.reduce((sum, { ms }) => sum + ms, 0) || 1;
 	const cells = parsed.flatMap(({ depth, label, figures, ms }) => {
 		const text = element('div', 'operator', element('b', '', label), element('small', '', figures));
 		text.style.marginLeft = `${14 * depth}px`;
+		if (!label) return [text, element('span'), element('span')];
 		return [
 			text,
 			meter(ms / total),
@@ -57,6 +62,7 @@ function showPlan({ definition, operators }) {
 		];
 	});
 	fill(byId('operators'), element('div', 'operators', ...cells));
+	fill(byId('options'), ...terms(Object.entries(options ?? {})));
 	fill(byId('definition'), definition ?? 'The view is being changed.');
 }
 
@@ -64,48 +70,51 @@ function showRejects(rows) {
 	fill(byId('rejects'), table(REJECT_COLUMNS, rows));
 }
 
-async function load(query, panel, show) {
-	const id = shownId;
+// What a failed query would have drawn is taken away, lest it pass for new.
+async function load(query, panel, show, parameters = () => ({})) {
+	const question = () => JSON.stringify({ ...parameters(), id: shownId });
+	const asked = question();
 	try {
-		const answer = await ask(query, id);
-		if (id === shownId) show(answer);
+		const answer = await ask(query, JSON.parse(asked));
+		if (asked === question()) show(answer);
 	} catch (error) {
-		if (id === shownId) fill(byId(panel), element('p', 'problem', error.message));
+		if (asked !== question()) return;
+		fill(byId(panel), element('p', 'problem', error.message));
+		if (query === 'rows') clearChart();
 	}
 }
 
-function switchTo(id) {
-	shownId = id;
-	lastRows = null;
-	clearChart();
-	for (const part of ['chart-title', 'rows', 'rows-note', 'operators', 'definition', 'rejects'])
+const loadRows = () => load('rows', 'rows', showRows, wishes);
+
+function switchTo(node) {
+	shownId = node.id;
+	startChart(node.qualified);
+	for (const part of ['rows', 'rows-note', 'operators', 'options', 'definition', 'rejects'])
 		byId(part).replaceChildren();
 }
 
-export async function drawDetail(node, samples) {
+// The parts that need no query of their own.
+export function drawSummary(node) {
 	byId('detail').hidden = !node;
 	if (!node) return;
-	const isNew = node.id !== shownId;
-	if (isNew) switchTo(node.id);
+	if (node.id !== shownId) switchTo(node);
 	byId('detail').dataset.kind = node.kind;
 	byId('rejects-panel').hidden = !node.rejected;
 	fill(byId('name'), node.name);
 	fill(byId('error'), node.error ?? '');
-	fill(
-		byId('facts'),
-		...facts(node).map(([name, value]) =>
-			element('div', '', element('dt', '', name), element('dd', '', value)),
-		),
-	);
+	fill(byId('facts'), ...terms(facts(node)));
+}
 
+export async function drawPanels(node, samples, zone) {
 	if (node.kind === 'view') {
-		await load('rows', 'rows', showRows);
+		await loadRows();
 		await load('plan', 'operators', showPlan);
-	} else chartRate(node, samples);
+	} else chartRate(node, samples, zone);
 
 	// Finding the latest means sorting them all, so a large heap of rejects is read less often.
+	const isNew = !byId('rejects').hasChildNodes();
 	const isDue = isNew || node.rejected < 1000 || Math.floor(Date.now() / 1000) % 10 === 0;
 	if (node.rejected && isDue) await load('rejects', 'rejects', showRejects);
 }
 
-byId('choices').addEventListener('change', () => lastRows && chartRows(lastRows));
+byId('choices').addEventListener('change', loadRows);

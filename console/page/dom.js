@@ -16,6 +16,13 @@ export function fill(parent, ...children) {
 	if (!wanted.isEqualNode(parent)) parent.replaceChildren(...wanted.childNodes);
 }
 
+// The children of a <dl>.
+export function terms(pairs) {
+	return pairs.map(([name, value]) =>
+		element('div', '', element('dt', '', name), element('dd', '', value)),
+	);
+}
+
 export function meter(share, className = '') {
 	const bar = element('span', className);
 	bar.style.width = `${100 * share}%`;

@@ -5,7 +5,21 @@ const REJECTS_COUNTED = 1000; // of a stream, by graph.sql
 
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 export const short = (number) => compact.format(number);
-export const exact = (number) => number.toLocaleString('en');
+
+function spelt(number, digits) {
+	const size = Math.abs(number);
+	const notation = size > 0 && (size < 1e-6 || size >= 2 ** 53) ? 'scientific' : 'standard';
+	return number.toLocaleString('en', { notation, maximumSignificantDigits: digits });
+}
+
+// All of the whole part and two decimals, or for a small number six digits.
+export function exact(number) {
+	const whole = Math.floor(Math.log10(Math.abs(number) || 1)) + 1;
+	return spelt(number, whole > 16 ? 6 : Math.max(6, whole + 2));
+}
+
+// For the ticks of an axis, which may differ in a late digit only.
+export const precise = (number) => spelt(number, 14);
 
 function scaled(number, units) {
 	const [size, unit] = units.findLast(([least]) => number >= least) ?? units[0];
@@ -25,6 +39,7 @@ const duration = (seconds) =>
 		[3600, 'h'],
 		[86400, 'd'],
 	]);
+const percent = (share) => `${Math.floor(100 * share)}%`;
 const optional = (value, format = String) => (value == null ? null : format(value));
 
 export const rateUnit = (node) => (node.kind === 'view' ? 'rows/s' : 'events/s');
@@ -36,19 +51,27 @@ export const rejected = (node) =>
 // A word for how the node is doing, and whether that is good, a warning or bad.
 export function condition(node) {
 	if (!node.status) return null;
+	if (node.status === 'unknown') return { word: 'unknown', level: '' };
 	if (node.status === 'paused') return { word: 'paused', level: 'warning' };
 	if (node.status !== 'running') return { word: node.status, level: 'bad' };
 	if (node.waiting) return { word: 'waiting', level: 'warning' };
-	if (node.lag < LAGGING_S || node.lag == null) return { word: 'running', level: 'good' };
-	const word =
-		node.backfill == null ? 'lagging' : `catching up, ${Math.floor(100 * node.backfill)}%`;
-	return { word, level: 'warning' };
+	if (node.backfill != null) return { word: 'catching up', level: 'warning' };
+	if (node.lag >= LAGGING_S) return { word: 'lagging', level: 'warning' };
+	return { word: 'running', level: 'good' };
+}
+
+// What the header counts a node under, and what the filter finds it by after "is:".
+export function labels(node) {
+	const rejects = node.rejected > 0 ? { word: 'with rejects', level: 'warning' } : null;
+	return [condition(node), rejects].filter(Boolean);
 }
 
 // The line on a node's card.
 export function headline(node) {
 	if (node.kind === 'table') return '';
+	if (node.waiting) return `waits for ${node.waiting}`;
 	const parts = [
+		optional(node.backfill, (share) => `${percent(share)} read`),
 		rate(node),
 		optional(node.lag, (lag) => `lag ${duration(lag)}`),
 		optional(node.bytes, bytes),
@@ -65,7 +88,7 @@ export function facts(node) {
 		events: isView ? null : exact(node.total),
 		lag: optional(node.lag, duration),
 		backlog: optional(node.backlog, exact),
-		backfill: optional(node.backfill, (share) => `${Math.floor(100 * share)}%`),
+		backfill: optional(node.backfill, percent),
 		[isView ? 'state' : 'retained']: optional(node.bytes, bytes),
 		late: optional(node.late, exact),
 		outliers: optional(node.outliers, exact),

@@ -1,20 +1,28 @@
 // Draws the graph.  Cards are made again only when its shape changes, so clicks and focus survive.
 
 import { byId, element, fill } from './dom.js';
-import { condition, headline, rejected } from './figures.js';
+import { condition, headline, labels, rejected } from './figures.js';
 import { CARD_WIDTH, layOut, middleOf } from './layout.js';
 
+const NAME_END = 12;
 const SVG = 'http://www.w3.org/2000/svg';
 
 let shape;
 let cards;
 let paths;
+let revealed;
 
-// The nodes whose names hold the text, their neighbours, and the edges between all those.
-function matching({ nodes, edges }, text) {
-	const hits = new Set(
-		nodes.filter((node) => node.name.toLowerCase().includes(text)).map((node) => node.id),
-	);
+// Whether the filter finds a node: by a part of its name, quoted or not, or as in "is:stopped".
+export function isHit(node) {
+	const plain = (name) => name.toLowerCase().replaceAll('"', '');
+	const text = plain(byId('filter').value.trim());
+	if (labels(node).some(({ word }) => text === `is:${word}`)) return true;
+	return plain(text.includes('.') ? (node.qualified ?? node.name) : node.name).includes(text);
+}
+
+// The nodes that the filter finds, their neighbours, and the edges between all those.
+function matching({ nodes, edges }) {
+	const hits = new Set(nodes.filter(isHit).map((node) => node.id));
 	const near = edges.filter((edge) => hits.has(edge.upstream) || hits.has(edge.downstream));
 	const wanted = new Set([...hits, ...near.flatMap((edge) => [edge.upstream, edge.downstream])]);
 	const shown = nodes.filter((node) => wanted.has(node.id));
@@ -58,25 +66,45 @@ function build(nodes, edges) {
 	);
 }
 
+// A long name loses its middle, since names often differ only at their end.
+function nameOf(node) {
+	const letters = [...node.name];
+	const parts = [letters.slice(0, -NAME_END), letters.slice(-NAME_END)];
+	return element('span', 'name', ...parts.map((part) => element('span', '', part.join(''))));
+}
+
+// Scrolls the graph alone, and only when the selection or the filter has changed.
+function reveal(card) {
+	const wanted = [card?.href, byId('filter').value].join();
+	if (card && wanted !== revealed) {
+		const [box, view] = [card, byId('graph')].map((each) => each.getBoundingClientRect());
+		const beyond = (from, to) =>
+			Math.min(0, box[from] - view[from] - 20) || Math.max(0, box[to] - view[to] + 20);
+		byId('graph').scrollBy(beyond('left', 'right'), beyond('top', 'bottom'));
+	}
+	revealed = wanted;
+}
+
 function updateCard(card, node, isSelected) {
 	const state = condition(node);
 	const top = element('span', 'top', element('span', 'kind', node.method ?? node.kind));
 	if (node.rejected > 0) top.append(element('span', 'rejected', `${rejected(node)} rejected`));
 	if (state) top.append(element('span', `state ${state.level}`, state.word));
-	fill(card, top, element('span', 'name', node.name), element('span', 'line', headline(node)));
-	card.title = node.name;
+	fill(card, top, nameOf(node), element('span', 'line', headline(node)));
+	card.title = [node.name, node.error, headline(node)].filter(Boolean).join('\n');
 	card.dataset.level = state?.level ?? '';
 	card.setAttribute('aria-current', isSelected);
 }
 
 export function drawGraph(graph, selected) {
-	const [nodes, edges] = matching(graph, byId('filter').value.toLowerCase());
+	const [nodes, edges] = matching(graph);
 	const wanted = JSON.stringify([nodes.map((node) => [node.id, node.kind]), edges]);
 	const flowing = new Set(nodes.filter((node) => node.rate > 0).map((node) => node.id));
 
 	if (wanted !== shape) build(nodes, edges);
 	shape = wanted;
 	for (const [i, node] of nodes.entries()) updateCard(cards[i], node, node === selected);
+	reveal(cards[nodes.indexOf(selected)]);
 	for (const [i, { upstream, downstream, kind }] of edges.entries()) {
 		paths[i].setAttribute('class', kind);
 		paths[i].classList.toggle('flowing', kind !== 'lookup' && flowing.has(upstream));

@@ -1,5 +1,7 @@
 -- Every source, stream and view that the role may see, the tables around them, and the edges.
--- "total" only grows; the page makes a rate of it.  Nothing here waits for a lock on a view.
+-- The page makes a rate of "total", which grows for as long as "resets" stays the same.  For a view
+-- it is the count that ANALYZE resets, since the others include the writes of steps that failed.
+-- Nothing here waits for a lock on a view.
 WITH streams AS (TABLE weir.streams),
 sources AS (TABLE weir.sources),
 views AS (
@@ -22,10 +24,12 @@ views AS (
 	SELECT view::oid, jsonb_build_object(
 		'kind', 'view', 'status', status, 'backlog', backlog, 'lag', extract(epoch FROM lag),
 		'backfill', backfill, 'bytes', state_bytes, 'rejected', rejected, 'waiting', waiting_for,
-		'error', error, 'pid', pid,
-		'total', pg_stat_get_tuples_inserted(view) + pg_stat_get_tuples_updated(view)
-			+ pg_stat_get_tuples_deleted(view))
-	FROM views
+		'error', error, 'pid', pid, 'total', total, 'resets', resets)
+	FROM views, LATERAL (
+		SELECT sum(pg_stat_get_mod_since_analyze(part)) AS total,
+			sum(pg_stat_get_analyze_count(part) + pg_stat_get_autoanalyze_count(part)) AS resets
+		FROM (SELECT view::oid UNION ALL SELECT inhrelid FROM pg_inherits WHERE inhparent = view) parts (part)
+	) writes
 	UNION ALL
 	SELECT id, '{"kind": "table"}' FROM (
 		SELECT unnest(ARRAY[upstream, downstream])::oid FROM links WHERE upstream !~ '^source'
@@ -34,7 +38,8 @@ views AS (
 		EXCEPT SELECT view FROM views) others (id)
 ), nodes (node) AS (
 	SELECT facts || jsonb_build_object(
-		'id', id::text, 'name', concat_ws('.', nullif(nspname, 'public'), relname))
+		'id', id::text, 'name', concat_ws('.', nullif(nspname, 'public'), relname),
+		'qualified', nspname || '.' || relname)
 	FROM relations
 	JOIN pg_class ON pg_class.oid = id
 	JOIN pg_namespace ON pg_namespace.oid = relnamespace
@@ -48,6 +53,7 @@ views AS (
 SELECT json_build_object(
 	'database', current_database(),
 	'role', current_user,
+	'zone', current_setting('TimeZone'),
 	'now', extract(epoch FROM clock_timestamp()),
 	'nodes', ARRAY(SELECT node FROM nodes ORDER BY node ->> 'name', node ->> 'id'),
 	'edges', ARRAY(SELECT links FROM links ORDER BY upstream, downstream))

@@ -30,10 +30,12 @@ typedef struct ConnectionOptions
 extern PGconn *database_connect(const ConnectionOptions *options);
 
 /*
- * Runs a query of one value in a read-only transaction, with $1 bound to the
- * argument if there is one.  Sets *answer to the value or to the error, for the
- * caller to free; NULL means that memory ran out.
+ * Runs a query of one value in a read-only transaction, with $1 and so on bound
+ * to the arguments, of which any may be NULL.  Sets *answer to the value or to
+ * the error, for the caller to free; NULL means that memory ran out.  It may
+ * hold bytes that are not UTF-8.
  */
-extern bool database_ask(PGconn *conn, const char *query, const char *argument, char **answer);
+extern bool database_ask(PGconn *conn, const char *query, int nargs, const char *const *args,
+						 char **answer);
 
 #endif

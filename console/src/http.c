@@ -114,11 +114,13 @@ serve_file(Request *request, const char *name)
 	return reply(request, MHD_HTTP_NOT_FOUND, PLAIN_TEXT, "There is no such file.");
 }
 
-/* api/NAME?id=OID runs queries/NAME.sql. */
+/* api/NAME?id=OID&measure=TEXT&split=TEXT runs queries/NAME.sql, with those that it takes. */
 static enum MHD_Result
 serve_query(Request *request, PGconn *conn, const char *name)
 {
-	const char *id = MHD_lookup_connection_value(request, MHD_GET_ARGUMENT_KIND, "id");
+	static const char *const parameters[][2] = {{"$1", "id"}, {"$2", "measure"}, {"$3", "split"}};
+	const char *args[lengthof(parameters)] = {0};
+	size_t nargs = 0;
 	char file[64];
 	const char *query;
 	char *answer;
@@ -127,12 +129,13 @@ serve_query(Request *request, PGconn *conn, const char *name)
 	snprintf(file, sizeof(file), "%s.sql", name);
 	if ((query = file_text(file)) == NULL)
 		return reply(request, MHD_HTTP_NOT_FOUND, PLAIN_TEXT, "There is no such query.");
-	if (strstr(query, "$1") == NULL)
-		id = NULL;
-	else if (id == NULL || !is_number(id))
+	for (; nargs < lengthof(parameters) && strstr(query, parameters[nargs][0]) != NULL; nargs++)
+		args[nargs] =
+			MHD_lookup_connection_value(request, MHD_GET_ARGUMENT_KIND, parameters[nargs][1]);
+	if (nargs > 0 && (args[0] == NULL || !is_number(args[0])))
 		return reply(request, MHD_HTTP_BAD_REQUEST, PLAIN_TEXT, "The id must be a relation's OID.");
 
-	if (database_ask(conn, query, id, &answer))
+	if (database_ask(conn, query, (int) nargs, args, &answer))
 		result = reply(request, MHD_HTTP_OK, "application/json", answer);
 	else
 		result = reply(request, MHD_HTTP_SERVICE_UNAVAILABLE, PLAIN_TEXT,

@@ -10,6 +10,7 @@ use IPC::Run ();
 use JSON::PP;
 use Test::More;
 use Weir::Browser;
+use Weir::Browser::Firefox;
 use Weir::Server;
 
 my $PROGRAM = 'console/build/weir-console';
@@ -48,16 +49,47 @@ $server->sql(
 	GRANT SELECT (n) ON large TO bob;
 	SELECT weir.flush(view) FROM weir.views WHERE view <> 'strict'::regclass;});
 
+# Views as people write them, for a role of their own.  The first minute has 1,500 customers.
+$server->sql(
+	q{
+	CREATE ROLE cat LOGIN;
+	ALTER ROLE cat SET timezone = 'Asia/Tokyo';
+	GRANT CREATE ON SCHEMA public TO cat;
+	SET ROLE cat;
+	CREATE STREAM orders (ts timestamptz, customer int, tag text, x int) WITH (time = 'ts');
+	CREATE CONTINUOUS VIEW minutes AS SELECT date_trunc('minute', ts) AS minute,
+		count(*) AS orders, sum(x) AS revenue FROM orders GROUP BY 1;
+	CREATE CONTINUOUS VIEW spending AS SELECT date_trunc('minute', ts) AS minute, customer,
+		avg(x), sum(x) FROM orders GROUP BY 1, 2;
+	CREATE CONTINUOUS VIEW customers AS SELECT customer, sum(x) FROM orders GROUP BY 1;
+	CREATE CONTINUOUS VIEW tags AS SELECT tag, min(x) * 0.0004 AS share FROM orders GROUP BY 1;
+	CREATE CONTINUOUS VIEW days WITH (partition_by = '1 day', keep = '30 days') AS
+		SELECT date_trunc('day', ts, 'UTC') AS day, count(*) FROM orders GROUP BY 1;
+	CREATE CONTINUOUS VIEW refused AS SELECT customer FROM orders;
+	ALTER TABLE refused ADD CHECK (customer < 1500);
+	INSERT INTO orders SELECT '2020-01-01 10:00Z', n, 'NULL', n FROM generate_series(1, 1500) n;
+	INSERT INTO orders VALUES ('2020-01-01 10:01Z', 1500, NULL, 1);
+
+	CREATE STREAM counter (tick int, lane int) WITH (time = 'tick', timeline = 'lane');
+	CREATE CONTINUOUS VIEW by_tick AS SELECT tick, count(*) FROM counter GROUP BY 1;
+	CREATE CONTINUOUS VIEW held WITH (emit = 'final') AS
+		SELECT tick / 10 AS ten, count(*) FROM counter GROUP BY 1;
+	CREATE CONTINUOUS VIEW timeless AS SELECT tick % 5000 AS n FROM counter;
+	CREATE CONTINUOUS VIEW inverse AS SELECT 1 / lane FROM counter;
+	INSERT INTO counter SELECT n, least(n - 1, 1) FROM generate_series(1, 1200) n;
+	SELECT weir.flush(view) FROM weir.views WHERE view <> 'refused'::regclass;});
+
 my @consoles;
 END { local $? = 0; $_->kill_kill(grace => 2) for @consoles }
 
 sub start_console
 {
-	my ($user) = @_;
+	my ($user, $database) = @_;
 	my ($idle, $address) = ('', '');
 
 	push @consoles,
-	  IPC::Run::start([ $PROGRAM, '-h', $server->dir, '-U', $user, 'postgres' ], \$idle, \$address);
+	  IPC::Run::start([ $PROGRAM, '-h', $server->dir, '-U', $user, $database // 'postgres' ],
+		\$idle, \$address);
 	$consoles[-1]->pump until $address =~ /\n/;
 	return $address =~ s/\n//r;
 }
@@ -81,6 +113,7 @@ my $http = HTTP::Tiny->new(http_proxy => undef, proxy => undef);
 my $url = start_console('ann');
 my ($port, $token) = $url =~ m{^http://127\.0\.0\.1:(\d+)/([0-9a-f]{32})/$} or die "got $url\n";
 my $bobs_url = start_console('bob');
+my $cats_url = start_console('cat');
 
 sub status
 {
@@ -139,7 +172,7 @@ subtest 'it only reads, as its role' => sub {
 		$http->get("${url}api/$_?id=" . oid('secret_total'))->{content},
 		qr/no such view/,
 		"$_ of another's view") for qw(rows plan);
-	is_deeply([ map { $_->{name} } @{ rows($bobs_url, 'large')->{columns} } ],
+	is_deeply([ map { $_->{name} } @{ rows($bobs_url, 'large')->{view}{columns} } ],
 		['n'], 'granted columns only');
 
 	$server->sql(
@@ -158,17 +191,34 @@ subtest 'it only reads, as its role' => sub {
 subtest 'the newest rows of a large table' => sub {
 	my $tail = rows($url, 'large');
 
-	is($tail->{scope}, 'tail', 'without an index, the last pages are read');
-	cmp_ok($tail->{rows}[0]{cells}[1], '>', 15000, '... and none before them');
-	is(rows($bobs_url, 'large')->{scope}, 'head', '... or the first, without the right to ctid');
+	is($tail->{view}{scope}, 'tail', 'without an index, the last pages are read');
+	cmp_ok($tail->{rows}[0][1], '>', 1000, '... and none before them');
+	ok($tail->{isCut}, '... which the chart is told');
+	is(rows($bobs_url, 'large')->{view}{scope},
+		'head', '... or the first, without the right to ctid');
 	$server->sql('CREATE INDEX ON large (ts)');
-	is(rows($url, 'large')->{rows}[0]{cells}[1], 1, 'an index finds the newest anywhere');
+	is(rows($url, 'large')->{rows}[0][1], 1, 'an index finds the newest anywhere');
 	$server->sql(
 		'INSERT INTO ticks SELECT FROM generate_series(1, 2000); SELECT weir.flush($$large$$)');
-	is(rows($url, 'large')->{rows}[0]{cells}[1], 1, 'rows without a time are not the newest');
+	is(rows($url, 'large')->{rows}[0][1], 1, 'rows without a time are not the newest');
 };
 
-my $browser = Weir::Browser->new;
+subtest 'the newest partitions of a large table' => sub {
+	$server->sql(
+		q{
+		CREATE STREAM pages (n int) WITH (time = 'n');
+		CREATE CONTINUOUS VIEW book WITH (partition_by = 2500) AS
+			SELECT n, repeat('x', 1900) FROM pages;
+		INSERT INTO pages SELECT generate_series(1, 7499);
+		SELECT weir.flush('book');});
+	my $book = rows(start_console('postgres'), 'book');
+
+	is($book->{view}{scope}, 'partitions', 'older ones are not read');
+	is($book->{rows}[0][0], 7499, 'the newest row is found');
+};
+
+my $in_firefox = $ENV{WEIR_TEST_FIREFOX};
+my $browser = $in_firefox ? Weir::Browser::Firefox->new : Weir::Browser->new;
 
 sub shows
 {
@@ -202,16 +252,17 @@ subtest 'a view with a time column' => sub {
 	shows('.operator b', qr/^table public.takings\n.*aggregate.*stream public.sales$/s,
 		'operators');
 	shows('#rows tbody tr', qr/\A2020-01-01 10:02:00\+00north9\n/, 'the newest row comes first');
-	shows('#chart .u-label', qr/^time\nnorth\nsouth$/, 'a line for each region');
+	shows('#chart .u-label', qr/^minute\nnorth\nsouth$/, 'a line for each region');
 	$server->sql(q{INSERT INTO sales VALUES ('2020-01-01 10:03', 2, 11, '2')});
 	shows('#rows tbody tr', qr/\A2020-01-01 10:03:00\+00south11\n/, 'new rows appear');
 	shows(card('sales'), qr/[1-9]\d* events\/s/, '... and make a rate');
-	$browser->click('#split option[value="-1"]');
-	shows('#chart .u-label', qr/^time\nsum$/, 'other columns can be chosen');
+	$browser->click('#split option[value="="]');
+	shows('#chart .u-label', qr/^minute\nsum$/, 'other columns can be chosen');
 };
 
 subtest 'names and values stay text' => sub {
-	my $elements = 'document.querySelectorAll("main img, nav img, h2 *, th > b, .name *").length';
+	my $elements =
+	  'document.querySelectorAll("main img, nav img, h2 *, th > b, .name > * > *").length';
 	my %places = (
 		$odd => [ '#rows td', '.bars .label' ],
 		numbers => ['#rejects td'],
@@ -232,7 +283,8 @@ $browser->click(card('sales'));
 shows('#chart .u-label', qr/events\/s/, "a stream's rate is charted");
 $browser->type('#filter', 'LARGE');
 shows('.card .name', qr/\Alarge\nticks\z/, 'the filter leaves a view and its neighbours');
-is_deeply([ $browser->complaints ], [], 'the browser saw no error and no policy violation');
+is_deeply([ $browser->complaints ], [], 'the browser saw no error and no policy violation')
+  unless $in_firefox;
 is_deeply(
 	[
 		grep { !/^\Q$url/ }
@@ -240,6 +292,135 @@ is_deeply(
 	],
 	[],
 	'all that the page loaded came from the program');
+
+# The backend stays frozen while the next tests use other consoles.
+my $frozen = $server->sql(q{SELECT pid FROM pg_stat_activity WHERE usename = 'ann'});
+END { kill 'CONT', $frozen if $frozen }
+
+subtest 'a server that stops answering' => sub {
+	my $in_sight =
+	  'scrollY > 0 && document.querySelector("#outage").getBoundingClientRect().top > 0';
+
+	like($browser->text('#health'), qr/running/, 'at first views run');
+	kill 'STOP', $frozen;
+	$browser->resize(1440, 400);
+	$browser->evaluate('scrollTo(0, 10000)');
+	shows('#outage', qr/Not live since .*database does not answer/, 'the page says so');
+	ok($browser->evaluate($in_sight), '... wherever it is scrolled to');
+	unlike($browser->text('.state'), qr/running/, '... and calls nothing running');
+	$browser->resize(1440, 1200);
+};
+
+sub open_view
+{
+	my ($name) = @_;
+
+	$browser->click(card($name));
+	return $browser->await('#name', qr/\A$name\z/);
+}
+
+subtest 'charts follow the plan' => sub {
+	$browser->visit($cats_url);
+	$browser->await('.card .name', qr/minutes/);
+	open_view('minutes');
+	shows('#chart-title', qr{\Arevenue over minute time zone Asia/Tokyo\z}, 'a count is no key');
+	shows('.u-value', qr/\A2020-01-01 19:01:00\+09\n1\z/, 'the legend has the newest time');
+
+	open_view('spending');
+	shows('#chart-notes', qr/8 largest of 1,500 lines/, 'lines that are left out');
+	shows('.u-value', qr/:01:00\+09(\n\x{2013}){7}\n1\z/, 'no old value stands under a new time');
+	$browser->click('#split option[value="="]');
+	shows('#chart-title', qr/\ATotal of sum over/, 'sums are added up');
+	is( decode_json($http->get("${cats_url}api/rows?split=&id=" . oid('spending'))->{content})
+		  ->{points}[0]{value},
+		1500 * 1501 / 2,
+		'... over all rows of a minute');
+	$browser->click('#measure option[value="=avg"]');
+	shows(
+		'#chart-title, #chart-notes',
+		qr/\AGreatest avg .*not known to add up/s,
+		'averages are not');
+
+	open_view('customers');
+	shows('.bars > :not(.meter)', qr/\A1500\n1,501\n1499\n/, 'the largest bars of many');
+	open_view('tags');
+	shows('.bars > :not(.meter)', qr/\A'NULL'\n0.0004\nNULL\n0.0004\z/, 'NULL, and small numbers');
+	open_view('days');
+	shows('#rows td', qr/\n1501\z/, 'a partitioned view');
+	shows('#options div', qr/^partition_by1 day$/m, '... and its options');
+	like(
+		$browser->evaluate('document.querySelector("canvas").getAttribute("aria-label")'),
+		qr/from 2020-01-01 08:59:00 to 2020-01-01 09:01:00/,
+		'a single time has a short axis');
+	open_view('spending');
+	shows('#chart-title', qr/\AGreatest avg over/, 'choices are kept');
+};
+
+subtest 'the newest rows without a timestamp' => sub {
+	open_view('by_tick');
+	shows('#rows td:first-child', qr/\A1200\n1199\n/, 'by integer time');
+	shows('#chart-title, #chart-notes', qr/over tick.*newest 500 times/s, '... which is charted');
+	open_view('timeless');
+	shows('#rows td', qr/\A1200\n1199\n/, 'as they were written');
+};
+
+subtest 'finding the view in trouble' => sub {
+	my $long = 'orders_of_the_northern_region_by_hour_and_by_customer';
+
+	shows(card('held'), qr/waits for .*watermark/, 'what a view waits for');
+	$server->await(q{SELECT pg_stat_get_tuples_inserted('refused'::regclass) > 0});
+	is_deeply(
+		[
+			map { $_->{total} }
+			  grep { $_->{name} eq 'refused' }
+			  @{ decode_json($http->get("${cats_url}api/graph")->{content})->{nodes} }
+		],
+		[0],
+		'writes that were rolled back do not count');
+	$browser->click('#health [value="is:retrying"]');
+	shows('.card .name, #name', qr/\Aorders\nrefused\nrefused\z/, 'a count leads to its views');
+	$browser->click('#health [value="is:with rejects"]');
+	shows('#name', qr/\Ainverse\z/, '... and so do rejects');
+	$browser->click('#health [aria-pressed="true"]');
+
+	$server->sql("SET ROLE cat; CREATE CONTINUOUS VIEW ${long}_$_ AS SELECT x FROM orders")
+	  for 1, 2;
+	$browser->await('.card .name', qr/${long}_2/);
+	$browser->type('#filter', qq{public."${long}_2"});
+	shows('#name', qr/\A${long}_2\z/, 'the filter takes a qualified name, and selects');
+	ok( $browser->evaluate(
+				'[...document.querySelectorAll(".name > :last-child")].every((end) =>'
+			  . ' end.getBoundingClientRect().right <= end.closest(".card").getBoundingClientRect().right)'
+		),
+		'the end of a long name is in sight');
+	$browser->await('#chart-title', qr/rows/);
+	$browser->resize(360, 500);
+	ok($browser->evaluate('document.documentElement.scrollWidth <= innerWidth'),
+		'a narrow window does not overflow');
+	$browser->resize(1440, 1200);
+	$server->sql("DROP TABLE ${long}_2");
+	shows('#notice', qr/${long}_2 is gone/, 'no other view takes the place of a dropped one');
+};
+
+subtest 'an error with a byte that is not UTF-8' => sub {
+	$server->sql(q{CREATE DATABASE bytes TEMPLATE template0 ENCODING 'SQL_ASCII' LOCALE 'C'});
+	my $bytes = $server->with(database => 'bytes');
+
+	$bytes->sql(
+		q{
+		CREATE EXTENSION weir;
+		CREATE STREAM words (word text);
+		CREATE CONTINUOUS VIEW parsed WITH (on_error = 'stop') AS SELECT word::int FROM words;
+		INSERT INTO words VALUES (E'caf\xe9');});
+	$bytes->await(q{SELECT status = 'stopped' FROM weir.views});
+	$browser->visit(start_console('postgres', 'bytes'));
+	shows('#error', qr/"caf\x{fffd}"/, 'it is marked, and the rest is shown');
+};
+
+$browser->visit($url);
+shows('#health', qr/running/, 'the console has given up the connection that hangs');
+kill 'CONT', $frozen;
+undef $frozen;
 
 subtest 'trouble is shown, and passes' => sub {
 	my $session = $server->session;
@@ -250,7 +431,7 @@ subtest 'trouble is shown, and passes' => sub {
 	is($http->get("${url}api/graph")->{status}, 200, '... does not hold up the graph');
 	$session->quit;
 	$server->stop;
-	shows('#outage', qr/Not live: .*connection/, 'a server that is down');
+	shows('#outage', qr/Not live since .*connection/, 'a server that is down');
 	$server->start;
 	shows('#outage', qr/\A\z/, 'a server that is back');
 	shows('#rows th', qr/padding/, '... with its rows');
@@ -258,6 +439,6 @@ subtest 'trouble is shown, and passes' => sub {
 
 $consoles[0]->signal('INT');
 ok($consoles[0]->finish, 'Control-C ends the program cleanly');
-shows('#outage', qr/does not answer/, '... and the page says so');
+shows('#outage', qr/weir-console does not answer/, '... and the page says so');
 
 done_testing();

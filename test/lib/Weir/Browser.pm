@@ -15,7 +15,8 @@ my $PATIENCE_S = 60;
 my $http = HTTP::Tiny->new(http_proxy => undef, proxy => undef, timeout => 2 * $PATIENCE_S);
 my @browsers;
 
-sub _call
+# One WebDriver command.
+sub call
 {
 	my ($self, $path, $body) = @_;
 	my $response = $http->post("$self->{url}$path", { content => encode_json($body) });
@@ -45,7 +46,7 @@ sub new
 	my %wishes =
 	  ('goog:chromeOptions' => { args => \@flags }, 'goog:loggingPrefs' => { browser => 'ALL' });
 	$self->{url} .=
-	  '/' . $self->_call('', { capabilities => { alwaysMatch => \%wishes } })->{sessionId};
+	  '/' . $self->call('', { capabilities => { alwaysMatch => \%wishes } })->{sessionId};
 	return $self;
 }
 
@@ -53,7 +54,14 @@ sub visit
 {
 	my ($self, $url) = @_;
 
-	return $self->_call('/url', { url => $url });
+	return $self->call('/url', { url => $url });
+}
+
+sub resize
+{
+	my ($self, $width, $height) = @_;
+
+	return $self->call('/window/rect', { width => $width, height => $height });
 }
 
 # The value of a JavaScript expression in the page.
@@ -61,7 +69,7 @@ sub evaluate
 {
 	my ($self, $expression, @arguments) = @_;
 
-	return $self->_call('/execute/sync', { script => "return $expression", args => \@arguments });
+	return $self->call('/execute/sync', { script => "return $expression", args => \@arguments });
 }
 
 # The text of each element that a selector finds, as lines.
@@ -89,9 +97,9 @@ sub _act
 {
 	my ($self, $selector, $action, $body) = @_;
 	my ($id) =
-	  values %{ $self->_call('/element', { using => 'css selector', value => $selector }) };
+	  values %{ $self->call('/element', { using => 'css selector', value => $selector }) };
 
-	return $self->_call("/element/$id/$action", $body);
+	return $self->call("/element/$id/$action", $body);
 }
 
 sub click
@@ -113,7 +121,7 @@ sub complaints
 {
 	my ($self) = @_;
 
-	return map { $_->{message} } @{ $self->_call('/se/log', { type => 'browser' }) };
+	return map { $_->{message} } @{ $self->call('/se/log', { type => 'browser' }) };
 }
 
 END

@@ -1,4 +1,4 @@
-# Prometheus rules on the metrics of prometheus-sql-exporter.yml.  See docs/monitoring.md.
+# Prometheus rules on the metrics of prometheus-sql-exporter.yml.  See docs/operations/monitoring.md.
 groups:
   - name: weir
     rules:

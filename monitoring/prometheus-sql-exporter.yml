@@ -1,4 +1,4 @@
-# Weir's metrics, for Debian's prometheus-sql-exporter.  See docs/monitoring.md.
+# Weir's metrics, for Debian's prometheus-sql-exporter.  See docs/operations/monitoring.md.
 #
 # Each query makes the metric sql_NAME, with one series for each row and value.  The label "col"
 # names the value, and "host" and "database" the connection.

@@ -146,8 +146,8 @@ like(
 	'a setting that the protocol does not use gets a warning');
 
 # Rolled back, so that nothing connects to the brokers that they name.
-my $examples = join '', example('docs/kafka.md', 'kafka-source'),
-  example('docs/kafka.md', 'kafka-table'), example('docs/kafka.md', 'kafka-sink');
+my $examples = join '', example('docs/guide/kafka.md', 'kafka-source'),
+  example('docs/guide/kafka.md', 'kafka-table'), example('docs/guide/kafka.md', 'kafka-sink');
 is($server->error("BEGIN;\n$examples ROLLBACK"), '', "the manual's examples are accepted");
 
 for my $case (

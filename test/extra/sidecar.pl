@@ -1,4 +1,4 @@
-# docs/sidecar.md: a database without Weir gets results that equal the query over its own tables.
+# docs/operations/sidecar.md: a database without Weir gets results that equal the query over its own tables.
 use strict;
 use warnings;
 
@@ -56,7 +56,7 @@ sub results_follow
 	return ok($followed, $name);
 }
 
-$managed->sql(example('docs/sidecar.md', 'managed') . <<'END');
+$managed->sql(example('docs/operations/sidecar.md', 'managed') . <<'END');
 UPDATE orders SET note = (SELECT string_agg(md5(i::text), '') FROM generate_series(1, 2000) i);
 CREATE TABLE keyless (n int);
 CREATE SCHEMA "Odd one";
@@ -72,7 +72,7 @@ is(weir_sidecar(qw(follow shops orders), q{"Odd one"."It's"}), '', 'follow');
 is($sidecar->sql(q{TABLE "Odd one"."It's"}), '21|42',
 	'quoted names, partitions, generated columns');
 $sidecar->sql(
-	example('docs/sidecar.md', 'views') . "CREATE CONTINUOUS VIEW notes AS $queries{notes};
+	example('docs/operations/sidecar.md', 'views') . "CREATE CONTINUOUS VIEW notes AS $queries{notes};
 	CREATE CONTINUOUS VIEW keyless AS SELECT max(id) AS n FROM shops");
 $managed->sql('INSERT INTO keyless VALUES (1)');
 like(weir_sidecar(qw(publish orders)), qr/not a continuous view/, 'inputs are not sent back');
@@ -116,7 +116,7 @@ trade(100);
 $sidecar->stop('immediate');
 trade(100);
 like(
-	$managed->sql(example('docs/sidecar.md', 'slots')),
+	$managed->sql(example('docs/operations/sidecar.md', 'slots')),
 	qr/^weir_inputs\|.\|reserved\|[1-9]/,
 	'the slot keeps WAL');
 $sidecar->start;
@@ -145,7 +145,7 @@ $managed->sql('ALTER TABLE shops DROP luck; ALTER TABLE orders RENAME channel TO
 like(weir_sidecar(qw(follow orders)), qr/may be "channel" renamed/, 'a renamed column');
 $managed->sql('ALTER TABLE orders RENAME way TO channel');
 
-$sidecar->sql(example('docs/sidecar.md', 'recover') . q{TRUNCATE "Odd one"."It's"});
+$sidecar->sql(example('docs/operations/sidecar.md', 'recover') . q{TRUNCATE "Odd one"."It's"});
 $managed->await(q{SELECT true FROM pg_drop_replication_slot('weir_inputs')});
 trade(10);
 is(weir_sidecar(qw(follow shops orders)), '', 'a lost slot');

@@ -1,4 +1,4 @@
-# Distinct counts and percentiles across the shards of docs/scaling.md.
+# Distinct counts and percentiles across the shards of docs/operations/scaling.md.
 #
 # Packages: postgresql-15-hll postgresql-15-tdigest
 use strict;
@@ -14,15 +14,15 @@ plan skip_all => 'this PostgreSQL lacks hll or tdigest'
 	q{SELECT count(*) FROM pg_available_extensions WHERE name IN ('hll', 'tdigest')}) != 2;
 my @shards = map { Weir::Server->new(wal_level => 'logical') } 0 .. 1;
 
-$gatherer->sql(example('docs/scaling.md', 'gatherer'));
-$gatherer->sql(example('docs/scaling.md', 'sketch-gatherer'));
+$gatherer->sql(example('docs/operations/scaling.md', 'gatherer'));
+$gatherer->sql(example('docs/operations/scaling.md', 'sketch-gatherer'));
 for my $number (0 .. 1)
 {
 	my %place = (shard => $number, shards => 2, host => $shards[$number]->dir);
 
-	$shards[$number]->sql(example('docs/scaling.md', 'shard', %place));
-	$shards[$number]->sql(example('docs/scaling.md', 'sketch-shard', %place));
-	$gatherer->sql(example('docs/scaling.md', 'attach', %place));
+	$shards[$number]->sql(example('docs/operations/scaling.md', 'shard', %place));
+	$shards[$number]->sql(example('docs/operations/scaling.md', 'sketch-shard', %place));
+	$gatherer->sql(example('docs/operations/scaling.md', 'attach', %place));
 }
 
 # Each customer has a band of prices, so no shard alone has the right percentile.

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 #
-# ASan and UBSan for a library that an ordinary server loads.  See docs/testing.md.
+# ASan and UBSan for a library that an ordinary server loads.  See docs/internals/testing.md.
 
 # shellcheck disable=SC2034 # for the scripts that read this file
 sanitizer_packages=(clang libclang-rt-dev llvm)

@@ -85,7 +85,7 @@ models:
     description: It's the sum
     config: {grants: {select: [reader]}, persist_docs: {relation: true}}
 END
-write_file('models/hourly.sql', example('docs/dbt.md', 'model'));
+write_file('models/hourly.sql', example('docs/guide/dbt.md', 'model'));
 
 my $totals = q{select shop, count(*), sum(amount) %s from {{ ref('paid') }} group by 1};
 my $paid = q{select * from {{ source('shop', 'sales') }} where amount > 0};

@@ -13,7 +13,7 @@ my (%copy, $place);
 sub take_snapshot
 {
 	%copy = ();
-	for my $line (split /\n/, $server->sql(example('docs/outputs.md', 'client-snapshot')))
+	for my $line (split /\n/, $server->sql(example('docs/guide/outputs.md', 'client-snapshot')))
 	{
 		($place, my $row) = split /\|/, $line, 2;
 		$copy{$row}++ if $row ne '|';
@@ -25,7 +25,7 @@ sub take_snapshot
 sub follow
 {
 	my ($first, @changes) =
-	  split /\n/, $server->sql(example('docs/outputs.md', 'client-changes', last => $place));
+	  split /\n/, $server->sql(example('docs/guide/outputs.md', 'client-changes', last => $place));
 
 	return 0 if ($first =~ s/\|.*//r) != $place;
 	for my $change (@changes)
@@ -53,7 +53,7 @@ sub copy_is_current
 	return is(join("\n", sort keys %copy), $server->sql('TABLE tally ORDER BY 1'), $name);
 }
 
-$server->sql(example('docs/outputs.md', 'client-setup'));
+$server->sql(example('docs/guide/outputs.md', 'client-setup'));
 $server->sql(
 	q{
 	CREATE TABLE enough ();

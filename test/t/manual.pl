@@ -42,7 +42,7 @@ sub run_page
 	return;
 }
 
-for my $page (glob 'README*.md docs/*.md')
+for my $page (glob 'README*.md docs/*.md docs/*/*.md')
 {
 	my @examples = examples($page);
 	my @plain = grep { $_->{name} eq '' } @examples;
@@ -55,7 +55,7 @@ for my $page (glob 'README*.md docs/*.md')
 }
 
 # The reference leaves nothing out.
-my $reference = read_file('docs/reference.md');
+my $reference = read_file('docs/reference/functions.md');
 my $names = $server->sql(
 	q{
 	SELECT 'weir.' || proname FROM pg_proc WHERE pronamespace = 'weir'::regnamespace

@@ -1,4 +1,4 @@
-# The shards of docs/scaling.md: merged results, crashes, failover, and where the guarantees end.
+# The shards of docs/operations/scaling.md: merged results, crashes, failover, and where the guarantees end.
 use strict;
 use warnings;
 
@@ -9,13 +9,13 @@ use Weir::Server;
 my @shards = map { Weir::Server->new(wal_level => 'logical') } 0 .. 1;
 my $gatherer = Weir::Server->new(wal_retrieve_retry_interval => '100ms');
 
-$gatherer->sql(example('docs/scaling.md', 'gatherer'));
+$gatherer->sql(example('docs/operations/scaling.md', 'gatherer'));
 for my $number (0 .. 1)
 {
 	my %place = (shard => $number, shards => 2, host => $shards[$number]->dir);
 
-	$shards[$number]->sql(example('docs/scaling.md', 'shard', %place));
-	$gatherer->sql(example('docs/scaling.md', 'attach', %place));
+	$shards[$number]->sql(example('docs/operations/scaling.md', 'shard', %place));
+	$gatherer->sql(example('docs/operations/scaling.md', 'attach', %place));
 }
 $gatherer->sql(
 	q{
@@ -60,7 +60,7 @@ sub fail_over
 	$standby->run(qw(pg_ctl promote -w));
 	$shards[$number] = $standby;
 	is($standby->sql('SELECT count(*) FROM pg_replication_slots'), 0, 'a standby has no slot');
-	$gatherer->sql(example('docs/scaling.md', 'reattach', shard => $number, host => $standby->dir));
+	$gatherer->sql(example('docs/operations/scaling.md', 'reattach', shard => $number, host => $standby->dir));
 	return;
 }
 

@@ -53,9 +53,13 @@ class UpgradePlay(Play):
         self.restart(crashes)
 
     def fail(self, case: Case, kind: str, detail: str) -> None:
-        """A window function can make a large entry of small values.  Then 0.1 is at fault."""
+        """A window function can make a large entry of small values.  Then 0.1 is at fault.
+
+        It either fails on that entry's unset TID itself, or leaves a loss that is found later.
+        """
         super().fail(case, kind, detail)
-        if "Weir 0.1 could not find entries of over 8 kB" in detail:
+        fails_itself = not self.installed and "target block 4294967295" in detail
+        if fails_itself or "Weir 0.1 could not find entries of over 8 kB" in detail:
             del self.outcome.failures[case]
             self.outcome.undecided.add(case)
 

@@ -10,7 +10,8 @@
  * its result, and only then writes again: each round finds one transaction.  But
  * a wait would gain much with the first, and only slow the second down.  So after
  * a streak of such rounds, one wait is tried, just long enough for a second
- * transaction.  If none comes, the next streak must be longer.
+ * transaction.  If none comes, the next streak must be longer, so that such waits stay
+ * well out of a client's 99th percentile.
  */
 #include "postgres.h"
 
@@ -23,9 +24,9 @@
 
 /* Writes that are further apart, on average, are not worth a wait. */
 #define LONGEST_GAP_US (15 * USECS_PER_MS)
-#define SHORTEST_STREAK 8
-#define STREAK_GROWTH 4
-#define MOST_MISSES 3
+#define SHORTEST_STREAK 32
+#define STREAK_GROWTH 16
+#define MOST_MISSES 1
 
 /* After this long without a round, the writers may be others. */
 #define FORGET_US (500 * USECS_PER_MS)

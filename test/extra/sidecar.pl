@@ -1,4 +1,5 @@
-# docs/operations/sidecar.md: a database without Weir gets results that equal the query over its own tables.
+# docs/operations/sidecar.md: a database without Weir gets results that equal the query over its
+# own tables.
 use strict;
 use warnings;
 
@@ -72,7 +73,8 @@ is(weir_sidecar(qw(follow shops orders), q{"Odd one"."It's"}), '', 'follow');
 is($sidecar->sql(q{TABLE "Odd one"."It's"}), '21|42',
 	'quoted names, partitions, generated columns');
 $sidecar->sql(
-	example('docs/operations/sidecar.md', 'views') . "CREATE CONTINUOUS VIEW notes AS $queries{notes};
+	example('docs/operations/sidecar.md', 'views')
+	  . "CREATE CONTINUOUS VIEW notes AS $queries{notes};
 	CREATE CONTINUOUS VIEW keyless AS SELECT max(id) AS n FROM shops");
 $managed->sql('INSERT INTO keyless VALUES (1)');
 like(weir_sidecar(qw(publish orders)), qr/not a continuous view/, 'inputs are not sent back');

@@ -1,4 +1,5 @@
-# The shards of docs/operations/scaling.md: merged results, crashes, failover, and where the guarantees end.
+# The shards of docs/operations/scaling.md: merged results, crashes, failover, and where the
+# guarantees end.
 use strict;
 use warnings;
 
@@ -60,7 +61,8 @@ sub fail_over
 	$standby->run(qw(pg_ctl promote -w));
 	$shards[$number] = $standby;
 	is($standby->sql('SELECT count(*) FROM pg_replication_slots'), 0, 'a standby has no slot');
-	$gatherer->sql(example('docs/operations/scaling.md', 'reattach', shard => $number, host => $standby->dir));
+	$gatherer->sql(
+		example('docs/operations/scaling.md', 'reattach', shard => $number, host => $standby->dir));
 	return;
 }
 

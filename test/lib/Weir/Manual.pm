@@ -1,4 +1,4 @@
-# The SQL examples of the manual.
+# The SQL examples and the links of the manual.
 #
 # A block that opens with "```sql" runs on any server.  One that opens with "```sql NAME" needs
 # more, and is run by the test that has it.
@@ -10,7 +10,7 @@ use warnings;
 use Carp qw(croak);
 use Exporter qw(import);
 
-our @EXPORT_OK = qw(examples example read_file);
+our @EXPORT_OK = qw(anchors examples example links read_file);
 
 sub read_file
 {
@@ -44,6 +44,29 @@ sub example
 
 	croak "$page has no example \"$name\"" unless $example;
 	return join('', map { "\\set $_ '$variables{$_}'\n" } keys %variables) . $example->{sql};
+}
+
+sub without_code_blocks
+{
+	my ($page) = @_;
+
+	return read_file($page) =~ s/^```.*?^```$//msgr;
+}
+
+# Where the page's links and images point, unless that is another site.
+sub links
+{
+	my ($page) = @_;
+
+	return grep { !m{://} } without_code_blocks($page) =~ /\]\(([^)\s]+)\)/g;
+}
+
+# The anchors that GitHub makes of the page's headings.
+sub anchors
+{
+	my ($page) = @_;
+
+	return map { lc s/[^\w -]//gr =~ tr/ /-/r } without_code_blocks($page) =~ /^#+ (.*)$/mg;
 }
 
 1;

@@ -201,7 +201,8 @@ $server->sql(
 	q{CREATE CONTINUOUS VIEW marked WITH (parallel = 2, follow = 'ballast') AS
 		SELECT left(mark(i), 3) AS mark FROM marks UNION ALL SELECT 'old' FROM ballast});
 $server->await(q{SELECT weir_internal.reached('first-read')});
-$server->sql(q{CREATE OR REPLACE FUNCTION mark(i int) RETURNS text IMMUTABLE RETURN 'new' || i::text});
+$server->sql(
+	q{CREATE OR REPLACE FUNCTION mark(i int) RETURNS text IMMUTABLE RETURN 'new' || i::text});
 $server->sql(q{SELECT weir_internal.disarm('first-read')});
 $server->await('SELECT count(*) FROM marked', 101);
 is($server->sql('SELECT DISTINCT mark FROM marked'), 'old',

@@ -12,6 +12,13 @@ WRITES = (Kind.SEND, Kind.ROLL_BACK, Kind.CHANGE)
 # Release 0.1 loses state entries of over 8 kB on disk.  These fill its memory with smaller ones.
 SAFE_ON_DISK = Widths(1, 200, 600, 0.9, 50)
 
+# What 0.1 says when it follows the index to such an entry in the step that wrote it.
+UNSET_TID = "target block 4294967295"
+
+# The addition keeps the query off the index, which is what is damaged.
+LOST_ENTRY = """SELECT EXISTS (SELECT FROM weir_internal.cold c, weir_internal.progress p
+    WHERE c.state + 0 = p.id AND p.relation IN ({}) AND length(c.data) > 8000)"""
+
 
 def interrupt(random: Random, scenario: Scenario, widths: Widths) -> Scenario:
     """Puts an upgrade in the middle, with some events gone, some unread and some not placed."""
@@ -52,14 +59,19 @@ class UpgradePlay(Play):
         self.server.use_working_tree()
         self.restart(crashes)
 
-    def fail(self, case: Case, kind: str, detail: str) -> None:
-        """A window function can make a large entry of small values.  Then 0.1 is at fault.
+    def has_lost_entry(self, case: Case) -> bool:
+        """Whether 0.1 has put an entry of the case's views on disk where it cannot find it."""
+        names = ", ".join(f"to_regclass('{view.name}')" for view in self.running[case].views)
+        return bool(self.server.run(case.named(LOST_ENTRY.format(names)))[0][0])
 
-        It either fails on that entry's unset TID itself, or leaves a loss that is found later.
+    def fail(self, case: Case, kind: str, detail: str) -> None:
+        """A window function or an ordered aggregate can make a large entry of small values.
+
+        Then 0.1 is at fault.  It goes wrong before the upgrade, or its loss is found after it.
         """
-        super().fail(case, kind, detail)
-        fails_itself = not self.installed and "target block 4294967295" in detail
-        if fails_itself or "Weir 0.1 could not find entries of over 8 kB" in detail:
+        is_own_fault = not self.installed and (UNSET_TID in detail or self.has_lost_entry(case))
+        super().fail(case, kind if self.installed else f"before the upgrade, {kind}", detail)
+        if is_own_fault or "Weir 0.1 could not find entries of over 8 kB" in detail:
             del self.outcome.failures[case]
             self.outcome.undecided.add(case)
 

@@ -66,7 +66,11 @@ sub leave_work_open
 		q{ALTER SYSTEM SET weir.state_memory = '64kB'; SELECT pg_reload_conf(), weir.flush()});
 	feed($server, 150);
 	$server->sql('SELECT weir.flush()');
-	$server->await('SELECT EXISTS (TABLE weir_internal.cold)');
+
+	# Release 0.1 has no runs, and moves entries to a table of their own.
+	my $on_disk =
+	  $server->sql(q{SELECT coalesce(to_regclass('weir_internal.runs'), 'weir_internal.cold')});
+	$server->await("SELECT EXISTS (TABLE $on_disk)");
 	$server->sql('ALTER SYSTEM RESET weir.state_memory; SELECT pg_reload_conf()');
 	feed($server, 200);
 	$server->sql('SELECT weir.flush()');

@@ -23,7 +23,10 @@ CALL oracle.view('for_each', $$SELECT id, (SELECT b.id FROM best b WHERE b.team 
 
 -- It is the order in which aggregates see their rows, unless they have their own.
 CALL oracle.view('lists', $$SELECT array_agg(id), string_agg(id::text, ',') FILTER (WHERE team = 1),
-  jsonb_agg(team), glue(id::text), array_agg(id ORDER BY id) AS by_id, sum(id) FROM best$$);
+  jsonb_agg(team), glue(id::text), array_agg(id ORDER BY id) AS by_id, sum(id) FROM best$$,
+  -- From 16 on, PostgreSQL would sort the input of all the calls for the one with ORDER BY.
+  twin => $$SELECT array_agg(id), string_agg(id::text, ',') FILTER (WHERE team = 1), jsonb_agg(team),
+  glue(id::text), (SELECT array_agg(id ORDER BY id) FROM best) AS by_id, sum(id) FROM best$$);
 CALL oracle.view('team_lists', 'SELECT team, array_agg(id) FROM best GROUP BY team', twin =>
   'SELECT team, array_agg(id ORDER BY points DESC, id) FROM scores GROUP BY team');
 CALL oracle.view('listed', 'SELECT ARRAY(SELECT id FROM best WHERE team = 2)');

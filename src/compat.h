@@ -59,15 +59,11 @@
 /* Must follow any change to a descriptor's attribute in place, other than to its name. */
 #define weir_attribute_changed(desc, column) populate_compact_attribute(desc, column)
 
-/* Where a grouping set leaves a key out, it is NULL wherever it occurs, even if constant. */
-#define WEIR_GROUPING_NULLS_ALL_COPIES true
-
 #define WEIR_EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
 #define WEIR_EXECUTOR_RUN_ARGUMENTS query, direction, count
 #else
 #define weir_generated_is_virtual(kind) false
 #define weir_attribute_changed(desc, column) ((void) 0)
-#define WEIR_GROUPING_NULLS_ALL_COPIES false
 #define WEIR_EXECUTOR_RUN_PARAMETERS                                                               \
 	QueryDesc *query, ScanDirection direction, uint64 count, bool once
 #define WEIR_EXECUTOR_RUN_ARGUMENTS query, direction, count, once

@@ -518,8 +518,6 @@ set_fixed_keys_apart(const Level *level, List *sets)
 	const Query *query = level->query;
 	ListCell *cell;
 
-	if (WEIR_GROUPING_NULLS_ALL_COPIES && level->planner->choosing)
-		return;
 	foreach(cell, query->groupClause)
 	{
 		TargetEntry *key = get_sortgroupclause_tle(lfirst(cell), query->targetList);

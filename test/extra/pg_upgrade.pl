@@ -47,11 +47,11 @@ my $old = Weir::Server->new;
 leave_work_open($old);
 $old->sql(
 	q{
-	CREATE FOREIGN TABLE ticks (t int) SERVER weir OPTIONS (time 't');
-	CREATE TABLE tens WITH (continuous, partition_by = 100, keep = 200) AS
-	  SELECT t / 10 * 10 AS t, count(*) FROM ticks GROUP BY 1;
-	CREATE INDEX ON tens (t);
-	INSERT INTO ticks VALUES (5), (155);
+	CREATE FOREIGN TABLE beats (t int) SERVER weir OPTIONS (time 't');
+	CREATE TABLE parted WITH (continuous, partition_by = 100, keep = 200) AS
+	  SELECT t / 10 * 10 AS t, count(*) FROM beats GROUP BY 1;
+	CREATE INDEX ON parted (t);
+	INSERT INTO beats VALUES (5), (155);
 });
 $old->sql('SELECT weir.flush()');
 
@@ -75,10 +75,10 @@ write_lines($new, 270);
 $new->start;
 cmp_ok($new->sql('SHOW server_version_num') / 10_000, '>=', $major + 1, 'the later major runs');
 carries_on($new);
-$new->sql('INSERT INTO ticks VALUES (156), (305)');
+$new->sql('INSERT INTO beats VALUES (156), (305)');
 $new->sql('SELECT weir.flush()');
-is( $new->sql('SELECT tableoid::regclass, * FROM tens ORDER BY t'),
-	"tens_p100|150|2\ntens_p300|300|1",
+is( $new->sql('SELECT tableoid::regclass, * FROM parted ORDER BY t'),
+	"parted_p100|150|2\ntens_p300|300|1",
 	'a partitioned view carries on');
 $new->stop;
 

@@ -44,7 +44,6 @@ plan skip_all => 'WEIR_NEW_PG_CONFIG is no later major' if major_of($ENV{PG_CONF
 
 my $old_bindir = ask(qw(pg_config --bindir));
 my $old = Weir::Server->new;
-leave_work_open($old);
 $old->sql(
 	q{
 	CREATE FOREIGN TABLE beats (t int) SERVER weir OPTIONS (time 't');
@@ -54,6 +53,7 @@ $old->sql(
 	INSERT INTO beats VALUES (5), (155);
 });
 $old->sql('SELECT weir.flush()');
+leave_work_open($old);
 
 # PostgreSQL 15.20 gives every column an option that 18.6 refuses, with or without Weir.  It
 # versions stored composite values, of which there are none here.

@@ -78,7 +78,7 @@ carries_on($new);
 $new->sql('INSERT INTO beats VALUES (156), (305)');
 $new->sql('SELECT weir.flush()');
 is( $new->sql('SELECT tableoid::regclass, * FROM parted ORDER BY t'),
-	"parted_p100|150|2\ntens_p300|300|1",
+	"parted_p100|150|2\nparted_p300|300|1",
 	'a partitioned view carries on');
 $new->stop;
 

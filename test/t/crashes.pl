@@ -163,8 +163,8 @@ for my $id (1 .. 3)
 	my $log = $server->dir . '/log';
 
 	$server->error(qq{NOTIFY channel, '{"id": $id}'});
-	$server->await("SELECT regexp_count(pg_read_file('$log'), 'listener.{1,20} was terminated')",
-		$id);
+	$server->await(
+		"SELECT regexp_count(pg_read_file('$log'), 'listener. .PID [0-9]+. was terminated')", $id);
 	$server->await(q{SELECT 1 FROM pg_stat_activity WHERE backend_type = 'weir listener'}, 1);
 }
 $server->sql(q{NOTIFY channel, '{"id": 4}'});

@@ -46,6 +46,7 @@ typedef struct StateMemory
 	/* As of the area's last growth. */
 	pg_atomic_uint64 mapped_bytes;
 	pg_atomic_uint32 used_percent;
+	pg_atomic_uint32 overgrowths;
 } StateMemory;
 
 static StateMemory *memory;
@@ -75,6 +76,7 @@ weir_memory_init(void)
 	pg_atomic_init_u64(&memory->counted_bytes, 0);
 	pg_atomic_init_u64(&memory->mapped_bytes, FIXED_BYTES);
 	pg_atomic_init_u32(&memory->used_percent, 100);
+	pg_atomic_init_u32(&memory->overgrowths, 0);
 
 	area = dsa_create_in_place(area_place(), FIXED_BYTES, memory->tranche, NULL);
 	dsa_set_size_limit(area, FIXED_BYTES);
@@ -157,6 +159,8 @@ grow(dsa_area *area, Size bytes, int flags)
 			pg_atomic_write_u64(&memory->mapped_bytes, size);
 			pg_atomic_write_u32(&memory->used_percent,
 								Min(Max(needed * 100 / full_at, LEAST_PERCENT), 100));
+			if (size - size / WEIR_MEMORY_LEEWAY > capacity_bytes(size, spare))
+				pg_atomic_fetch_add_u32(&memory->overgrowths, 1);
 		}
 	}
 	dsa_set_size_limit(area, FIXED_BYTES);
@@ -203,4 +207,10 @@ weir_memory_limit(void)
 		ceiling = (capacity - FIXED_BYTES / 2) * LEAST_PERCENT / 100;
 
 	return Min(ceiling - ceiling / (WEIR_MEMORY_LEEWAY + 1), (int64) weir_state_memory_kb * 1024);
+}
+
+uint32
+weir_memory_overgrowths(void)
+{
+	return pg_atomic_read_u32(&memory->overgrowths);
 }

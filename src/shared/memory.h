@@ -26,4 +26,7 @@ extern int64 weir_memory_count(int64 change_bytes);
 #define WEIR_MEMORY_LEEWAY 16
 extern int64 weir_memory_limit(void);
 
+/* How often the area has had to grow well past weir.state_memory. */
+extern uint32 weir_memory_overgrowths(void);
+
 #endif

@@ -223,7 +223,17 @@ weir_store_make_room(Store *store)
 
 	while ((excess = excess_bytes(store)) > 0 && shared->table.count > 0)
 	{
+		uint32 overgrowths = weir_memory_overgrowths();
+
 		store->epoch++;
+
+		/*
+		 * When large entries follow small ones, the last small ones lie all over the allocator's
+		 * blocks, and none of those comes free.  So if the area grows regardless, all must go.
+		 */
+		if (shared->overgrowths != overgrowths)
+			free_memory(store, shared->table.bytes);
+		shared->overgrowths = overgrowths;
 
 		/* Slots that empty are given back only afterwards, and may be half of what is wanted. */
 		free_memory(store, Min(excess, shared->table.bytes / 4));

@@ -40,6 +40,7 @@ typedef struct SharedStore
 
 	double laps_due;	/* that the checkpoint owes for what has been journalled */
 	int eviction_slice; /* the next to give up entries */
+	uint32 overgrowths; /* of the area, when entries were last evicted */
 
 	EntryTable table;
 	StackState stack;

@@ -34,9 +34,10 @@ my $sent = 0;
 
 sub sales
 {
+	my ($count) = @_;
 	my $first = $sent + 1;
 
-	$sent += 15_000;
+	$sent += $count // 15_000;
 	return "CALL oracle.send('sales',
 		'SELECT i, md5((i / 2)::text) FROM generate_series($first, $sent) i');";
 }
@@ -59,8 +60,15 @@ sub with_full_disk
 
 sub views_wait
 {
-	$server->sql(sales());
-	like($server->error('SELECT weir.flush()'), qr/53100/, 'flush says that the disk is full');
+	my $error;
+
+	# A large step may go wholly to the runs, and leave the journal as it is.  Small ones do not.
+	for my $count (15_000, (100) x 300)
+	{
+		$server->sql(sales($count));
+		last if $error = $server->error('SELECT weir.flush()');
+	}
+	like($error, qr/53100/, 'flush says that the disk is full');
 	is( $server->sql(
 			q{SELECT string_agg(DISTINCT status, ',') FROM weir.views WHERE error ~ 'space'}),
 		'retrying',

@@ -82,25 +82,25 @@ psql:
 	@PG_CONFIG='$(PG_CONFIG)' test/scratch psql
 
 demo:
-	@PG_CONFIG='$(PG_CONFIG)' test/demo/run
+	@PG_CONFIG='$(PG_CONFIG)' demo/run
 
 demo-console:
-	@PG_CONFIG='$(PG_CONFIG)' test/demo/console
+	@PG_CONFIG='$(PG_CONFIG)' demo/console
 
 demo-shards:
-	@PG_CONFIG='$(PG_CONFIG)' test/demo/shards
+	@PG_CONFIG='$(PG_CONFIG)' demo/shards
 
 demo-sidecar:
-	@PG_CONFIG='$(PG_CONFIG)' test/demo/sidecar
+	@PG_CONFIG='$(PG_CONFIG)' demo/sidecar
 
 dist deb:
 	@.ci/package $@
 
 bench:
-	@PG_CONFIG='$(PG_CONFIG)' test/bench/run $(BENCH)
+	@PG_CONFIG='$(PG_CONFIG)' bench/run $(BENCH)
 
 bench-flink:
-	@PG_CONFIG='$(PG_CONFIG)' test/bench/run-flink $(BENCH)
+	@PG_CONFIG='$(PG_CONFIG)' bench/run-flink $(BENCH)
 
 lint:
 	@PG_CONFIG='$(PG_CONFIG)' .ci/lint

@@ -39,7 +39,7 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="test/bench/run", description=__doc__)
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of events")
     parser.add_argument("--rounds", type=int, default=5, help="turns to take the median of")

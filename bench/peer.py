@@ -73,7 +73,7 @@ def report(events: int, results: dict[int, dict[str, float]]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="test/bench/run-flink", description=__doc__)
+    parser = argparse.ArgumentParser(prog="bench/run-flink", description=__doc__)
     parser.add_argument("--flink", type=Path, required=True, help="the directory of Flink 2.1")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of events")
     parser.add_argument("--rounds", type=int, default=5, help="turns to take the median of")

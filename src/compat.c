@@ -28,7 +28,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "weir.h"
+#include "shared/slice.h"
 
 /*
  * Raises an error unless the current user has the privileges that a statement's

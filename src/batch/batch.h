@@ -12,7 +12,7 @@
 #include "utils/jsonb.h"
 
 #include "batch/time.h"
-#include "weir.h"
+#include "shared/slice.h"
 
 /* No batch has more rows.  A builder is also full at WEIR_BATCH_BYTES of values. */
 #define WEIR_BATCH_ROWS 4096

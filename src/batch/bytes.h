@@ -10,7 +10,7 @@
 
 #include "lib/stringinfo.h"
 
-#include "weir.h"
+#include "shared/slice.h"
 
 typedef struct ByteReader
 {

@@ -25,11 +25,11 @@
 #define MARK "function of an extension"
 
 /* The hook is also called for functions that others watch, and for SECURITY DEFINER ones. */
-typedef struct Watch
+typedef struct FunctionWatch
 {
 	bool ours;
 	Datum next_private;
-} Watch;
+} FunctionWatch;
 
 bool weir_refusal_watching = false;
 
@@ -85,12 +85,12 @@ needs_hook(Oid function)
 static void
 on_call(FmgrHookEventType event, FmgrInfo *function, Datum *private)
 {
-	Watch *watch = (Watch *) DatumGetPointer(*private);
+	FunctionWatch *watch = (FunctionWatch *) DatumGetPointer(*private);
 
 	if (watch == NULL)
 	{
 		Assert(event == FHET_START);
-		watch = MemoryContextAllocZero(function->fn_mcxt, sizeof(Watch));
+		watch = MemoryContextAllocZero(function->fn_mcxt, sizeof(FunctionWatch));
 		watch->ours = is_watched(function->fn_oid);
 		*private = PointerGetDatum(watch);
 	}

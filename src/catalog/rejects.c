@@ -22,8 +22,9 @@
 #include "catalog/rejects.h"
 #include "catalog/table.h"
 #include "compat.h"
+#include "shared/settings.h"
 #include "shared/shared.h"
-#include "weir.h"
+#include "shared/slice.h"
 
 #define REJECTS_TABLE "rejects"
 

@@ -8,7 +8,7 @@
 #include "datatype/timestamp.h"
 #include "utils/jsonb.h"
 
-#include "weir.h"
+#include "shared/slice.h"
 
 typedef enum RejectReason
 {

@@ -31,16 +31,16 @@
 
 static const char *const releases[] = {"0.1", WEIR_VERSION};
 
-typedef struct Shape
+typedef struct TableShape
 {
 	const char *table;
 	bool takes_events; /* writers and the listener write it, also before the update */
 
 	/* For each release, the columns that it added, with pg_type's names for types; or NULL. */
 	const char *added[lengthof(releases)];
-} Shape;
+} TableShape;
 
-static const Shape shapes[] = {
+static const TableShape shapes[] = {
 	{"logs", .added = {"id int8, reader int8, first_entry int8, last_entry int8, events int8, "
 					   "bytes int8, late int8, outliers int8, watermark int8, newest int8, "
 					   "gone_events int8, gone_bytes int8, gone_newest int8, position int8, "
@@ -92,8 +92,8 @@ static struct
 	bool valid;
 	VersionState state;
 	NameData version;
-	int release;		 /* its index in releases[], or -1 */
-	const Shape *misfit; /* the first table that is not as that release made it, or NULL */
+	int release;			  /* its index in releases[], or -1 */
+	const TableShape *misfit; /* the first table that is not as that release made it, or NULL */
 	Oid tables[lengthof(shapes)];
 } found;
 
@@ -135,7 +135,7 @@ read_version(void)
 }
 
 static char *
-expected_columns(const Shape *shape, int release)
+expected_columns(const TableShape *shape, int release)
 {
 	StringInfoData text;
 
@@ -172,7 +172,7 @@ actual_columns(Oid relid)
 }
 
 static Oid
-find_table(const Shape *shape)
+find_table(const TableShape *shape)
 {
 	return get_relname_relid(shape->table, get_namespace_oid(WEIR_INTERNAL_SCHEMA, true));
 }
@@ -229,7 +229,7 @@ weir_version_state(void)
 void
 weir_version_require_readable(void)
 {
-	const Shape *misfit;
+	const TableShape *misfit;
 	char *expected;
 
 	if (weir_version_state() != VERSION_UNREADABLE)

@@ -31,6 +31,7 @@
 #include "plan/meaning.h"
 #include "plan/planner.h"
 #include "runtime/fit.h"
+#include "shared/settings.h"
 
 typedef struct Match
 {
@@ -225,7 +226,7 @@ has_freed_nothing(const Match *match)
 		if (manifest->entries[id] != NULL && manifest->entries[id]->grace != WEIR_FOREVER)
 			return false;
 	return match->progress->kept_column < 0 && manifest->expired_at == WEIR_TIME_MIN &&
-		   weir_plan_root(match->former->plan)->changing && weir_plan_root(match->plan)->changing;
+		   weir_plan_root(match->former->plan)->updating && weir_plan_root(match->plan)->updating;
 }
 
 /* Whether the rows that a ranking leaves out expire no later than those that it shows. */
@@ -256,9 +257,9 @@ holds_enough(const PlanNode *old, const PlanNode *node)
 			return ((const JoinNode *) old)->type == JOIN_INNER ||
 				   ((const JoinNode *) old)->type == JOIN_SEMI;
 		case NODE_RANK:
-			return old->inputs[0]->changing ||
+			return old->inputs[0]->updating ||
 				   (!((const RankNode *) old)->complement &&
-					(!node->inputs[0]->changing || ranks_newest_first((const RankNode *) node)));
+					(!node->inputs[0]->updating || ranks_newest_first((const RankNode *) node)));
 		case NODE_OVER:
 			return !((const OverNode *) old)->in_order;
 		default:
@@ -633,7 +634,7 @@ compare_results(const Match *match)
 
 	if (old->rows != new->rows ||
 		memcmp(old->columns, new->columns, former->nresult * sizeof(uint64)) != 0 ||
-		weir_plan_root(former)->changing != weir_plan_root(match->plan)->changing)
+		weir_plan_root(former)->updating != weir_plan_root(match->plan)->updating)
 		return RESULT_OTHER;
 	return former->nresult == match->plan->nresult ? RESULT_SAME : RESULT_WIDER;
 }
@@ -649,7 +650,7 @@ needs_cut(const Match *match)
 
 	/* A row that can change is found by its time.  The table does not show one that is hidden. */
 	return match->carry.change != RESULT_SAME ||
-		   (weir_plan_root(plan)->changing && weir_plan_expiry_column(plan) >= plan->nresult &&
+		   (weir_plan_root(plan)->updating && weir_plan_expiry_column(plan) >= plan->nresult &&
 			weir_plan_expiry_column(match->former->plan) < 0);
 }
 

@@ -124,10 +124,10 @@ prepare_table(Node *stmt, Oid relid, const ViewPlan *plan, List *storage)
 {
 	ReplicaIdentityStmt *identity = makeNode(ReplicaIdentityStmt);
 	List *commands = list_make1(make_command(AT_ReplicaIdentity, identity));
-	DefElem *room = makeDefElem("fillfactor", (Node *) makeInteger(WEIR_CHANGING_FILLFACTOR), -1);
+	DefElem *room = makeDefElem("fillfactor", (Node *) makeInteger(WEIR_UPDATING_FILLFACTOR), -1);
 
 	identity->identity_type = REPLICA_IDENTITY_FULL;
-	if (weir_plan_root(plan)->changing && weir_partition_column(relid) < 0 &&
+	if (weir_plan_root(plan)->updating && weir_partition_column(relid) < 0 &&
 		!weir_options_have(storage, "fillfactor"))
 		commands = lappend(commands, make_command(AT_SetRelOptions, list_make1(room)));
 	alter_table(stmt, relid, commands);

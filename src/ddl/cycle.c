@@ -16,16 +16,16 @@
 
 #include "catalog/view.h"
 #include "ddl/cycle.h"
-#include "stream/log.h"
+#include "log/log.h"
 
-typedef struct Vertex
+typedef struct DataFlow
 {
 	Oid relid;
 	List *reads; /* OIDs, with descendants */
 	List *writes;
 	bool entered;
 	bool finished;
-} Vertex;
+} DataFlow;
 
 void
 weir_cycle_lock(void)
@@ -33,10 +33,10 @@ weir_cycle_lock(void)
 	LockDatabaseObject(ExtensionRelationId, InvalidOid, 2, ExclusiveLock);
 }
 
-static Vertex *
+static DataFlow *
 make_vertex(const ViewProgress *progress, const ViewDefinition *view)
 {
-	Vertex *vertex = palloc0(sizeof(Vertex));
+	DataFlow *vertex = palloc0(sizeof(DataFlow));
 	Oid sink = view->options.sink;
 
 	vertex->relid = view->relid;
@@ -59,7 +59,7 @@ make_vertex(const ViewProgress *progress, const ViewDefinition *view)
 
 /* A relation that one writes and the other reads, or InvalidOid. */
 static Oid
-link_between(const Vertex *writer, const Vertex *reader)
+link_between(const DataFlow *writer, const DataFlow *reader)
 {
 	ListCell *cell;
 
@@ -70,7 +70,7 @@ link_between(const Vertex *writer, const Vertex *reader)
 }
 
 static void
-visit(Vertex *vertex, List *vertices)
+visit(DataFlow *vertex, List *vertices)
 {
 	ListCell *cell;
 
@@ -79,7 +79,7 @@ visit(Vertex *vertex, List *vertices)
 	vertex->entered = true;
 	foreach(cell, vertices)
 	{
-		Vertex *reader = lfirst(cell);
+		DataFlow *reader = lfirst(cell);
 		Oid link = reader->finished ? InvalidOid : link_between(vertex, reader);
 
 		if (!OidIsValid(link))
@@ -109,6 +109,6 @@ weir_cycle_check(void)
 			vertices = lappend(vertices, make_vertex(progress, view));
 	}
 	foreach(cell, vertices)
-		if (!((Vertex *) lfirst(cell))->entered)
+		if (!((DataFlow *) lfirst(cell))->entered)
 			visit(lfirst(cell), vertices);
 }

@@ -451,18 +451,18 @@ weir_history_window_column(const ViewPlan *plan, const AggregateNode *grouping)
 }
 
 /* Sessions that start before one time and end after another. */
-typedef struct Span
+typedef struct SessionSpan
 {
 	int start_column;
 	int64 before;
 	int end_column;
 	int64 after;
-} Span;
+} SessionSpan;
 
 static bool
 lies_across(void *arg, TupleTableSlot *row)
 {
-	const Span *span = arg;
+	const SessionSpan *span = arg;
 
 	return time_in(row, span->start_column, WEIR_TIME_MIN) < span->before &&
 		   time_in(row, span->end_column, WEIR_TIME_MAX) > span->after;
@@ -492,7 +492,8 @@ keeps_sessions(Oid relid, const ViewPlan *plan, const Reach *reaches, const Prog
 		session->size);
 	closed_at = floor_at(session->deadline.floor, reached);
 	if (start_column < 0 || end_column < 0 || touched_below > closed_at ||
-		find_row(relid, lies_across, &(Span){start_column, touched_below, end_column, closed_at}))
+		find_row(relid, lies_across,
+				 &(SessionSpan){start_column, touched_below, end_column, closed_at}))
 		return false;
 	history->lost = false;
 	history->kept_column = start_column;

@@ -33,6 +33,7 @@
 #include "catalog/table.h"
 #include "catalog/version.h"
 #include "catalog/view.h"
+#include "copy/copy.h"
 #include "ddl/alter.h"
 #include "ddl/create.h"
 #include "ddl/cycle.h"
@@ -50,10 +51,9 @@
 #include "source/follow.h"
 #include "source/kafka.h"
 #include "source/source.h"
-#include "stream/copy.h"
 
 /* The arguments of ProcessUtility() besides the statement. */
-typedef struct Call
+typedef struct UtilityCall
 {
 	const char *text;
 	bool read_only_tree;
@@ -62,7 +62,7 @@ typedef struct Call
 	QueryEnvironment *environment;
 	DestReceiver *dest;
 	QueryCompletion *completion;
-} Call;
+} UtilityCall;
 
 /* What a running statement, with its subcommands, has done so far.  Lists hold OIDs. */
 typedef struct Notes
@@ -270,7 +270,7 @@ act_on_notes(Notes *done)
 static void
 run_next(PlannedStmt *pstmt, void *arg)
 {
-	Call *call = arg;
+	UtilityCall *call = arg;
 
 	(next_utility_hook ? next_utility_hook : standard_ProcessUtility)(
 		pstmt, call->text, call->read_only_tree, call->context, call->params, call->environment,
@@ -287,7 +287,7 @@ check_explain(ExplainStmt *stmt)
 }
 
 static void
-run_create(PlannedStmt *pstmt, Call *call)
+run_create(PlannedStmt *pstmt, UtilityCall *call)
 {
 	PreventCommandIfReadOnly("CREATE TABLE AS");
 	PreventCommandIfParallelMode("CREATE TABLE AS");
@@ -332,7 +332,7 @@ drops_weir(Node *stmt)
 }
 
 static void
-run_update(PlannedStmt *pstmt, Call *call)
+run_update(PlannedStmt *pstmt, UtilityCall *call)
 {
 	PreventCommandIfReadOnly("ALTER EXTENSION");
 	if (has_privs_of_role(GetUserId(), weir_extension_owner()))
@@ -343,7 +343,7 @@ run_update(PlannedStmt *pstmt, Call *call)
 }
 
 static void
-run_statement(PlannedStmt *pstmt, Call *call, bool active)
+run_statement(PlannedStmt *pstmt, UtilityCall *call, bool active)
 {
 	Node *stmt = pstmt->utilityStmt;
 
@@ -383,7 +383,7 @@ run_statement(PlannedStmt *pstmt, Call *call, bool active)
 }
 
 static void
-run_with_notes(PlannedStmt *pstmt, Call *call, bool active)
+run_with_notes(PlannedStmt *pstmt, UtilityCall *call, bool active)
 {
 	Notes own = {.stmt = pstmt->utilityStmt,
 				 .context = CurrentMemoryContext,
@@ -416,7 +416,7 @@ on_utility(PlannedStmt *pstmt, const char *text, bool read_only_tree, ProcessUti
 		   ParamListInfo params, QueryEnvironment *environment, DestReceiver *dest,
 		   QueryCompletion *completion)
 {
-	Call call = {text, read_only_tree, context, params, environment, dest, completion};
+	UtilityCall call = {text, read_only_tree, context, params, environment, dest, completion};
 	Node *stmt = pstmt->utilityStmt;
 	bool active;
 

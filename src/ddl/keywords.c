@@ -32,7 +32,7 @@
 #include "utils/memutils.h"
 
 #include "ddl/keywords.h"
-#include "weir.h"
+#include "shared/settings.h"
 
 #define COMMAND_COMPLETE 'C'
 #define READY_FOR_QUERY 'Z'

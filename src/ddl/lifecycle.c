@@ -37,6 +37,7 @@
 #include "runtime/access.h"
 #include "runtime/fit.h"
 #include "shared/attempt.h"
+#include "shared/settings.h"
 #include "source/follow.h"
 #include "source/followers.h"
 #include "source/start_mark.h"
@@ -195,7 +196,7 @@ has_events(const ViewPlan *plan, int input)
 		const PlanNode *node = plan->nodes[id];
 
 		if (node->kind == NODE_INPUT && ((const InputNode *) node)->input == input)
-			return !node->changing;
+			return !node->updating;
 	}
 	return false;
 }

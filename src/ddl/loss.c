@@ -12,7 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "ddl/loss.h"
-#include "stream/log.h"
+#include "log/log.h"
 
 static Oid
 relid_of(const Start *start)

@@ -16,9 +16,9 @@
 #include "utils/snapmgr.h"
 
 #include "ddl/outlive.h"
+#include "log/registry.h"
+#include "log/table_watermark.h"
 #include "plan/plan.h"
-#include "stream/registry.h"
-#include "stream/table_watermark.h"
 
 /* What the old view would make of a deletion. */
 typedef struct Past

@@ -27,9 +27,9 @@
 #include "catalog/version.h"
 #include "catalog/view.h"
 #include "ddl/renamed.h"
-#include "stream/log.h"
+#include "log/log.h"
 
-typedef struct Search
+typedef struct ColumnSearch
 {
 	List *relids;  /* whose row types have the column */
 	List *visited; /* plain views */
@@ -38,9 +38,9 @@ typedef struct Search
 	bool shows_row;	   /* such a row is passed to such a function */
 	bool shows_record; /* an anonymous record is, which may hold one */
 	bool has_row;	   /* such a row occurs anywhere */
-} Search;
+} ColumnSearch;
 
-static void search_view(Search *search, Oid relid);
+static void search_view(ColumnSearch *search, Oid relid);
 
 static bool
 holds_row(Oid type, List *relids)
@@ -78,7 +78,7 @@ may_show_names(Node *node)
 }
 
 static void
-note_value(Search *search, Oid type)
+note_value(ColumnSearch *search, Oid type)
 {
 	bool is_row = holds_row(type, search->relids);
 
@@ -90,7 +90,7 @@ note_value(Search *search, Oid type)
 static bool
 search_node(Node *node, void *arg)
 {
-	Search *search = arg;
+	ColumnSearch *search = arg;
 	bool outer = search->in_call;
 
 	if (node == NULL)
@@ -114,7 +114,7 @@ search_node(Node *node, void *arg)
 
 /* By its rule in the catalog, which needs no lock. */
 static void
-search_view(Search *search, Oid relid)
+search_view(ColumnSearch *search, Oid relid)
 {
 	HeapTuple rule;
 	Node *actions;
@@ -184,7 +184,7 @@ weir_renamed_column(List *relids, const char *old_name)
 	foreach(cell, weir_view_list())
 	{
 		ViewDefinition *view = weir_view_definition(lfirst_oid(cell));
-		Search search = {.relids = relids};
+		ColumnSearch search = {.relids = relids};
 
 		if (view == NULL)
 			continue;

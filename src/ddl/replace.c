@@ -203,7 +203,7 @@ keep_timelines(Replacement *replacement)
 
 	other.view.options.choices = add_choice(other.view.options.choices, WEIR_CHOICE_TIMELINES);
 	if (attempt(match_plans, &other) && other.carry.obstacle == NULL &&
-		!weir_plan_root(other.plan)->changing)
+		!weir_plan_root(other.plan)->updating)
 		*replacement = other;
 }
 
@@ -234,7 +234,7 @@ find_carry(Replacement *replacement)
 		return;
 	if (!attempt(match_plans, replacement))
 		carry->obstacle = _("the new query needs another plan");
-	else if (carry->obstacle != NULL && !weir_plan_root(replacement->former->plan)->changing)
+	else if (carry->obstacle != NULL && !weir_plan_root(replacement->former->plan)->updating)
 		keep_timelines(replacement);
 }
 
@@ -321,7 +321,7 @@ suits_readers(Replacement *replacement)
 		reader = find_misfit_reader(replacement);
 
 	/* A reader of rows that only come has no way to take one back. */
-	if (carry->redraws && !weir_plan_root(replacement->plan)->changing &&
+	if (carry->redraws && !weir_plan_root(replacement->plan)->updating &&
 		list_length(replacement->starts) > 1)
 		reader = ((Start *) lsecond(replacement->starts))->view->relid;
 	if (!OidIsValid(reader))

@@ -41,15 +41,15 @@
 #include "catalog/table.h"
 #include "ddl/stream.h"
 #include "ddl/stream_options.h"
+#include "log/registry.h"
+#include "log/watermark.h"
 #include "shared/shared.h"
-#include "stream/registry.h"
-#include "stream/watermark.h"
 
-typedef struct Change
+typedef struct OptionsChange
 {
 	StreamOptions before;
 	SubTransactionId subtransaction;
-} Change;
+} OptionsChange;
 
 /* The streams that the running statement has changed, in the transaction's context. */
 static List *changed = NIL;
@@ -64,7 +64,7 @@ static void
 at_subtransaction_end(SubXactEvent event, SubTransactionId id, SubTransactionId parent, void *arg)
 {
 	while (event == SUBXACT_EVENT_ABORT_SUB && changed != NIL &&
-		   ((Change *) llast(changed))->subtransaction >= id)
+		   ((OptionsChange *) llast(changed))->subtransaction >= id)
 		changed = list_delete_last(changed);
 }
 
@@ -74,11 +74,11 @@ note_change(Oid relid)
 	static bool registered = false;
 	MemoryContext caller;
 	StreamOptions *before;
-	Change *change;
+	OptionsChange *change;
 	ListCell *cell;
 
 	foreach(cell, changed)
-		if (((Change *) lfirst(cell))->before.relid == relid)
+		if (((OptionsChange *) lfirst(cell))->before.relid == relid)
 			return;
 	if (!weir_is_stream(relid) || weir_log_of_stream(relid) == NULL)
 		return;
@@ -90,8 +90,8 @@ note_change(Oid relid)
 	}
 	before = weir_stream_options(relid);
 	caller = MemoryContextSwitchTo(TopTransactionContext);
-	change = palloc(sizeof(Change));
-	*change = (Change){*before, GetCurrentSubTransactionId()};
+	change = palloc(sizeof(OptionsChange));
+	*change = (OptionsChange){*before, GetCurrentSubTransactionId()};
 	changed = lappend(changed, change);
 	MemoryContextSwitchTo(caller);
 }
@@ -479,7 +479,7 @@ weir_stream_after_utility(void)
 	PushActiveSnapshot(GetTransactionSnapshot());
 	while (changed != NIL)
 	{
-		Change *change = llast(changed);
+		OptionsChange *change = llast(changed);
 
 		changed = list_delete_last(changed);
 		if (weir_is_stream(change->before.relid))

@@ -33,19 +33,19 @@
 #include "catalog/table.h"
 #include "catalog/view.h"
 #include "ddl/types.h"
-#include "stream/registry.h"
-#include "stream/stored.h"
+#include "log/registry.h"
+#include "log/stored.h"
 
 #define ANY_COLUMN (-1)
 
-typedef struct Search
+typedef struct TypeSearch
 {
 	ObjectAddresses *seen;
 	Oid user;		  /* a stream or a result table, once found */
 	bool events_only; /* only a stream that has had events counts */
-} Search;
+} TypeSearch;
 
-static void visit(Search *search, Oid class, Oid object, int column);
+static void visit(TypeSearch *search, Oid class, Oid object, int column);
 
 /* The addresses of what depends on an object. */
 static List *
@@ -128,7 +128,7 @@ view_defined_by(Oid query_view)
 }
 
 static void
-visit_rule(Search *search, Oid rule, Oid row_type)
+visit_rule(TypeSearch *search, Oid rule, Oid row_type)
 {
 	Oid relid = relation_of_rule(rule, row_type);
 
@@ -156,7 +156,7 @@ has_had_events(Oid stream)
 }
 
 static void
-visit_column(Search *search, Oid relid, int column)
+visit_column(TypeSearch *search, Oid relid, int column)
 {
 	Oid row_type = get_rel_type_id(relid);
 
@@ -169,7 +169,7 @@ visit_column(Search *search, Oid relid, int column)
 
 /* A query that reads whole rows depends on their relation, not on its row type. */
 static void
-visit_whole_rows(Search *search, Oid row_type)
+visit_whole_rows(TypeSearch *search, Oid row_type)
 {
 	ListCell *cell;
 
@@ -183,7 +183,7 @@ visit_whole_rows(Search *search, Oid row_type)
 }
 
 static void
-visit(Search *search, Oid class, Oid object, int column)
+visit(TypeSearch *search, Oid class, Oid object, int column)
 {
 	ObjectAddress address = {class, object, column};
 	ListCell *cell;
@@ -217,7 +217,7 @@ visit(Search *search, Oid class, Oid object, int column)
 static char *
 describe_user(Oid type, bool events_only)
 {
-	Search search = {new_object_addresses(), InvalidOid, events_only};
+	TypeSearch search = {new_object_addresses(), InvalidOid, events_only};
 
 	visit(&search, TypeRelationId, type, ANY_COLUMN);
 	free_object_addresses(search.seen);

@@ -59,11 +59,11 @@ struct Matcher
 };
 
 /* How marks are to be moved. */
-typedef struct Walk
+typedef struct MarkWalk
 {
 	bool backward;
 	int nwords; /* of each mark; the rest are left alone */
-} Walk;
+} MarkWalk;
 
 Matcher *
 weir_matcher_create(const char *text, int len)
@@ -157,14 +157,14 @@ has_symbol(const uint64 *set, int symbol)
 
 /* Copies the mark if it passes, and otherwise leaves none. */
 static inline void
-set_mark(uint64 *to, const uint64 *from, bool passes, Walk walk)
+set_mark(uint64 *to, const uint64 *from, bool passes, MarkWalk walk)
 {
 	for (int i = 0; i < walk.nwords; i++)
 		to[i] = passes ? from[i] : 0;
 }
 
 static inline void
-merge_mark(uint64 *to, const uint64 *from, Walk walk)
+merge_mark(uint64 *to, const uint64 *from, MarkWalk walk)
 {
 	to[0] = Max(to[0], from[0]);
 	for (int i = 1; i < walk.nwords; i++)
@@ -173,7 +173,7 @@ merge_mark(uint64 *to, const uint64 *from, Walk walk)
 
 /* Works out the mark that can leave each term, and returns that of the whole pattern. */
 static const uint64 *
-gather_marks(Matcher *matcher, uint64 *marks, Walk walk)
+gather_marks(Matcher *matcher, uint64 *marks, MarkWalk walk)
 {
 	int symbol = 0;
 
@@ -198,7 +198,7 @@ gather_marks(Matcher *matcher, uint64 *marks, Walk walk)
 
 /* After gather_marks(), moves the marks over an event, where a match may also start. */
 static void
-spread_marks(Matcher *matcher, uint64 *marks, Walk walk, uint32 event, int64 start)
+spread_marks(Matcher *matcher, uint64 *marks, MarkWalk walk, uint32 event, int64 start)
 {
 	uint64 *whole = mark_at(matcher, matcher->entering, matcher->nterms - 1);
 	int symbol = matcher->nsymbols;
@@ -252,7 +252,7 @@ seed_marks(const Matcher *matcher, uint64 *marks, uint32 event)
 static void
 set_pivot(Matcher *matcher, MatchState *state, const MatchTape *tape, int64 head)
 {
-	Walk walk = {.backward = true, .nwords = matcher->mark_words};
+	MarkWalk walk = {.backward = true, .nwords = matcher->mark_words};
 
 	state->noted = head;
 	state->pivot = state->count;
@@ -329,7 +329,7 @@ weir_matcher_feed(Matcher *matcher, MatchState *state, const MatchTape *tape, ui
 				  int64 head)
 {
 	uint64 *marks = marks_of(matcher, state);
-	Walk walk = {.nwords = 1};
+	MarkWalk walk = {.nwords = 1};
 	const uint64 *ending;
 	int64 start;
 
@@ -377,7 +377,7 @@ weir_matcher_earliest_start(const Matcher *matcher, MatchState *state)
 bool
 weir_matcher_matches_alone(Matcher *matcher, uint32 event)
 {
-	Walk walk = {.nwords = 1};
+	MarkWalk walk = {.nwords = 1};
 
 	if (matcher->nterms == 0)
 		return false;

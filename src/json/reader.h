@@ -11,7 +11,7 @@
 #include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
-#include "weir.h"
+#include "shared/slice.h"
 
 /* The byte order mark that editors and spreadsheets put before UTF-8 text. */
 #define UTF8_BOM "\xEF\xBB\xBF"

@@ -37,7 +37,7 @@ typedef enum Likeness
 	NLIKENESSES
 } Likeness;
 
-typedef struct Field
+typedef struct JsonField
 {
 	JsonTarget *target; /* NULL if the column takes no input */
 	const char *name;
@@ -46,16 +46,16 @@ typedef struct Field
 
 	const char *path_text; /* NULL if it goes by name */
 	Datum path;
-} Field;
+} JsonField;
 
 struct JsonRecord
 {
 	TupleDesc desc;
-	Field *fields;
+	JsonField *fields;
 	JsonRow row;
-	StringInfoData keys;	 /* of the last object, each with a zero byte */
-	Datum no_variables;		 /* for paths */
-	const Field *converting; /* for error messages */
+	StringInfoData keys;		 /* of the last object, each with a zero byte */
+	Datum no_variables;			 /* for paths */
+	const JsonField *converting; /* for error messages */
 };
 
 static char *
@@ -84,7 +84,7 @@ spell(Slice name, Likeness likeness)
 }
 
 static void
-set_path(JsonRecord *record, Field *field, List *options)
+set_path(JsonRecord *record, JsonField *field, List *options)
 {
 	ListCell *cell;
 
@@ -105,7 +105,7 @@ weir_json_record_create(Oid relid, TupleDesc desc)
 	JsonRecord *record = palloc0(sizeof(JsonRecord));
 
 	record->desc = desc;
-	record->fields = palloc0(desc->natts * sizeof(Field));
+	record->fields = palloc0(desc->natts * sizeof(JsonField));
 	record->row.values = palloc0(desc->natts * sizeof(Datum));
 	record->row.isnull = palloc(desc->natts * sizeof(bool));
 	record->row.given = palloc(desc->natts * sizeof(bool));
@@ -113,7 +113,7 @@ weir_json_record_create(Oid relid, TupleDesc desc)
 	for (int i = 0; i < desc->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(desc, i);
-		Field *field = &record->fields[i];
+		JsonField *field = &record->fields[i];
 		List *options;
 
 		field->member = -1;
@@ -153,7 +153,7 @@ compare_keys(Slice a, Slice b)
 }
 
 static Slice
-spelling_of(JsonRecord *record, Field *field, Likeness likeness)
+spelling_of(JsonRecord *record, JsonField *field, Likeness likeness)
 {
 	if (field->spellings[likeness].data == NULL)
 	{
@@ -187,7 +187,7 @@ match_by(JsonRecord *record, const JsonObject *object, Likeness likeness, const 
 		CHECK_FOR_INTERRUPTS();
 		for (int i = 0; i < record->desc->natts; i++)
 		{
-			Field *field = &record->fields[i];
+			JsonField *field = &record->fields[i];
 
 			if (matched[i] || compare_keys(spelling, spelling_of(record, field, likeness)) != 0 ||
 				(likeness == LIKE_WITHOUT_SEPARATORS && is_taken(record, object, key, matched)))
@@ -211,7 +211,7 @@ match_keys(JsonRecord *record, const JsonObject *object)
 
 		for (int i = 0; i < record->desc->natts; i++)
 		{
-			const Field *field = &record->fields[i];
+			const JsonField *field = &record->fields[i];
 
 			matched[i] = field->member >= 0 || field->target == NULL || field->path_text != NULL;
 			all &= matched[i];
@@ -231,7 +231,7 @@ match_keys(JsonRecord *record, const JsonObject *object)
 
 /* False if a field's path selects nothing.  An array column collects all that it selects. */
 static bool
-select_path(const JsonRecord *record, const Field *field, Jsonb *document, JsonbValue *selected)
+select_path(const JsonRecord *record, const JsonField *field, Jsonb *document, JsonbValue *selected)
 {
 	Jsonb *items =
 		DatumGetJsonbP(DirectFunctionCall4(jsonb_path_query_array_tz, JsonbPGetDatum(document),
@@ -267,7 +267,7 @@ fill_row(JsonRecord *record, JsonObject *object)
 	row->unmatched = object->nmembers > 0;
 	for (int i = 0; i < record->desc->natts; i++)
 	{
-		const Field *field = &record->fields[i];
+		const JsonField *field = &record->fields[i];
 		JsonValue *value = field->member >= 0 ? &object->members[field->member].value : NULL;
 		JsonValue selected;
 
@@ -304,7 +304,7 @@ weir_json_record_compose(JsonRecord *record, JsonObject *object)
 
 /* The key belongs in the message itself, which is all that weir.rejects and many clients keep. */
 static void
-name_key(ErrorData *error, const Field *field)
+name_key(ErrorData *error, const JsonField *field)
 {
 	if (field->path_text)
 		error->message = psprintf("JSON path \"%s\" of column \"%s\": %s", field->path_text,

@@ -34,14 +34,14 @@ typedef struct Sender
 } Sender;
 
 /* One call of ExecutorRun(). */
-typedef struct Run
+typedef struct ExecutorCall
 {
 	MemoryContext context; /* the executor's */
 	List *senders;
-} Run;
+} ExecutorCall;
 
 static ExecutorRun_hook_type next_run_hook;
-static Run *current_run;
+static ExecutorCall *current_run;
 
 static void
 end_sender(const Sender *sender)
@@ -62,8 +62,8 @@ end_sender(const Sender *sender)
 static void
 on_executor_run(WEIR_EXECUTOR_RUN_PARAMETERS)
 {
-	Run *outer = current_run;
-	Run run = {query->estate->es_query_cxt};
+	ExecutorCall *outer = current_run;
+	ExecutorCall run = {query->estate->es_query_cxt};
 	ListCell *cell;
 
 	current_run = &run;
@@ -91,7 +91,7 @@ static Sender
 begin_call(FunctionCallInfo fcinfo)
 {
 	Sender sender = {PG_GETARG_OID(0)};
-	Run *run = current_run;
+	ExecutorCall *run = current_run;
 	MemoryContext caller;
 	ListCell *cell;
 

@@ -19,8 +19,8 @@
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
+#include "batch/spelling.h"
 #include "compat.h"
-#include "stream/spelling.h"
 #include "json/record.h"
 #include "json/value.h"
 

@@ -216,7 +216,7 @@ drop_superseded(WeirOp *op, const Timer *timer)
 }
 
 static void
-asof_settle(WeirOp *op)
+asof_drain(WeirOp *op)
 {
 	AsofOp *asof = (AsofOp *) op;
 
@@ -240,6 +240,6 @@ const OperatorMethods weir_asof_methods = {
 	.size = sizeof(AsofOp),
 	.init = asof_init,
 	.push = asof_push,
-	.settle = asof_settle,
+	.drain = asof_drain,
 	.explain = asof_explain,
 };

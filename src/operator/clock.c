@@ -83,7 +83,7 @@ clock_init(WeirOp *op)
 	clock->added_format = weir_row_format(op->node->desc, nadded, added);
 	clock->waiting =
 		weir_lists_create(op->store, op->node->id, "waiting", NULL, weir_clock_order, NULL);
-	if (op->node->inputs[0]->changing)
+	if (op->node->inputs[0]->updating)
 		clock->verdicts = weir_lists_create(op->store, op->node->id, "verdicts", NULL, NULL, NULL);
 	clock->values = palloc(op->node->desc->natts * sizeof(Datum));
 	clock->isnull = palloc(op->node->desc->natts * sizeof(bool));
@@ -325,7 +325,7 @@ take_due_rows(ClockOp *clock)
 }
 
 static void
-clock_settle(WeirOp *op)
+clock_drain(WeirOp *op)
 {
 	ClockOp *clock = (ClockOp *) op;
 
@@ -344,7 +344,7 @@ clock_explain(const WeirOp *op, OperatorInfo *info)
 
 	info->label =
 		node->clock_input == WEIR_WALL_CLOCK ? "compute by the clock" : "compute by the watermark";
-	if (op->node->inputs[0]->changing)
+	if (op->node->inputs[0]->updating)
 		info->bound = "its input's current rows";
 	else
 		info->bound = "the rows that time will still change";
@@ -360,6 +360,6 @@ const OperatorMethods weir_clock_methods = {
 	.size = sizeof(ClockOp),
 	.init = clock_init,
 	.push = clock_push,
-	.settle = clock_settle,
+	.drain = clock_drain,
 	.explain = clock_explain,
 };

@@ -16,7 +16,7 @@ weir_clock_reading(const WeirOp *op, int clock_input)
 											 : weir_input_watermark(op, clock_input);
 }
 
-/* Says that something is due at that reading.  Say it again in every settle. */
+/* Says that something is due at that reading.  Say it again in every drain. */
 static inline void
 weir_clock_await(WeirOp *op, int clock_input, int64 reading)
 {

@@ -72,7 +72,7 @@ dedup_init(WeirOp *op)
 	const DedupNode *node = (const DedupNode *) op->node;
 	TupleDesc desc = op->node->desc;
 
-	Assert(!op->node->inputs[0]->changing && op->node->changing == (node->nsort > 0));
+	Assert(!op->node->inputs[0]->updating && op->node->updating == (node->nsort > 0));
 	dedup->node = node;
 	dedup->key_format = weir_row_format(desc, node->nkeys, node->keys);
 	if (node->nsort > 0)
@@ -272,7 +272,7 @@ time_old_keys(WeirOp *op)
 }
 
 static void
-dedup_settle(WeirOp *op)
+dedup_drain(WeirOp *op)
 {
 	time_old_keys(op);
 	weir_timers_fire(((DedupOp *) op)->timers, forget);
@@ -292,7 +292,7 @@ const OperatorMethods weir_dedup_methods = {
 	.size = sizeof(DedupOp),
 	.init = dedup_init,
 	.push = dedup_push,
-	.settle = dedup_settle,
+	.drain = dedup_drain,
 	.explain = dedup_explain,
 	.revise = time_old_keys,
 };

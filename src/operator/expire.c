@@ -166,7 +166,7 @@ emit_waiting(ExpireOp *expire, const int64 *limit, int sign)
 }
 
 static void
-expire_settle(WeirOp *op)
+expire_drain(WeirOp *op)
 {
 	ExpireOp *expire = (ExpireOp *) op;
 	const ExpireNode *node = (const ExpireNode *) op->node;
@@ -206,6 +206,6 @@ const OperatorMethods weir_expire_methods = {
 	.size = sizeof(ExpireOp),
 	.init = expire_init,
 	.push = expire_push,
-	.settle = expire_settle,
+	.drain = expire_drain,
 	.explain = expire_explain,
 };

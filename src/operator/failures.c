@@ -1,6 +1,6 @@
 /*
  * failures.c
- *		Holds the errors of changing rows until it is known that the rows stay.
+ *		Holds the errors of updating rows until it is known that the rows stay.
  *
  * A join sees the changes of its inputs one after the other, so within a step
  * it emits pairs that no SELECT would return, such as a new group with the old

@@ -3,7 +3,7 @@
  *		What an operator holds in private memory during a step, by key.
  *
  * A key that is in many batches then costs the store one read and one write.  The
- * owner writes its entries back and resets the table when it settles, and whenever
+ * owner writes its entries back and resets the table when it drains, and whenever
  * the table is full.  Entries and their parts are cut from large blocks, so those
  * that are made together lie together, and none is freed by itself.
  */

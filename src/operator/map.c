@@ -369,7 +369,7 @@ forget(WeirOp *op, const Timer *timer)
 }
 
 static void
-map_settle(WeirOp *op)
+map_drain(WeirOp *op)
 {
 	MapOp *map = (MapOp *) op;
 
@@ -431,7 +431,7 @@ const OperatorMethods weir_map_methods = {
 	.size = sizeof(MapOp),
 	.init = map_init,
 	.push = map_push,
-	.settle = map_settle,
+	.drain = map_drain,
 	.explain = map_explain,
 	.revise = map_revise,
 };

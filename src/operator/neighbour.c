@@ -34,12 +34,12 @@
 #include "operator/timers.h"
 
 /* An item of either list is a time, inverted or not, and then the row. */
-typedef struct Change
+typedef struct ItemChange
 {
 	Slice key;
 	Slice item;
 	int weight;
-} Change;
+} ItemChange;
 
 typedef struct NeighbourOp
 {
@@ -61,11 +61,11 @@ typedef struct NeighbourOp
 	bool *isnull;
 } NeighbourOp;
 
-typedef struct TimeLimit
+typedef struct NeighbourLimit
 {
 	int64 time;
 	bool strict;
-} TimeLimit;
+} NeighbourLimit;
 
 static const Slice no_match = {0};
 
@@ -94,16 +94,16 @@ compare_items(const void *right_rows, Slice a, Slice b)
 static bool
 is_within(const void *arg, Slice item)
 {
-	const TimeLimit *limit = arg;
+	const NeighbourLimit *limit = arg;
 
 	return time_of(item) < limit->time || (time_of(item) == limit->time && !limit->strict);
 }
 
 /* The left rows that reach a right row of that time. */
-static TimeLimit
+static NeighbourLimit
 reaching(const NeighbourOp *join, int64 time)
 {
-	return (TimeLimit){time, join->node->bounds[0].strict};
+	return (NeighbourLimit){time, join->node->bounds[0].strict};
 }
 
 static void
@@ -184,7 +184,7 @@ emit_with(NeighbourOp *join, Slice match, int64 copies)
 
 /* A copy of the first right item past a limit, or of the last within it. */
 static Slice
-find_right(NeighbourOp *join, Slice key, TimeLimit limit, bool within)
+find_right(NeighbourOp *join, Slice key, NeighbourLimit limit, bool within)
 {
 	ListCursor *cursor = weir_list_open(join->lists[1], key, within, is_within, &limit);
 	ListItem item;
@@ -198,13 +198,13 @@ find_right(NeighbourOp *join, Slice key, TimeLimit limit, bool within)
 static Slice
 find_from(NeighbourOp *join, Slice key, int64 time)
 {
-	return find_right(join, key, (TimeLimit){time, true}, false);
+	return find_right(join, key, (NeighbourLimit){time, true}, false);
 }
 
 static Slice
 find_before(NeighbourOp *join, Slice key, int64 time)
 {
-	Slice last = find_right(join, key, (TimeLimit){time, true}, true);
+	Slice last = find_right(join, key, (NeighbourLimit){time, true}, true);
 
 	return last.data && join->node->nearest ? find_from(join, key, time_of(last)) : last;
 }
@@ -240,9 +240,9 @@ emit_range(NeighbourOp *join, Slice key, int64 time, const Slice *before, Slice 
 {
 	bool nearest = join->node->nearest;
 	Slice previous = find_before(join, key, time);
-	Slice next = nearest ? find_right(join, key, (TimeLimit){time, false}, false) : no_match;
-	TimeLimit from = reaching(join, previous.data ? time_of(previous) : 0);
-	TimeLimit to = reaching(join, !nearest ? time : next.data ? time_of(next) : PG_INT64_MAX);
+	Slice next = nearest ? find_right(join, key, (NeighbourLimit){time, false}, false) : no_match;
+	NeighbourLimit from = reaching(join, previous.data ? time_of(previous) : 0);
+	NeighbourLimit to = reaching(join, !nearest ? time : next.data ? time_of(next) : PG_INT64_MAX);
 	ListCursor *cursor =
 		weir_list_open(join->lists[0], key, false, previous.data ? is_within : NULL, &from);
 	ListItem item;
@@ -270,7 +270,7 @@ emit_range(NeighbourOp *join, Slice key, int64 time, const Slice *before, Slice 
 }
 
 static void
-change_right(NeighbourOp *join, const Change *change)
+change_right(NeighbourOp *join, const ItemChange *change)
 {
 	int64 time = time_of(change->item);
 	Slice before = find_from(join, change->key, time);
@@ -278,20 +278,21 @@ change_right(NeighbourOp *join, const Change *change)
 
 	weir_list_add(join->lists[1], change->key, change->item, change->weight, 0);
 	after = find_from(join, change->key, time);
-	if (join->op.node->changing && !is_same(before, after))
+	if (join->op.node->updating && !is_same(before, after))
 		emit_range(join, change->key, time, &before, after);
 }
 
 static void
-change_left(NeighbourOp *join, const Change *change)
+change_left(NeighbourOp *join, const ItemChange *change)
 {
 	int64 time = time_of(change->item);
 	int64 before = weir_list_add(join->lists[0], change->key, change->item, change->weight, 0);
 	Slice match;
 
-	if (!join->op.node->changing || (change->weight < 0 && before == 0))
+	if (!join->op.node->updating || (change->weight < 0 && before == 0))
 		return;
-	match = find_right(join, change->key, (TimeLimit){time, !join->node->bounds[0].strict}, false);
+	match =
+		find_right(join, change->key, (NeighbourLimit){time, !join->node->bounds[0].strict}, false);
 	if (join->node->nearest)
 		match = nearer(join, time, find_before(join, change->key, time), match);
 	weir_row_decode(join->left_format, row_of(change->item), join->values, join->isnull);
@@ -302,8 +303,8 @@ static int
 compare_changes(const void *a, const void *b, void *arg)
 {
 	const NeighbourOp *join = arg;
-	const Change *x = lfirst((const ListCell *) a);
-	const Change *y = lfirst((const ListCell *) b);
+	const ItemChange *x = lfirst((const ListCell *) a);
+	const ItemChange *y = lfirst((const ListCell *) b);
 	uint32 x_place = murmurhash32((uint32) time_of(x->item));
 	uint32 y_place = murmurhash32((uint32) time_of(y->item));
 
@@ -349,7 +350,7 @@ hold_change(NeighbourOp *join, int side, const Batch *batch, int row, StringInfo
 	int64 time = weir_time_from_datum(batch->columns[column].values[row],
 									  join->types[side * join->nleft + column]);
 	MemoryContext outer;
-	Change *change;
+	ItemChange *change;
 
 	if (bound->lesser == 1)
 		time = ~time;
@@ -369,9 +370,9 @@ hold_change(NeighbourOp *join, int side, const Batch *batch, int row, StringInfo
 	}
 
 	outer = MemoryContextSwitchTo(join->change_context);
-	change = palloc(sizeof(Change));
-	*change =
-		(Change){weir_slice_copy(WEIR_SLICE_OF(key)), weir_slice_copy(WEIR_SLICE_OF(item)), weight};
+	change = palloc(sizeof(ItemChange));
+	*change = (ItemChange){weir_slice_copy(WEIR_SLICE_OF(key)),
+						   weir_slice_copy(WEIR_SLICE_OF(item)), weight};
 	join->changes[side] = lappend(join->changes[side], change);
 	MemoryContextSwitchTo(outer);
 }
@@ -407,21 +408,21 @@ static void
 settle_rows(WeirOp *op, const Timer *timer)
 {
 	NeighbourOp *join = (NeighbourOp *) op;
-	TimeLimit settled = reaching(join, timer->value);
+	NeighbourLimit settled = reaching(join, timer->value);
 	Slice key = timer->payload;
 
-	Assert(join->node->bounds[0].lesser == 0 && (op->node->changing || !join->node->nearest));
-	if (!op->node->changing)
+	Assert(join->node->bounds[0].lesser == 0 && (op->node->updating || !join->node->nearest));
+	if (!op->node->updating)
 		emit_range(join, key, timer->value, NULL, find_from(join, key, timer->value));
 	weir_list_remove(join->lists[0], key, is_within, &settled);
 
 	/* This right row may still be the nearer one for later left rows. */
 	weir_list_remove(join->lists[1], key, is_within,
-					 &(TimeLimit){timer->value, join->node->nearest});
+					 &(NeighbourLimit){timer->value, join->node->nearest});
 }
 
 static void
-neighbour_settle(WeirOp *op)
+neighbour_drain(WeirOp *op)
 {
 	apply_changes((NeighbourOp *) op);
 	weir_timers_fire(((NeighbourOp *) op)->settling, settle_rows);
@@ -450,6 +451,6 @@ const OperatorMethods weir_neighbour_methods = {
 	.size = sizeof(NeighbourOp),
 	.init = neighbour_init,
 	.push = neighbour_push,
-	.settle = neighbour_settle,
+	.drain = neighbour_drain,
 	.explain = neighbour_explain,
 };

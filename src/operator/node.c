@@ -115,7 +115,7 @@ weir_plan_expiry_column(const ViewPlan *plan)
 {
 	if (weir_deadline_comes(&plan->expired))
 		return plan->expired.column;
-	if (weir_plan_root(plan)->changing && weir_deadline_comes(&plan->settled))
+	if (weir_plan_root(plan)->updating && weir_deadline_comes(&plan->settled))
 		return plan->settled.column;
 	return -1;
 }

@@ -82,7 +82,7 @@ typedef struct PlanNode
 	TupleDesc desc; /* of the output; hidden columns have an empty name */
 	ColumnTraits *traits;
 	Bitmapset *read;   /* the columns that something downstream reads */
-	bool changing;	   /* the output may have weights of -1 */
+	bool updating;	   /* the output may have weights of -1 */
 	bool has_identity; /* the identity columns, if none then nothing, tell its rows apart */
 	bool grows;		   /* the rows that it has, all told, grow with the number of events */
 	bool single_row;   /* it never has more */
@@ -248,7 +248,7 @@ typedef struct JoinSide
 /*
  * NODE_JOIN: the output is the left columns and then the right, which are NULL
  * for JOIN_SEMI and JOIN_ANTI.  Rows match if their keys are equal and not NULL
- * and all bounds and the condition hold.  If node.changing is false, rows
+ * and all bounds and the condition hold.  If node.updating is false, rows
  * without a match are emitted when they retire; otherwise at once, and
  * retracted if a match comes.  A JOIN_ANTI that marks shows the rows with a
  * match too, and has a last column that says which a row is.

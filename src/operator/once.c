@@ -21,7 +21,7 @@ once_init(WeirOp *op)
 }
 
 static void
-once_settle(WeirOp *op)
+once_drain(WeirOp *op)
 {
 	Space *emitted = ((OnceOp *) op)->emitted;
 	Slice nothing = WEIR_SLICE("", 0);
@@ -44,6 +44,6 @@ const OperatorMethods weir_once_methods = {
 	.layout = 1,
 	.size = sizeof(OnceOp),
 	.init = once_init,
-	.settle = once_settle,
+	.drain = once_drain,
 	.explain = once_explain,
 };

@@ -2,10 +2,11 @@
  * operator.h
  *		What an operator implements, and what it may call.
  *
- * A step pushes batches through the operators, and then settles each of them
- * once, inputs first; a long step does both again and again.  Only settling moves an operator's
- *watermark.  Results do not depend on where steps end, because a late row carries the watermark of
- * its own place in the log.
+ * A step pushes batches through the operators, and then "drains" each of them
+ * once, inputs first: it emits what it held back and what time has made due.  A
+ * long step does both again and again.  Only draining moves an operator's
+ * watermark.  Results do not depend on where steps end, because a late row
+ * carries the watermark of its own place in the log.
  *
  * Between steps an operator keeps nothing but what is in the store: the next
  * step may run in another process.  After an error it is thrown away.
@@ -18,7 +19,7 @@
 
 #include "catalog/rejects.h"
 #include "operator/node.h"
-#include "operator/slice.h"
+#include "shared/slice.h"
 #include "state/list.h"
 
 /* An operator that holds more than this for the end of the step should emit it early. */
@@ -37,7 +38,7 @@ typedef struct OperatorInfo
 	bool vectorized; /* all its work on a batch is done by typed loops */
 } OperatorInfo;
 
-/* push and settle run in a memory context that is reset when they return. */
+/* push and drain run in a memory context that is reset when they return. */
 typedef struct OperatorMethods
 {
 	/*
@@ -56,7 +57,7 @@ typedef struct OperatorMethods
 	void (*push)(WeirOp *op, int input, const Batch *batch);
 
 	/* Optional.  Emits what was held back and what op->progress has made due. */
-	void (*settle)(WeirOp *op);
+	void (*drain)(WeirOp *op);
 
 	void (*explain)(const WeirOp *op, OperatorInfo *info);
 
@@ -80,10 +81,10 @@ struct WeirOp
 	ManifestEntry *entry; /* its own, or if it has no state the output's */
 	bool vectorize;
 
-	/* The least of the inputs': in push as of the step before, in settle as of this one. */
+	/* The least of the inputs': in push as of the step before, in drain as of this one. */
 	Progress progress;
 
-	MemoryContext step_context; /* reset once the operator has settled */
+	MemoryContext step_context; /* reset once the operator has drained */
 	List *timers;				/* all its Timers that store any */
 
 	/*
@@ -147,7 +148,7 @@ extern int64 weir_step_backlog(const WeirOp *op);
 extern TimestampTz weir_step_clock(const WeirOp *op);
 extern int64 weir_input_watermark(const WeirOp *op, int input);
 
-/* Asks for a step at that time even if no event comes.  Ask again in every settle. */
+/* Asks for a step at that time even if no event comes.  Ask again in every drain. */
 extern void weir_wake_at(WeirOp *op, TimestampTz when);
 
 /* Says that something is due at that watermark, for streams whose time follows the clock. */
@@ -159,16 +160,16 @@ extern void weir_release_at(WeirOp *op, int64 watermark);
 /* The progress of one of the operator's own inputs. */
 extern const Progress *weir_progress_of_input(const WeirOp *op, int input);
 
-/* In settle: whether this is the step's last, when the inputs have given whole transactions. */
+/* In drain: whether this is the step's last, when the inputs have given whole transactions. */
 extern bool weir_step_is_ending(const WeirOp *op);
 
 /*
  * For a recursion, which runs operators beneath it again.  A method is called as push
- * and settle are, and what it emits has been passed on when the call returns.
+ * and drain are, and what it emits has been passed on when the call returns.
  */
 extern WeirOp *weir_operator_of(const WeirOp *op, int node);
 extern void weir_call_operator(WeirOp *op, void (*method)(WeirOp *op));
-extern void weir_settle_operator(WeirOp *op);
+extern void weir_drain_operator(WeirOp *op);
 
 extern const OperatorMethods *weir_operator_methods(NodeKind kind);
 

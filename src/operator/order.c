@@ -56,7 +56,7 @@ release(WeirOp *op, const Timer *timer)
 }
 
 static void
-order_settle(WeirOp *op)
+order_drain(WeirOp *op)
 {
 	weir_timers_fire(((OrderOp *) op)->timers, release);
 }
@@ -74,6 +74,6 @@ const OperatorMethods weir_order_methods = {
 	.size = sizeof(OrderOp),
 	.init = order_init,
 	.push = order_push,
-	.settle = order_settle,
+	.drain = order_drain,
 	.explain = order_explain,
 };

@@ -340,7 +340,7 @@ weir_pipeline_push(Pipeline *pipeline, int input, const Batch *batch)
 	weir_retrace_end(pipeline->retrace);
 }
 
-/* Keeps the timelines' moves until the operators settle. */
+/* Keeps the timelines' moves until the operators drain. */
 static void
 hold_moves(Pipeline *pipeline, InputState *input, const Progress *progress)
 {
@@ -404,19 +404,19 @@ weir_call_operator(WeirOp *op, void (*method)(WeirOp *op))
 }
 
 void
-weir_settle_operator(WeirOp *op)
+weir_drain_operator(WeirOp *op)
 {
 	ListCell *cell;
 
-	if (op->methods->settle)
-		weir_call_operator(op, op->methods->settle);
+	if (op->methods->drain)
+		weir_call_operator(op, op->methods->drain);
 	foreach(cell, op->timers)
 		weir_timers_flush(lfirst(cell));
 	MemoryContextReset(op->step_context);
 }
 
 void
-weir_stages_settle(Pipeline *pipeline)
+weir_stages_drain(Pipeline *pipeline)
 {
 	for (int i = 0; i < pipeline->plan->nnodes; i++)
 	{
@@ -426,7 +426,7 @@ weir_stages_settle(Pipeline *pipeline)
 		if (pipeline->dealer != NULL)
 			weir_dealer_release(pipeline->dealer, i);
 		take_progress(pipeline, op);
-		weir_settle_operator(op);
+		weir_drain_operator(op);
 	}
 	if (pipeline->dealer != NULL)
 		weir_dealer_end_lap(pipeline->dealer);
@@ -442,13 +442,13 @@ weir_pipeline_lap(Pipeline *pipeline, Progress *reached)
 	for (int i = 0; i < pipeline->plan->ninputs; i++)
 	{
 		const Progress *now = &pipeline->inputs[i].progress;
-		const Progress *settled = &pipeline->stages[pipeline->inputs[i].node].op->progress;
+		const Progress *drained = &pipeline->stages[pipeline->inputs[i].node].op->progress;
 
-		moved |= now->time > settled->time || now->position > settled->position;
+		moved |= now->time > drained->time || now->position > drained->position;
 	}
 	if (!moved)
 		return false;
-	weir_stages_settle(pipeline);
+	weir_stages_drain(pipeline);
 	pipeline->first_step = false;
 	weir_stages_begin_lap(pipeline);
 	*reached = pipeline->stages[pipeline->plan->nnodes - 1].op->progress;
@@ -482,7 +482,7 @@ weir_pipeline_finish(Pipeline *pipeline, StepResult *result)
 	int64 paid_us = weir_pipeline_paid_us(pipeline);
 
 	pipeline->ending = true;
-	weir_stages_settle(pipeline);
+	weir_stages_drain(pipeline);
 	weir_stages_reject_failures(pipeline);
 	result->dealt_us = weir_pipeline_paid_us(pipeline) - paid_us;
 	pipeline->dealer = NULL;
@@ -537,7 +537,7 @@ weir_emit_row(WeirOp *op, const Datum *values, const bool *isnull, int weight)
 {
 	Stage *stage = &op->pipeline->stages[op->node->id];
 
-	Assert(weight > 0 || op->node->changing);
+	Assert(weight > 0 || op->node->updating);
 	if (unlikely(stage->emitted == NULL))
 	{
 		MemoryContext outer = MemoryContextSwitchTo(GetMemoryChunkContext(op));

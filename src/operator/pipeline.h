@@ -74,7 +74,7 @@ extern void weir_pipeline_begin(Pipeline *pipeline, bool first_step, int64 backl
 extern void weir_pipeline_push(Pipeline *pipeline, int input, const Batch *batch);
 extern void weir_pipeline_advance(Pipeline *pipeline, int input, const Progress *progress);
 
-/* Settles in the middle of a step, if time has moved or rows are held.  Then gives the root's. */
+/* Drains in the middle of a step, if time has moved or rows are held.  Then gives the root's. */
 extern bool weir_pipeline_lap(Pipeline *pipeline, Progress *reached);
 extern void weir_pipeline_finish(Pipeline *pipeline, StepResult *result);
 

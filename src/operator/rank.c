@@ -34,12 +34,12 @@
  * The value under a partition's key.  One of append-only rows needs it only for what
  * follows it, the cutoff: the last row that counts, or one that did earlier.
  */
-typedef struct PartitionHeader
+typedef struct RankHeader
 {
 	int64 shown; /* rows in the output */
 	int64 unused;
 	int64 changed; /* it is listed for review in this step */
-} PartitionHeader;
+} RankHeader;
 
 /* An item that is not in the list yet. */
 typedef struct Arrival
@@ -62,7 +62,7 @@ typedef struct Arrivals
 } Arrivals;
 
 /* Reads a list and its arrivals as one, and gathers the changes to it. */
-typedef struct Merge
+typedef struct ArrivalMerge
 {
 	Slice key;
 	ListCursor *cursor;
@@ -72,7 +72,7 @@ typedef struct Merge
 	int narrivals;
 	ListItem changes[CHANGES_AT_ONCE];
 	int nchanges;
-} Merge;
+} ArrivalMerge;
 
 /* How an item appears in the output. */
 typedef struct Showing
@@ -103,12 +103,12 @@ typedef struct RankOp
 } RankOp;
 
 /* Where a walk through a partition has got to. */
-typedef struct Walk
+typedef struct RankWalk
 {
 	int64 rows;
 	int64 rank;		 /* of the current item's first copy */
 	int64 last_rank; /* the same of the last within the limit */
-} Walk;
+} RankWalk;
 
 static inline int64
 pack_showing(Showing showing)
@@ -130,7 +130,7 @@ rank_init(WeirOp *op)
 	const PlanNode *input = op->node->inputs[0];
 
 	rank->node = node;
-	rank->append_only = !input->changing;
+	rank->append_only = !input->updating;
 	rank->key_format = weir_row_format(input->desc, node->npartition, node->partition);
 	rank->rows = weir_stored_rows_create(op, 0, node->nsort, node->sort);
 	rank->lists = weir_lists_create(op->store, op->node->id, "rows", rank->key_format,
@@ -142,7 +142,7 @@ rank_init(WeirOp *op)
 	{
 		StoredRows *former = weir_stored_rows_create(op, 0, node->nsort, node->sort);
 
-		former->numbered = !weir_refill_source(op, 0)->changing;
+		former->numbered = !weir_refill_source(op, 0)->updating;
 		rank->former_lists = weir_lists_create(op->store, op->node->id, WEIR_FORMER_SPACE "rows",
 											   rank->key_format, weir_stored_rows_order, former);
 	}
@@ -190,7 +190,7 @@ emit_difference(RankOp *rank, Slice item, Showing before, Showing after)
 
 /* Takes the walk to the next item.  Returns whether that is within the limit. */
 static bool
-walk_to(RankOp *rank, Walk *walk, const ListItem *item)
+walk_to(RankOp *rank, RankWalk *walk, const ListItem *item)
 {
 	RankKind kind = rank->node->rank;
 
@@ -230,7 +230,7 @@ showing_at(const RankNode *node, int64 first, int64 count)
 
 /* Whether any row that sorts after the walk's last would be past the limit. */
 static bool
-is_full(const RankNode *node, const Walk *walk)
+is_full(const RankNode *node, const RankWalk *walk)
 {
 	return walk->rows > 0 &&
 		   (node->rank == RANK_DENSE_RANK ? walk->last_rank : walk->rows) >= node->limit;
@@ -244,7 +244,7 @@ bytes_of(const Arrival *arrival)
 
 /* Returns false at the end.  *is_stored is whether the list has the item. */
 static bool
-merge_next(const RankOp *rank, Merge *merge, ListItem *item, bool *is_stored)
+merge_next(const RankOp *rank, ArrivalMerge *merge, ListItem *item, bool *is_stored)
 {
 	if (!merge->stored_is_next && !weir_list_next(merge->cursor, &merge->stored))
 		merge->stored.count = 0;
@@ -265,7 +265,7 @@ merge_next(const RankOp *rank, Merge *merge, ListItem *item, bool *is_stored)
 }
 
 static void
-make_changes(RankOp *rank, Merge *merge)
+make_changes(RankOp *rank, ArrivalMerge *merge)
 {
 	weir_list_add_all(rank->lists, merge->key, merge->changes, merge->nchanges);
 	merge->nchanges = 0;
@@ -273,7 +273,7 @@ make_changes(RankOp *rank, Merge *merge)
 }
 
 static void
-note_change(RankOp *rank, Merge *merge, Slice item, bool is_stored, int64 count, int64 note)
+note_change(RankOp *rank, ArrivalMerge *merge, Slice item, bool is_stored, int64 count, int64 note)
 {
 	if (count == 0 && note == 0)
 		return;
@@ -285,7 +285,7 @@ note_change(RankOp *rank, Merge *merge, Slice item, bool is_stored, int64 count,
 }
 
 static void
-store_header(RankOp *rank, Slice key, const PartitionHeader *header, int cutoff_len)
+store_header(RankOp *rank, Slice key, const RankHeader *header, int cutoff_len)
 {
 	char *stored = weir_store_modify(rank->headers, key, (int) sizeof(*header) + cutoff_len);
 
@@ -300,13 +300,13 @@ store_header(RankOp *rank, Slice key, const PartitionHeader *header, int cutoff_
 static void
 review(RankOp *rank, Slice key, const Arrival *arrivals, int narrivals, bool publish)
 {
-	PartitionHeader header = {0};
+	RankHeader header = {0};
 	bool within = true;
-	Walk walk = {0};
+	RankWalk walk = {0};
 	bool is_stored;
 	int64 unseen;
 	ListItem item;
-	Merge merge;
+	ArrivalMerge merge;
 
 	if (!rank->append_only)
 		memcpy(&header, weir_store_get(rank->headers, key).data, sizeof(header));
@@ -356,7 +356,7 @@ misses_cutoff(const RankOp *rank, Slice item, Slice cutoff)
 }
 
 static void
-retract(RankOp *rank, Slice key, Slice bytes, PartitionHeader *header)
+retract(RankOp *rank, Slice key, Slice bytes, RankHeader *header)
 {
 	ListItem item;
 	Showing before;
@@ -389,7 +389,7 @@ static void
 change_partition(RankOp *rank, Slice key, const Batch *batch, const int32 *rows, int count)
 {
 	Slice stored = weir_store_get(rank->headers, key);
-	PartitionHeader header = {0};
+	RankHeader header = {0};
 
 	if (stored.data)
 		memcpy(&header, stored.data, sizeof(header));
@@ -426,7 +426,7 @@ change_partition(RankOp *rank, Slice key, const Batch *batch, const int32 *rows,
 static void
 cut_arrivals(RankOp *rank, Arrivals *held)
 {
-	Walk walk = {0};
+	RankWalk walk = {0};
 
 	if (held->count == held->cutoff)
 		return;
@@ -545,9 +545,9 @@ store_arrivals(RankOp *rank, Arrivals *held)
 	Slice header = total > SHORT_LIST_ROWS ? weir_store_get(rank->headers, held->key) : (Slice){0};
 
 	cut_arrivals(rank, held);
-	if (held->count == 0 || (header.len > (int) sizeof(PartitionHeader) &&
-							 misses_cutoff(rank, bytes_of(held->items),
-										   weir_slice_after(header, sizeof(PartitionHeader)))))
+	if (held->count == 0 ||
+		(header.len > (int) sizeof(RankHeader) &&
+		 misses_cutoff(rank, bytes_of(held->items), weir_slice_after(header, sizeof(RankHeader)))))
 		return;
 	if (total == 0)
 		weir_timers_add(rank->timers, held->timeline, held->deadline, held->key, 1);
@@ -640,7 +640,7 @@ close_partition(WeirOp *op, const Timer *timer)
 }
 
 static void
-rank_settle(WeirOp *op)
+rank_drain(WeirOp *op)
 {
 	RankOp *rank = (RankOp *) op;
 	MemoryContext outer = MemoryContextSwitchTo(rank->partition_context);
@@ -722,7 +722,7 @@ const OperatorMethods weir_rank_methods = {
 	.size = sizeof(RankOp),
 	.init = rank_init,
 	.push = rank_push,
-	.settle = rank_settle,
+	.drain = rank_drain,
 	.explain = rank_explain,
 	.revise = rank_revise,
 	.recall = rank_recall,

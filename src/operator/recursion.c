@@ -23,6 +23,7 @@
 
 #include "operator/recursion.h"
 #include "operator/work.h"
+#include "shared/settings.h"
 
 /* The limit on size is raised by this for each event, as a first step has those of whole tables. */
 #define BYTES_PER_EVENT 1024
@@ -131,7 +132,7 @@ recursion_push(WeirOp *op, int input, const Batch *batch)
 		feed_back((RecursionOp *) op, batch);
 }
 
-/* These hold nothing back.  To settle one would end its lookup, for the next round to begin anew.
+/* These hold nothing back.  To drain one would end its lookup, for the next round to begin anew.
  */
 static bool
 emits_at_once(const WeirOp *op)
@@ -156,11 +157,11 @@ run_rounds(RecursionOp *recursion)
 					"weir.max_recursion_depth");
 		foreach(cell, recursion->body)
 			if (!emits_at_once(lfirst(cell)))
-				weir_settle_operator(lfirst(cell));
+				weir_drain_operator(lfirst(cell));
 	}
 	foreach(cell, recursion->body)
 		if (emits_at_once(lfirst(cell)))
-			weir_settle_operator(lfirst(cell));
+			weir_drain_operator(lfirst(cell));
 	Assert(!weir_work_is_waiting(recursion->work));
 	recursion->running = false;
 }
@@ -189,7 +190,7 @@ emit_changes(RecursionOp *recursion)
 }
 
 static void
-recursion_settle(WeirOp *op)
+recursion_drain(WeirOp *op)
 {
 	RecursionOp *recursion = (RecursionOp *) op;
 
@@ -213,6 +214,6 @@ const OperatorMethods weir_recursion_methods = {
 	.size = sizeof(RecursionOp),
 	.init = recursion_init,
 	.push = recursion_push,
-	.settle = recursion_settle,
+	.drain = recursion_drain,
 	.explain = recursion_explain,
 };

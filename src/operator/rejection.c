@@ -120,7 +120,7 @@ weir_reject_row(WeirOp *op, const Batch *batch, int row, ErrorData *error)
 		return;
 	}
 	for (int i = 0; i < op->node->ninputs; i++)
-		may_go |= op->node->inputs[i]->changing;
+		may_go |= op->node->inputs[i]->updating;
 	if (weir_batch_weight(batch, row) < 0)
 		weir_reject_withdraw(op, batch, row);
 	else if (!may_go && op->pipeline->replaying)

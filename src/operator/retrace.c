@@ -138,7 +138,7 @@ weir_retrace_create(const ViewPlan *plan, Store *store, Oid relid)
 			*edge = (Edge){node, i};
 			producer->edges = lappend(producer->edges, edge);
 		}
-		if (node->kind == NODE_INPUT && node->changing)
+		if (node->kind == NODE_INPUT && node->updating)
 		{
 			retrace->waypoints[id].failed = weir_store_space(store, id, "failed", NULL);
 			retrace->waypoints[id].format = weir_row_format(node->desc, node->desc->natts, NULL);
@@ -292,7 +292,7 @@ may_pass_twice(const PlanNode *node, const Way *way)
 	if (node->kind == NODE_MAP)
 		return way->slides || !((const MapNode *) node)->remember;
 	if (node->kind == NODE_EXPIRE)
-		return !way->input->changing;
+		return !way->input->updating;
 	return node->kind == NODE_GATE || node->kind == NODE_UNION;
 }
 
@@ -419,9 +419,9 @@ static bool
 trace_change(Retrace *retrace, const PlanNode *node, const Batch *batch, int row, Way *way)
 {
 	if (node->kind != NODE_MAP || !is_traced(retrace, batch) || !trace_back(retrace, node, way) ||
-		(way->has_lookup && way->input->changing))
+		(way->has_lookup && way->input->updating))
 		return false;
-	if (way->input->changing)
+	if (way->input->updating)
 		(void) count_failed(&retrace->waypoints[way->input->id], WEIR_SLICE_OF(&way->route),
 							&retrace->passage->delivered, input_row(retrace, batch, row),
 							weir_batch_weight(batch, row));

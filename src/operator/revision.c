@@ -140,6 +140,6 @@ weir_pipeline_repeat(Pipeline *pipeline)
 		if (op->entry->chores & CHORE_REFILL)
 			refill_operator(pipeline, op);
 	}
-	weir_stages_settle(pipeline);
+	weir_stages_drain(pipeline);
 	weir_stages_begin_lap(pipeline);
 }

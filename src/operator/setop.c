@@ -95,6 +95,6 @@ const OperatorMethods weir_setop_methods = {
 	.size = sizeof(SetOpOp),
 	.init = setop_init,
 	.push = setop_push,
-	.settle = emit_held,
+	.drain = emit_held,
 	.explain = setop_explain,
 };

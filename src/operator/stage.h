@@ -88,8 +88,8 @@ extern void weir_stage_flush(Pipeline *pipeline, int node);
 /* Charges the time so far to the running node, and runs another.  Returns the one before. */
 extern int weir_stage_switch(Pipeline *pipeline, int node);
 
-/* Settles every operator, inputs first.  If the step goes on, begin a lap afterwards. */
-extern void weir_stages_settle(Pipeline *pipeline);
+/* Drains every operator, inputs first.  If the step goes on, begin a lap afterwards. */
+extern void weir_stages_drain(Pipeline *pipeline);
 extern void weir_stages_begin_lap(Pipeline *pipeline);
 
 /* Records the held errors of the rows that have stayed. */

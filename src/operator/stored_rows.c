@@ -19,7 +19,7 @@ weir_stored_rows_create(WeirOp *op, int input, int nsort, const SortColumn *sort
 	rows->store = op->store;
 	rows->format = weir_row_format_sorted(source->desc, nsort, sort);
 	rows->nsort = nsort;
-	rows->numbered = !source->changing;
+	rows->numbered = !source->updating;
 	initStringInfo(&rows->item);
 	return rows;
 }

@@ -458,9 +458,9 @@ emits_when_due(const PlanNode *node)
 	{
 		JoinType type = ((const JoinNode *) node)->type;
 
-		return !node->changing && type != JOIN_INNER && type != JOIN_SEMI;
+		return !node->updating && type != JOIN_INNER && type != JOIN_SEMI;
 	}
-	return node->kind != NODE_MAP && !node->changing;
+	return node->kind != NODE_MAP && !node->updating;
 }
 
 static void

@@ -57,11 +57,11 @@ extern const Batch *weir_timers_admit(Timers *timers, const Batch *batch);
 /* Timers are counted like list items: -1 cancels one. */
 extern void weir_timers_add(Timers *timers, Slice timeline, int64 value, Slice payload, int change);
 
-/* For the pipeline, once the operator has settled: stores the timers that are still in memory. */
+/* For the pipeline, once the operator has drained: stores the timers that are still in memory. */
 extern void weir_timers_flush(Timers *timers);
 
 /*
- * In settle: calls fire for each timer that is due, in order, and removes it.
+ * In drain: calls fire for each timer that is due, in order, and removes it.
  * fire runs in a context that is reset after each call.  It may emit rows, and
  * add and cancel timers of greater value; those that are due fire in turn.
  */

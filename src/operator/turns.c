@@ -25,7 +25,7 @@
 #define FIRST_STRIDE 1024
 #define STRIDE_GROWTH 16
 
-typedef struct Probe
+typedef struct TurnProbe
 {
 	const Turn *turn;
 	int16 typlen;
@@ -35,13 +35,13 @@ typedef struct Probe
 	int column;
 	int64 last_answer;
 	int64 last_value;
-} Probe;
+} TurnProbe;
 
 struct Turns
 {
 	List *exprs; /* the turns', then the results */
 	int nprobes;
-	Probe *probes;
+	TurnProbe *probes;
 	Oid clock_type;
 	int64 last_reading;
 	TupleTableSlot *row;
@@ -62,14 +62,14 @@ typedef struct Evaluation
 } Evaluation;
 
 /* The answer is after same, and at most changed, which is WEIR_TIME_MAX until one is seen. */
-typedef struct Search
+typedef struct ChangeSearch
 {
 	Evaluation present;
 	bool careful;
 	int64 same;
 	int64 changed;
 	int64 last; /* reading that may be tried */
-} Search;
+} ChangeSearch;
 
 static Oid
 column_type(const Turns *turns, int column)
@@ -113,10 +113,10 @@ weir_turns_create(List *list, List *results, TupleDesc row, Oid clock_type)
 	turns->states_context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir turns", ALLOCSET_START_SMALL_SIZES);
 
-	turns->probes = palloc0(list_length(list) * sizeof(Probe));
+	turns->probes = palloc0(list_length(list) * sizeof(TurnProbe));
 	foreach(cell, list)
 	{
-		Probe *probe = &turns->probes[turns->nprobes++];
+		TurnProbe *probe = &turns->probes[turns->nprobes++];
 
 		probe->turn = lfirst(cell);
 		probe->column = first_time_column(turns, probe->turn->expr);
@@ -200,10 +200,10 @@ try_to_evaluate(Evaluation *evaluation, bool careful)
 
 /* Narrows the search by a reading, if that can tell anything new. */
 static void
-try_reading(Search *search, int64 reading)
+try_reading(ChangeSearch *search, int64 reading)
 {
 	const Evaluation *present = &search->present;
-	const Probe *probe = &present->turns->probes[present->index];
+	const TurnProbe *probe = &present->turns->probes[present->index];
 	Evaluation later = {present->turns, present->index, reading};
 
 	if (reading <= search->same || reading >= search->changed || reading > search->last)
@@ -216,7 +216,7 @@ try_reading(Search *search, int64 reading)
 }
 
 static void
-try_guess(Search *search, int64 guess)
+try_guess(ChangeSearch *search, int64 guess)
 {
 	try_reading(search, guess);
 	try_reading(search, weir_time_add(guess, -1));
@@ -230,7 +230,7 @@ has_turned(TurnKind kind, const Evaluation *present)
 }
 
 static int64
-own_time(const Turns *turns, const Probe *probe)
+own_time(const Turns *turns, const TurnProbe *probe)
 {
 	if (probe->column < 0 || turns->row->tts_isnull[probe->column])
 		return 0;
@@ -242,8 +242,8 @@ own_time(const Turns *turns, const Probe *probe)
 static int64
 next_change(Turns *turns, int index, int64 reading, int64 last, bool careful)
 {
-	Search search = {{turns, index, reading}, careful, reading, WEIR_TIME_MAX, last};
-	Probe *probe = &turns->probes[index];
+	ChangeSearch search = {{turns, index, reading}, careful, reading, WEIR_TIME_MAX, last};
+	TurnProbe *probe = &turns->probes[index];
 	int64 value = own_time(turns, probe);
 	int64 later_by;
 

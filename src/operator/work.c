@@ -95,7 +95,7 @@ work_init(WeirOp *op)
 	work->format = weir_row_format(node->desc, work->ncolumns, NULL);
 	work->distinct = ((const WorkNode *) node)->distinct;
 	work->queue = weir_lists_create(op->store, node->id, "queue", NULL, NULL, NULL);
-	if (work->distinct && node->changing)
+	if (work->distinct && node->updating)
 		work->derivations =
 			weir_lists_create(op->store, node->id, "derivations", work->format, NULL, NULL);
 	else if (work->distinct)

@@ -171,7 +171,7 @@ weir_adoption_finish(Adoption *adoption)
 	weir_result_scan(applier->map.relid, applier->map.desc, judge_table_rows, adoption);
 
 	/* An append-only view's rows are not held, and must not overtake the deletions. */
-	if (!applier->changing)
+	if (!applier->updating)
 		weir_apply_flush(applier, WEIR_TIME_MIN);
 	while (apply_spooled_rows(adoption, slot))
 	{

@@ -50,7 +50,7 @@ weir_applier_init(Applier *applier, const ViewDefinition *view, const ViewPlan *
 	weir_publisher_init(&applier->publisher, view, plan, applier->map.format, store);
 	weir_rowmap_init_later_spaces(&applier->map, plan, store);
 	applier->router = weir_router_create(view, plan);
-	applier->changing = weir_plan_root(plan)->changing;
+	applier->updating = weir_plan_root(plan)->updating;
 	applier->keys_recur = false;
 	for (int id = 0; id < plan->nnodes; id++)
 		applier->keys_recur |= applier->map.expires && plan->nodes[id]->kind == NODE_DEDUP;
@@ -97,7 +97,7 @@ note_expired(Applier *applier, int64 newest)
 static Oid
 find_heap(Applier *applier, Datum value, bool isnull, bool add)
 {
-	Partition *partition = weir_router_find(applier->router, value, isnull, add);
+	ResultPartition *partition = weir_router_find(applier->router, value, isnull, add);
 
 	if (partition == NULL)
 		return InvalidOid;
@@ -495,7 +495,7 @@ append_batch(Applier *applier, const Batch *batch)
 bool
 weir_apply_holds(const Applier *applier)
 {
-	return applier->changing || must_expire_first(applier);
+	return applier->updating || must_expire_first(applier);
 }
 
 void
@@ -542,7 +542,7 @@ weir_apply_abandon(Applier *applier, int64 limit)
 	if (!applier->map.tracks)
 		return;
 	for (int i = 0; i < count; i++)
-		weir_rowmap_forget_partition(&applier->map,
-									 ((const Partition *) list_nth(router->ranged, i))->relid);
+		weir_rowmap_forget_partition(
+			&applier->map, ((const ResultPartition *) list_nth(router->ranged, i))->relid);
 	note_expired(applier, weir_time_add(limit, -1));
 }

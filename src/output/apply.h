@@ -19,7 +19,7 @@ typedef struct Applier
 	ChangeSet *held;
 	Spill *spill;		 /* what was held before that, or NULL */
 	Space *expired_upto; /* one entry: the newest time among the rows that have expired */
-	bool changing;
+	bool updating;
 	bool keys_recur; /* a key may get a new row once its old one has expired */
 } Applier;
 

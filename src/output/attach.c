@@ -130,7 +130,7 @@ show_default(Oid view, Oid partition, bool shown)
 }
 
 Oid
-weir_attach_partition(const ViewDefinition *view, bool changing, const char *label,
+weir_attach_partition(const ViewDefinition *view, bool updating, const char *label,
 					  const char *bounds)
 {
 	Relation table = table_open(view->relid, ShareUpdateExclusiveLock);
@@ -139,8 +139,8 @@ weir_attach_partition(const ViewDefinition *view, bool changing, const char *lab
 	StringInfo commands = makeStringInfo();
 
 	appendStringInfoString(commands, "REPLICA IDENTITY FULL");
-	if (changing)
-		appendStringInfo(commands, ", SET (fillfactor = %d)", WEIR_CHANGING_FILLFACTOR);
+	if (updating)
+		appendStringInfo(commands, ", SET (fillfactor = %d)", WEIR_UPDATING_FILLFACTOR);
 	if (view->options.storage != NULL)
 		appendStringInfo(commands, ", SET (%s)", view->options.storage);
 	add_constraints(commands, table);

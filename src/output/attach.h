@@ -11,10 +11,10 @@
 #include "catalog/view.h"
 
 /* Leaves room for the new version of a row beside the old, so that updates are HOT. */
-#define WEIR_CHANGING_FILLFACTOR 70
+#define WEIR_UPDATING_FILLFACTOR 70
 
 /* Without bounds, it is the partition for NULL.  Takes no lock that a reader could hold up. */
-extern Oid weir_attach_partition(const ViewDefinition *view, bool changing, const char *label,
+extern Oid weir_attach_partition(const ViewDefinition *view, bool updating, const char *label,
 								 const char *bounds);
 
 /* Locks all others out of the view until the transaction ends. */

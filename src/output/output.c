@@ -189,7 +189,7 @@ weir_output_is_behind(const Output *output)
 	return weir_notifier_is_behind(output->applier.publisher.notifier);
 }
 
-static const Partition *
+static const ResultPartition *
 partition_at(const Output *output, int index)
 {
 	return list_nth(output->applier.router->ranged, index);

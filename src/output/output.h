@@ -9,8 +9,8 @@
 #define WEIR_OUTPUT_H
 
 #include "catalog/view.h"
+#include "log/cut.h"
 #include "operator/pipeline.h"
-#include "stream/cut.h"
 
 /* As OperatorMethods.layout. */
 #define WEIR_OUTPUT_LAYOUT 1

@@ -16,11 +16,11 @@
 #include "utils/rel.h"
 
 #include "catalog/manifest.h"
+#include "log/feed.h"
 #include "output/publish.h"
 #include "output/sink.h"
 #include "output/table.h"
 #include "source/outbox.h"
-#include "stream/feed.h"
 
 typedef struct Seed
 {

@@ -9,9 +9,9 @@
 
 #include "catalog/progress.h"
 #include "catalog/view.h"
+#include "log/log.h"
 #include "output/changes.h"
 #include "output/notify.h"
-#include "stream/log.h"
 
 typedef struct Publisher
 {

@@ -41,19 +41,19 @@ weir_router_create(const ViewDefinition *view, const ViewPlan *plan)
 				errdetail("Its table is partitioned, and stays so."));
 	router = palloc0(sizeof(Router));
 	router->view = view;
-	router->changing = root->changing;
+	router->updating = root->updating;
 	router->column = column;
 	router->width = weir_range_width(view->options.partition_by,
 									 getBaseType(TupleDescAttr(root->desc, column)->atttypid));
 	return router;
 }
 
-static Partition *
+static ResultPartition *
 make_partition(const Router *router, Oid relid, TimeRange range)
 {
-	Partition *partition = MemoryContextAlloc(router->context, sizeof(Partition));
+	ResultPartition *partition = MemoryContextAlloc(router->context, sizeof(ResultPartition));
 
-	*partition = (Partition){relid, range};
+	*partition = (ResultPartition){relid, range};
 	return partition;
 }
 
@@ -103,7 +103,7 @@ weir_router_count_below(const Router *router, int64 time)
 	{
 		int middle = low + (high - low) / 2;
 
-		if (((const Partition *) list_nth(router->ranged, middle))->range.last < time)
+		if (((const ResultPartition *) list_nth(router->ranged, middle))->range.last < time)
 			low = middle + 1;
 		else
 			high = middle;
@@ -126,11 +126,11 @@ count_addition(Router *router)
 }
 
 /* It goes in at that place of the list. */
-static Partition *
+static ResultPartition *
 add_ranged(Router *router, int64 time, int place)
 {
 	TimeRange range = weir_range_around(&router->width, time);
-	Partition *partition;
+	ResultPartition *partition;
 	MemoryContext caller;
 	Oid relid;
 
@@ -140,13 +140,13 @@ add_ranged(Router *router, int64 time, int place)
 		range = (TimeRange){WEIR_TIME_MIN,
 							weir_range_around(&router->width, router->expiring_below).first - 1};
 	if (place > 0)
-		range.first =
-			Max(range.first, ((Partition *) list_nth(router->ranged, place - 1))->range.last + 1);
+		range.first = Max(
+			range.first, ((ResultPartition *) list_nth(router->ranged, place - 1))->range.last + 1);
 	if (place < list_length(router->ranged))
 		range.last =
-			Min(range.last, ((Partition *) list_nth(router->ranged, place))->range.first - 1);
+			Min(range.last, ((ResultPartition *) list_nth(router->ranged, place))->range.first - 1);
 	count_addition(router);
-	relid = weir_attach_partition(router->view, router->changing,
+	relid = weir_attach_partition(router->view, router->updating,
 								  weir_range_label(&router->width, range),
 								  weir_range_bounds(&router->width, range));
 	partition = make_partition(router, relid, range);
@@ -158,12 +158,12 @@ add_ranged(Router *router, int64 time, int place)
 }
 
 static inline bool
-holds(const Partition *partition, int64 time)
+holds(const ResultPartition *partition, int64 time)
 {
 	return partition != NULL && partition->range.first <= time && time <= partition->range.last;
 }
 
-static Partition *
+static ResultPartition *
 find_ranged(Router *router, int64 time, bool add)
 {
 	int place = weir_router_count_below(router, time);
@@ -173,7 +173,7 @@ find_ranged(Router *router, int64 time, bool add)
 	return add ? add_ranged(router, time, place) : NULL;
 }
 
-Partition *
+ResultPartition *
 weir_router_find(Router *router, Datum value, bool isnull, bool add)
 {
 	int64 time;
@@ -182,7 +182,7 @@ weir_router_find(Router *router, Datum value, bool isnull, bool add)
 	{
 		if (router->of_nulls == NULL && add)
 			router->of_nulls = make_partition(
-				router, weir_attach_partition(router->view, router->changing, "null", NULL),
+				router, weir_attach_partition(router->view, router->updating, "null", NULL),
 				(TimeRange){0});
 		return router->of_nulls;
 	}
@@ -193,7 +193,7 @@ weir_router_find(Router *router, Datum value, bool isnull, bool add)
 }
 
 void
-weir_router_visit(Router *router, Partition *partition)
+weir_router_visit(Router *router, ResultPartition *partition)
 {
 	MemoryContext caller = MemoryContextSwitchTo(router->context);
 

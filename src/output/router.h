@@ -12,25 +12,25 @@
 #include "operator/node.h"
 #include "output/ranges.h"
 
-typedef struct Partition
+typedef struct ResultPartition
 {
 	Oid relid;
 	TimeRange range; /* means nothing in the partition for NULL */
 	bool visited;	 /* by the running step */
-} Partition;
+} ResultPartition;
 
 typedef struct Router
 {
 	const ViewDefinition *view;
-	bool changing;
+	bool updating;
 	int column;
 	RangeWidth width;
 
 	/* Of the running step. */
 	MemoryContext context;
 	List *ranged; /* Partitions, in the order of time */
-	Partition *of_nulls;
-	Partition *recent;
+	ResultPartition *of_nulls;
+	ResultPartition *recent;
 	List *visited; /* OIDs */
 	int added;
 	int64 expiring_below; /* WEIR_TIME_MIN until the caller knows */
@@ -43,9 +43,9 @@ extern Router *weir_router_create(const ViewDefinition *view, const ViewPlan *pl
 extern void weir_router_begin(Router *router);
 
 /* The partition for a value of the column.  If there is none: adds it, or returns NULL. */
-extern Partition *weir_router_find(Router *router, Datum value, bool isnull, bool add);
+extern ResultPartition *weir_router_find(Router *router, Datum value, bool isnull, bool add);
 
-extern void weir_router_visit(Router *router, Partition *partition);
+extern void weir_router_visit(Router *router, ResultPartition *partition);
 
 /* How many partitions, from the first on, lie wholly below that time. */
 extern int weir_router_count_below(const Router *router, int64 time);

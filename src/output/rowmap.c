@@ -87,9 +87,9 @@ weir_rowmap_init(RowMap *map, Oid relid, const ViewPlan *plan, Store *store)
 	map->format = weir_row_format(root->desc, plan->nresult, NULL);
 	map->ncolumns = plan->nresult;
 	map->expires = weir_deadline_comes(&plan->expired) && weir_partition_column(relid) < 0;
-	map->tracks = root->changing || map->expires;
+	map->tracks = root->updating || map->expires;
 	map->time_column = weir_plan_expiry_column(plan);
-	map->by_extent = map->expires && !root->changing && map->time_column < plan->nresult;
+	map->by_extent = map->expires && !root->updating && map->time_column < plan->nresult;
 	if (map->time_column >= 0)
 		map->time_type = getBaseType(TupleDescAttr(root->desc, map->time_column)->atttypid);
 

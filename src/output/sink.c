@@ -113,7 +113,7 @@ open_insertion(Insertion *insertion, const ViewDefinition *view, const ViewPlan 
 					   RelationGetRelationName(insertion->sink), get_rel_name(view->relid)),
 				errdetail("Columns are matched by name."));
 	insertion->weighted = !name_is_taken && match_column(insertion, WEIGHT_COLUMN, WEIGHT_SOURCE);
-	if (weir_plan_root(plan)->changing)
+	if (weir_plan_root(plan)->updating)
 		check_weight(view, insertion, name_is_taken);
 }
 

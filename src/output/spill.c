@@ -56,13 +56,13 @@ typedef struct SpilledRow
 } SpilledRow;
 
 /* One of the two sequences that are merged. */
-typedef struct Lane
+typedef struct SpillLane
 {
 	TupleTableSlot *slot;
 	SpilledRow row;
 	bool has_row; /* which has not been given out yet */
 	bool ended;
-} Lane;
+} SpillLane;
 
 struct Spill
 {
@@ -75,8 +75,8 @@ struct Spill
 
 	Tuplestorestate *unsorted; /* all rows */
 	Tuplesortstate *sorted;	   /* all but bystanders, once they are being read */
-	Lane bystanders;
-	Lane netted;
+	SpillLane bystanders;
+	SpillLane netted;
 };
 
 Spill *
@@ -335,11 +335,11 @@ net_rows(Spill *spill)
 }
 
 /* The lane whose row has the first place, or NULL at the end. */
-static Lane *
+static SpillLane *
 next_lane(Spill *spill)
 {
-	Lane *bystanders = &spill->bystanders;
-	Lane *netted = &spill->netted;
+	SpillLane *bystanders = &spill->bystanders;
+	SpillLane *netted = &spill->netted;
 
 	if (!bystanders->has_row && !bystanders->ended)
 		bystanders->ended = !(bystanders->has_row = read_unsorted(spill, true, &bystanders->row));
@@ -358,7 +358,7 @@ weir_spill_next(Spill *spill, NetRow *row)
 {
 	MemoryContext caller = MemoryContextSwitchTo(spill->context);
 	const int64 *numbers;
-	Lane *lane;
+	SpillLane *lane;
 
 	if (spill->went != NULL && spill->sorted == NULL)
 		net_rows(spill);

@@ -57,7 +57,7 @@ is_only_filters(const JoinClause *clause, Node *arm)
 
 /* A key is computed for all rows, but for those that a safe filter drops first. */
 static bool
-loses_guard(const Split *arm)
+loses_guard(const JoinConditions *arm)
 {
 	ListCell *cell;
 
@@ -73,7 +73,7 @@ loses_guard(const Split *arm)
 }
 
 static bool
-has_keyed_arms(const Split *split, Node *condition)
+has_keyed_arms(const JoinConditions *split, Node *condition)
 {
 	List *arms = weir_condition_arms(condition);
 	bool keyed = false;
@@ -84,7 +84,7 @@ has_keyed_arms(const Split *split, Node *condition)
 	for (int i = 0; i < list_length(arms); i++)
 	{
 		JoinClause clause = {JOIN_INNER, conditions_of_arm(arms, i), split->clause->right};
-		Split arm = weir_join_split(split->level, &clause);
+		JoinConditions arm = weir_join_split(split->level, &clause);
 
 		if (arm.keys[0] == NIL ? !is_only_filters(&clause, list_nth(arms, i)) : loses_guard(&arm))
 			return false;
@@ -94,7 +94,7 @@ has_keyed_arms(const Split *split, Node *condition)
 }
 
 Node *
-weir_join_find_arms(const Split *split)
+weir_join_find_arms(const JoinConditions *split)
 {
 	ListCell *cell;
 
@@ -107,7 +107,7 @@ weir_join_find_arms(const Split *split)
 
 /* Joins by some conditions.  The result has the columns that the sides have now, and no more. */
 static Rows
-join_arm(const Split *split, const Rows *sides, List *conditions)
+join_arm(const JoinConditions *split, const Rows *sides, List *conditions)
 {
 	JoinClause clause = {JOIN_INNER, NIL, split->clause->right};
 	Rows own[2] = {sides[0], sides[1]};
@@ -156,7 +156,7 @@ share_without_time(Level *level, Rows *side)
 }
 
 Rows
-weir_join_by_arms(const Split *split, Rows *sides, Node *condition)
+weir_join_by_arms(const JoinConditions *split, Rows *sides, Node *condition)
 {
 	List *arms = weir_condition_arms(condition);
 	List *others = list_delete_ptr(list_copy(split->clause->conditions), condition);

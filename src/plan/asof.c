@@ -34,7 +34,7 @@ sort_key(const Query *query, Index rti, int index)
  * ahead is better left to a plain join, which then frees the rows that have no next.
  */
 static int
-find_leading_bound(const Split *split, const Query *query, Index rti)
+find_leading_bound(const JoinConditions *split, const Query *query, Index rti)
 {
 	const Var *time = sort_key(query, rti, 0);
 	const TypeCacheEntry *type =
@@ -80,7 +80,7 @@ can_wait_for_watermark(const JoinNode *join, const Rows *sides)
 
 	return bound->lesser == 1 && weir_join_floor(&sides[1], bound->columns[1]) &&
 		   weir_join_shares_clock(sides) &&
-		   (weir_join_floor(&sides[0], bound->columns[0]) || !sides[0].node->changing);
+		   (weir_join_floor(&sides[0], bound->columns[0]) || !sides[0].node->updating);
 }
 
 /* A right row is past when neither a left row nor another right one can come before it. */
@@ -103,7 +103,7 @@ make_as_of(Level *level, JoinNode *draft, const Rows *sides)
 	draft->sides[1].retire = right_deadline(draft, sides);
 	weir_join_use_timelines(draft, sides);
 	rows = weir_join_make(level, NODE_ASOF, draft, sides);
-	rows.node->changing = false;
+	rows.node->updating = false;
 	return rows;
 }
 
@@ -124,7 +124,7 @@ make_neighbour(Level *level, JoinNode *draft, Rows *sides)
 	}
 	weir_join_limit_history(level, draft, sides);
 	rows = weir_join_make(level, NODE_NEIGHBOUR, draft, sides);
-	rows.node->changing = !settles || draft->nearest || !level->planner->view->options.final;
+	rows.node->updating = !settles || draft->nearest || !level->planner->view->options.final;
 	return rows;
 }
 
@@ -168,7 +168,7 @@ weir_plan_as_of(Level *level, Rows *rows, Index rti, Query *query, JoinType type
 	Expr *distance;
 	JoinBound first;
 	JoinNode draft;
-	Split split;
+	JoinConditions split;
 	int leading = 0;
 
 	if (query->sortClause == NIL || weir_query_plain_limit(query) != 1)

@@ -12,7 +12,7 @@
  *
  * That is a bucket because the hour gains more than the minutes lose.  With '6 min'
  * it would be none.  One turn of a kind is like the next, but for the lengths of
- * months and years, so this is settled by computing both sides of enough of them.
+ * months and years, so this is decided by computing both sides of enough of them.
  */
 #include "postgres.h"
 
@@ -33,11 +33,11 @@
 /* Each part of an expression may be tried over each that is within it. */
 #define MAX_DEPTH 32
 
-typedef struct Replacement
+typedef struct ExprSwap
 {
 	const Node *old;
 	Node *new;
-} Replacement;
+} ExprSwap;
 
 typedef struct Trial
 {
@@ -47,7 +47,7 @@ typedef struct Trial
 } Trial;
 
 static Node *
-replace(Node *node, Replacement *replacement)
+replace(Node *node, ExprSwap *replacement)
 {
 	if (equal(node, replacement->old))
 		return replacement->new;
@@ -57,7 +57,7 @@ replace(Node *node, Replacement *replacement)
 static Expr *
 replaced(Expr *expr, const void *old, void *new)
 {
-	return (Expr *) replace((Node *) expr, &(Replacement){old, new});
+	return (Expr *) replace((Node *) expr, &(ExprSwap){old, new});
 }
 
 static CaseTestExpr *

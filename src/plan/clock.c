@@ -42,11 +42,11 @@ typedef struct PartSearch
 	List *parts;
 } PartSearch;
 
-typedef struct Placement
+typedef struct OperandPlacement
 {
 	const PlanNode *input;
 	const int *columns; /* of the operands */
-} Placement;
+} OperandPlacement;
 
 static bool
 is_wall_clock(const Node *node)
@@ -315,7 +315,7 @@ weir_clock_is_wanted(const Level *level, const Rows *rows, Node *expr)
 }
 
 static Node *
-place(Node *node, Placement *placement)
+place(Node *node, OperandPlacement *placement)
 {
 	Var *var;
 
@@ -329,7 +329,7 @@ place(Node *node, Placement *placement)
 }
 
 static void
-add_part(ClockNode *clock, const Part *part, Placement placement)
+add_part(ClockNode *clock, const Part *part, OperandPlacement placement)
 {
 	ListCell *cell;
 
@@ -368,11 +368,11 @@ plan_parts(Level *level, Rows *rows, List *parts)
 		const Part *part = lfirst(cell);
 
 		add_part(clock, part,
-				 (Placement){rows->node, list_nth(columns, foreach_current_index(cell))});
+				 (OperandPlacement){rows->node, list_nth(columns, foreach_current_index(cell))});
 		rows->exprs = lappend(rows->exprs, part->original);
 	}
 	weir_plan_drop_floors(node->traits, node->desc->natts);
-	node->changing = true;
+	node->updating = true;
 	node->sorted = false;
 	*rows = (Rows){node, rows->exprs, false};
 	level->planner->has_moving_parts = true;

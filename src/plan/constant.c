@@ -46,7 +46,7 @@ note_reads(Node *node, Planner *planner)
 		const RangeTblEntry *entry = (RangeTblEntry *) node;
 
 		if (entry->rtekind == RTE_RELATION && entry->relkind != RELKIND_VIEW &&
-			!weir_plan_entry_is_changing(planner, entry))
+			!weir_plan_entry_is_streaming(planner, entry))
 			planner->to_follow = list_append_unique_oid(planner->to_follow, entry->relid);
 		return false;
 	}

@@ -273,7 +273,7 @@ weir_plan_order(Rows *rows, Deadline deadline, int nties, SortColumn *ties)
 	weir_plan_hold_floors(node->traits, node->desc->natts, deadline.column, deadline.floor);
 	for (int i = 0; i < node->desc->natts; i++)
 		node->traits[i].timeline = i == deadline.timeline;
-	node->changing = false;
+	node->updating = false;
 	node->sorted = true;
 	rows->node = node;
 }
@@ -289,7 +289,7 @@ weir_plan_expire(Rows *rows, int column, const Floor *limit, int clock_input, bo
 	expire->clock_input = clock_input;
 	expire->begins = begins;
 	weir_plan_drop_floors(node->traits, node->desc->natts);
-	node->changing |= !begins;
+	node->updating |= !begins;
 	node->grows &= begins;
 	node->sorted = false;
 	rows->node = node;

@@ -33,7 +33,8 @@ is_in_log_order(Planner *planner, const ViewPlan *plan, const PlanNode *node)
 	if (node->kind != NODE_INPUT)
 		return false;
 	index = ((const InputNode *) node)->input;
-	input = plan ? &plan->inputs[index] : &((Source *) list_nth(planner->inputs, index))->input;
+	input =
+		plan ? &plan->inputs[index] : &((PlannedInput *) list_nth(planner->inputs, index))->input;
 	if (input->kind != INPUT_VIEW)
 		return input->kind == INPUT_STREAM;
 	plan = weir_plan_upstream(planner, input->relid);
@@ -140,7 +141,8 @@ memory_under_keep(Planner *planner, FloorClock clock)
 		return keep;
 	foreach(cell, planner->inputs)
 	{
-		int64 span = weir_time_add(keep, lateness_of(planner, &((Source *) lfirst(cell))->input));
+		int64 span =
+			weir_time_add(keep, lateness_of(planner, &((PlannedInput *) lfirst(cell))->input));
 
 		memory = Max(memory, span);
 	}
@@ -175,13 +177,13 @@ describe_rows(DedupNode *dedup, bool forgets)
 {
 	PlanNode *node = &dedup->node;
 
-	node->changing = dedup->nsort > 0;
-	node->sorted &= !node->changing;
+	node->updating = dedup->nsort > 0;
+	node->sorted &= !node->updating;
 	node->grows &= forgets;
 	node->has_identity = true;
 	if (!forgets)
 		weir_plan_drop_floors(node->traits, node->desc->natts);
-	else if (node->changing)
+	else if (node->updating)
 		weir_plan_hold_floors(node->traits, node->desc->natts, dedup->deadline.column,
 							  dedup->deadline.floor);
 	for (int i = 0; i < node->desc->natts; i++)
@@ -226,7 +228,7 @@ weir_plan_dedup(Level *level, Rows *rows, const RankNode *rank)
 	DedupNode *dedup;
 
 	if (rank->rank != RANK_ROW_NUMBER || rank->skip != 0 || rank->limit != 1 ||
-		rank->npartition == 0 || rank->deadline.floor != NULL || rows->node->changing || time < 0 ||
+		rank->npartition == 0 || rank->deadline.floor != NULL || rows->node->updating || time < 0 ||
 		stands_for_limit(level->query) || (planner->view->options.final && !may_forget(planner)))
 		return false;
 	in_order = ranks_by_arrival(planner, rows->node, rank);

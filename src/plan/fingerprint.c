@@ -63,7 +63,7 @@ weir_plan_fingerprint(const ViewPlan *plan)
 		const PlanNode *node = plan->nodes[id];
 		bool remembers = node->kind == NODE_MAP && ((const MapNode *) node)->remember;
 
-		hash = hash_combine64(hash, node->kind * 4 + remembers * 2 + node->changing);
+		hash = hash_combine64(hash, node->kind * 4 + remembers * 2 + node->updating);
 		for (int i = 0; i < node->ninputs; i++)
 		{
 			hash = hash_combine64(hash, node->inputs[i]->id);

@@ -142,12 +142,12 @@ trim_map(const Planner *planner, MapNode *map, Bitmapset *wanted, Bitmapset **re
 		*read = bms_add_members(*read, wanted);
 		read_vars(read, map->query,
 				  castNode(Var, llast_node(TargetEntry, map->query->targetList)->expr)->varno);
-		map->remember = input->changing && !query_is_repeatable(map->query, false) &&
+		map->remember = input->updating && !query_is_repeatable(map->query, false) &&
 						!(query_is_repeatable(map->query, true) &&
 						  weir_plan_rule_applies(planner, "repeatable subqueries"));
 	}
 
-	map->remember &= input->changing;
+	map->remember &= input->updating;
 	if (!map->remember || map->settled.grace == WEIR_FOREVER)
 		map->settled.floor = NULL;
 	read_deadline(read, &map->settled);
@@ -272,7 +272,7 @@ renumber_vars(Node *node, int *places)
 
 /* Leaves an input only the columns that are read.  Its readers are all maps of expressions. */
 static void
-narrow_input(ViewPlan *plan, Source *source, Bitmapset *read)
+narrow_input(ViewPlan *plan, PlannedInput *source, Bitmapset *read)
 {
 	PlanNode *node = &source->node->node;
 	PlanNode whole = *node;
@@ -316,7 +316,7 @@ weir_plan_finish(Planner *planner, ViewPlan *plan, PlanNode *root)
 	ListCell *cell;
 
 	foreach(cell, planner->inputs)
-		number_nodes(&((Source *) lfirst(cell))->node->node, &nodes);
+		number_nodes(&((PlannedInput *) lfirst(cell))->node->node, &nodes);
 	number_nodes(root, &nodes);
 	plan->nnodes = list_length(nodes);
 	plan->nodes = palloc(plan->nnodes * sizeof(PlanNode *));
@@ -326,7 +326,7 @@ weir_plan_finish(Planner *planner, ViewPlan *plan, PlanNode *root)
 	read = palloc0(plan->nnodes * sizeof(Bitmapset *));
 	for (int i = 0; i < root->desc->natts; i++)
 	{
-		root->traits[i].identity &= root->changing || i < plan->nresult;
+		root->traits[i].identity &= root->updating || i < plan->nresult;
 		if (i < plan->nresult || root->traits[i].identity)
 			read_column(&read[root->id], i);
 	}
@@ -340,7 +340,7 @@ weir_plan_finish(Planner *planner, ViewPlan *plan, PlanNode *root)
 	plan->inputs = palloc(plan->ninputs * sizeof(PlanInput));
 	foreach(cell, planner->inputs)
 	{
-		Source *source = lfirst(cell);
+		PlannedInput *source = lfirst(cell);
 
 		narrow_input(plan, source, read[source->node->node.id]);
 		plan->relations = list_append_unique_oid(plan->relations, source->input.relid);

@@ -34,7 +34,7 @@ typedef struct Derived
 } Derived;
 
 /* A call with one argument that has a floor, and others that never vary. */
-typedef struct Call
+typedef struct FlooredCall
 {
 	Oid function;
 	Oid result_type;
@@ -42,7 +42,7 @@ typedef struct Call
 	List *args;
 	int varying;
 	ColumnTraits traits; /* of that argument */
-} Call;
+} FlooredCall;
 
 static const ColumnTraits no_traits = {0};
 
@@ -383,7 +383,7 @@ weir_plan_hold_floors(ColumnTraits *traits, int count, int column, const Floor *
 }
 
 static const Floor *
-apply(const Call *call, const Floor *input)
+apply(const FlooredCall *call, const Floor *input)
 {
 	Floor *floor = make_floor(FLOOR_APPLY, input);
 	CaseTestExpr *placeholder = makeNode(CaseTestExpr);
@@ -400,7 +400,7 @@ apply(const Call *call, const Floor *input)
 }
 
 static const Floor *
-apply_rising(const Call *call)
+apply_rising(const FlooredCall *call)
 {
 	const Floor *input = call->traits.floor;
 
@@ -408,7 +408,7 @@ apply_rising(const Call *call)
 }
 
 static const Floor *
-apply_looking_ahead(const Call *call, const Floor *input, int64 step)
+apply_looking_ahead(const FlooredCall *call, const Floor *input, int64 step)
 {
 	return lesser(apply(call, input), shift(apply(call, shift(input, step)), -step));
 }
@@ -433,7 +433,7 @@ weir_floor_bucket(const Floor *floor, Expr *expr, Oid input_type)
 
 /* For a function whose result can step back, by at most that much. */
 static ColumnTraits
-apply_wavering(const Derivation *derivation, const Call *call, int64 step)
+apply_wavering(const Derivation *derivation, const FlooredCall *call, int64 step)
 {
 	const Floor *input = call->traits.floor;
 	const Floor *floor;
@@ -449,20 +449,20 @@ apply_wavering(const Derivation *derivation, const Call *call, int64 step)
 }
 
 static ColumnTraits
-with_floor(const Call *call, const Floor *floor)
+with_floor(const FlooredCall *call, const Floor *floor)
 {
 	return (ColumnTraits){
 		.floor = floor, .base = call->traits.base, .lower_base = call->traits.lower_base};
 }
 
 static Datum
-fixed_argument(const Call *call, int index)
+fixed_argument(const FlooredCall *call, int index)
 {
 	return list_nth_node(Const, call->args, index)->constvalue;
 }
 
 static int64
-fixed_time(const Call *call, int index)
+fixed_time(const FlooredCall *call, int index)
 {
 	const Const *arg = list_nth(call->args, index);
 
@@ -478,7 +478,7 @@ interval_length(const Interval *interval, int64 *length)
 }
 
 static ColumnTraits
-add_interval(const Derivation *derivation, const Call *call, int sign)
+add_interval(const Derivation *derivation, const FlooredCall *call, int sign)
 {
 	const Interval *interval = DatumGetIntervalP(fixed_argument(call, 1 - call->varying));
 	bool zoned = call->result_type == TIMESTAMPTZOID;
@@ -493,7 +493,7 @@ add_interval(const Derivation *derivation, const Call *call, int sign)
 }
 
 static ColumnTraits
-derive_integer_call(const Call *call)
+derive_integer_call(const FlooredCall *call)
 {
 	const char *name = get_func_name(call->function);
 	const Floor *floor = call->traits.floor;
@@ -515,7 +515,7 @@ derive_integer_call(const Call *call)
 }
 
 static ColumnTraits
-derive_call(const Derivation *derivation, const Call *call)
+derive_call(const Derivation *derivation, const FlooredCall *call)
 {
 	const Floor *floor = call->traits.floor;
 	int64 size;
@@ -575,7 +575,7 @@ derive_call(const Derivation *derivation, const Call *call)
 static ColumnTraits
 derive(Derivation *derivation, Expr *expr)
 {
-	Call call = {.varying = -1};
+	FlooredCall call = {.varying = -1};
 	ListCell *cell;
 
 	if (IsA(expr, Var))

@@ -2,7 +2,7 @@
  * from.c
  *		Plans FROM and WHERE: the order of joins, and where each condition applies.
  *
- * Inner joins are taken as a bag of items and conditions.  The changing items are
+ * Inner joins are taken as a bag of items and conditions.  The streaming items are
  * joined in the order that optimize/order.c gives.  If it gives none, planning starts
  * from the first and adds the others one by one, those that a condition connects
  * first.  Lookups come before joins, since they need no state, and a condition
@@ -33,7 +33,7 @@ typedef struct Item
 	Relids relids;
 	List *outside;	/* the Vars of other relations that it refers to */
 	Relids lateral; /* those relations */
-	bool changing;	/* it reads a changing input, or is for some other reason no lookup */
+	bool streaming; /* it reads a streaming input, or is for some other reason no lookup */
 	bool moves;		/* its arguments do, with the clock */
 } Item;
 
@@ -76,7 +76,7 @@ make_item(const Level *level, Node *tree)
 		const RangeTblEntry *entry = rt_fetch(rti, level->query->rtable);
 
 		item->relids = bms_make_singleton(rti);
-		item->changing = weir_plan_entry_is_changing(level->planner, entry);
+		item->streaming = weir_plan_entry_is_streaming(level->planner, entry);
 		item->moves =
 			weir_clock_moves(level->planner, (Node *) list_make3(entry->functions, entry->tablefunc,
 																 entry->values_lists));
@@ -93,10 +93,10 @@ make_item(const Level *level, Node *tree)
 		 */
 		item->relids = bms_union(left->relids, right->relids);
 		add_outside(item, weir_plan_vars(join->quals, NULL, NULL));
-		item->changing = item->outside != NIL || left->changing || right->changing ||
-						 weir_plan_is_changing(level->planner, join->quals) ||
-						 weir_clock_moves(level->planner, join->quals) || left->moves ||
-						 right->moves;
+		item->streaming = item->outside != NIL || left->streaming || right->streaming ||
+						  weir_plan_is_streaming(level->planner, join->quals) ||
+						  weir_clock_moves(level->planner, join->quals) || left->moves ||
+						  right->moves;
 		add_outside(item, list_concat_copy(left->outside, right->outside));
 	}
 	return item;
@@ -121,7 +121,7 @@ fill_bag(Bag *bag, Node *tree)
 		const JoinExpr *join = (const JoinExpr *) tree;
 
 		if (IsA(tree, JoinExpr) && join->jointype == JOIN_INNER &&
-			(item->changing || !bms_is_empty(item->lateral)))
+			(item->streaming || !bms_is_empty(item->lateral)))
 		{
 			fill_bag(bag, join->larg);
 			fill_bag(bag, join->rarg);
@@ -216,12 +216,12 @@ typedef struct SubquerySearch
 	Relids relids;
 } SubquerySearch;
 
-/* Whether an expression has a subquery over a changing input that needs some of the relations. */
+/* Whether an expression has a subquery over a streaming input that needs some of the relations. */
 static bool
 has_subquery_on(Node *node, SubquerySearch *search)
 {
 	if (node != NULL && IsA(node, SubLink) &&
-		weir_plan_is_changing(search->planner, ((SubLink *) node)->subselect))
+		weir_plan_is_streaming(search->planner, ((SubLink *) node)->subselect))
 		return weir_plan_vars(node, search->relids, NULL) != NIL;
 	return expression_tree_walker(node, has_subquery_on, search);
 }
@@ -248,13 +248,13 @@ plan_left_join(Level *level, Rows rows, Item *right, List *conditions, List *kno
 		!has_subquery_on((Node *) conditions, &(SubquerySearch){level->planner, right->relids});
 	Domain domain;
 
-	if (!right->changing && can_look_up)
+	if (!right->streaming && can_look_up)
 	{
 		weir_plan_scalar_subqueries(level, &rows, (Node *) conditions);
 		weir_plan_lookup(level, &rows, right->tree, JOIN_LEFT, conditions, NIL);
 		return rows;
 	}
-	if (right->changing && right->outside == NIL)
+	if (right->streaming && right->outside == NIL)
 	{
 		List *implied = weir_optimize_implied(level, list_concat_copy(conditions, known));
 		List *own = take_conditions(&clause.conditions, right->relids);
@@ -262,7 +262,7 @@ plan_left_join(Level *level, Rows rows, Item *right, List *conditions, List *kno
 		own = list_concat(own, take_conditions(&implied, right->relids));
 		return weir_plan_join(level, rows, plan_tree(level, right->tree, own, true), &clause);
 	}
-	if (right->changing && rti > 0 && (is_subquery || can_look_up))
+	if (right->streaming && rti > 0 && (is_subquery || can_look_up))
 		return weir_plan_lateral(level, rows, rti, JOIN_LEFT, conditions);
 
 	add_outside(right, weir_plan_vars((Node *) conditions, NULL, NULL));
@@ -349,7 +349,7 @@ plan_subquery(Bag *bag, int rti, const Query *subquery)
 		bag->level, rti, weir_optimize_subquery(bag->level, rti, &bag->conditions), rank_limit);
 }
 
-/* Plans a changing item that refers to no other. */
+/* Plans a streaming item that refers to no other. */
 static Rows
 plan_item(Bag *bag, const Item *item)
 {
@@ -388,7 +388,7 @@ add_lookup(Bag *bag, Rows *rows, const Item *item, Relids joined)
 
 	foreach(cell, take_conditions(&bag->conditions, joined))
 	{
-		if (weir_plan_is_changing(bag->level->planner, lfirst(cell)) ||
+		if (weir_plan_is_streaming(bag->level->planner, lfirst(cell)) ||
 			weir_plan_slides(lfirst(cell)) || weir_clock_moves(bag->level->planner, lfirst(cell)))
 			bag->conditions = lappend(bag->conditions, lfirst(cell));
 		else
@@ -416,7 +416,7 @@ add_item(Bag *bag, Rows *rows, Relids *relids, Item *item)
 	Level *level = bag->level;
 	Relids added = bms_copy(item->relids);
 	int rti = IsA(item->tree, RangeTblRef) ? ((RangeTblRef *) item->tree)->rtindex : 0;
-	WindowCall *call = rti > 0 && !item->changing ? weir_plan_window_call(level, rti) : NULL;
+	WindowCall *call = rti > 0 && !item->streaming ? weir_plan_window_call(level, rti) : NULL;
 
 	bag->items = list_delete_ptr(bag->items, item);
 	if (call && !bag->nullable && level->grouped_window == NULL &&
@@ -424,7 +424,7 @@ add_item(Bag *bag, Rows *rows, Relids *relids, Item *item)
 		level->grouped_window = call;
 	else if (call)
 		weir_plan_window_rows(level, rows, call);
-	else if (!item->changing)
+	else if (!item->streaming)
 		add_lookup(bag, rows, item, bms_union(*relids, added));
 	else if (bms_is_empty(item->lateral))
 	{
@@ -476,14 +476,14 @@ urgency(const Bag *bag, const Item *item, Relids relids)
 	if (!bms_is_empty(item->lateral))
 		return DEPENDS_ON_ROWS;
 	if (is_connected(bag, item, relids))
-		return item->changing ? CONNECTED_JOIN : CONNECTED_LOOKUP;
-	return item->changing ? UNCONNECTED_JOIN : UNCONNECTED_LOOKUP;
+		return item->streaming ? CONNECTED_JOIN : CONNECTED_LOOKUP;
+	return item->streaming ? UNCONNECTED_JOIN : UNCONNECTED_LOOKUP;
 }
 
 static bool
 is_independent(const Item *item)
 {
-	return item->changing && item->outside == NIL;
+	return item->streaming && item->outside == NIL;
 }
 
 /* Of the items that could be joined next, one that keeps the state bounded comes first. */
@@ -598,7 +598,7 @@ plan_in_order(Bag *bag, const JoinOrder *order, Relids *relids)
 	return rows;
 }
 
-/* Plans a tree that refers to nothing else.  Without a changing item, it needs no event. */
+/* Plans a tree that refers to nothing else.  Without a streaming item, it needs no event. */
 static Rows
 plan_tree(Level *level, Node *tree, List *conditions, bool nullable)
 {

@@ -199,7 +199,7 @@ scan(Node *node, Scope *scope)
 		node = (Node *) weir_plan_searched_case((CaseExpr *) node);
 
 	/* The test becomes the condition of a join, which can move. */
-	if (IsA(node, SubLink) && weir_plan_is_changing(scope->planner, ((SubLink *) node)->subselect))
+	if (IsA(node, SubLink) && weir_plan_is_streaming(scope->planner, ((SubLink *) node)->subselect))
 		((SubLink *) node)->testexpr = outputs_as_vars(((SubLink *) node)->testexpr, NULL);
 	if (IsA(node, Aggref) || IsA(node, WindowFunc) || IsA(node, SubLink))
 		inner.in_part = false;
@@ -230,7 +230,7 @@ add_slides(Scope *scope, Node *conditions)
 			scope->slides = lappend(scope->slides, lfirst(cell));
 }
 
-/* Returns whether a part of FROM has a changing input.  A lookup's own conditions do not slide. */
+/* Returns whether a part of FROM has a streaming input.  A lookup's own conditions do not slide. */
 static bool
 find_slides(Scope *scope, Node *tree)
 {
@@ -239,7 +239,7 @@ find_slides(Scope *scope, Node *tree)
 	bool right;
 
 	if (IsA(tree, RangeTblRef))
-		return weir_plan_entry_is_changing(
+		return weir_plan_entry_is_streaming(
 			scope->planner, rt_fetch(((RangeTblRef *) tree)->rtindex, scope->query->rtable));
 	left = find_slides(scope, join->larg);
 	right = find_slides(scope, join->rarg);
@@ -281,7 +281,7 @@ scan_query(Query *query, Scope outer)
 	ListCell *cell;
 
 	scope.columns = palloc0((list_length(query->rtable) + 1) * sizeof(Bitmapset *));
-	if (!weir_plan_is_changing(scope.planner, (Node *) query))
+	if (!weir_plan_is_streaming(scope.planner, (Node *) query))
 		weir_flatten_query(query);
 	else if (!weir_clock_is_live(scope.planner))
 	{

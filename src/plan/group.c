@@ -256,8 +256,8 @@ plan_aggregate(Level *level, Rows rows, List *keys, List *aggrefs, const WindowC
 	if (aggregate->final && !window)
 		weir_plan_hold_floors(node->traits, nkeys, aggregate->deadline.column,
 							  aggregate->deadline.floor);
-	node->changing =
-		!aggregate->final && (node->changing || aggrefs != NIL || kind == NODE_SESSION);
+	node->updating =
+		!aggregate->final && (node->updating || aggrefs != NIL || kind == NODE_SESSION);
 	node->sorted = aggregate->final;
 	node->grows = false;
 	node->has_identity = true;
@@ -296,7 +296,7 @@ plan_groups(Level *level, Rows rows, List *keys, List *aggrefs, const WindowCall
 	ListCell *cell;
 	int count;
 
-	foreach(cell, rows.node->changing && !level->planner->view->options.fill ? keys : NIL)
+	foreach(cell, rows.node->updating && !level->planner->view->options.fill ? keys : NIL)
 	{
 		Expr *key = lfirst(cell);
 

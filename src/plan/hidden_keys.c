@@ -22,8 +22,8 @@
 #define RULE "hidden keys"
 
 /* How the join would take an equality: as a key, if the result has any. */
-static Split
-split_equality(const Split *split, Oid op, Oid collation, List *args)
+static JoinConditions
+split_equality(const JoinConditions *split, Oid op, Oid collation, List *args)
 {
 	Expr *equality =
 		make_opclause(op, BOOLOID, false, linitial(args), lsecond(args), InvalidOid, collation);
@@ -34,7 +34,7 @@ split_equality(const Split *split, Oid op, Oid collation, List *args)
 }
 
 JoinClause *
-weir_join_match_nulls(const Split *split)
+weir_join_match_nulls(const JoinConditions *split)
 {
 	JoinClause *clause = NULL;
 	ListCell *cell;
@@ -44,7 +44,7 @@ weir_join_match_nulls(const Split *split)
 		Node *condition = lfirst(cell);
 		const Node *test = is_notclause(condition) ? (Node *) get_notclausearg(condition) : NULL;
 		const DistinctExpr *distinct = (const DistinctExpr *) test;
-		Split key;
+		JoinConditions key;
 
 		if (test == NULL || !IsA(test, DistinctExpr) || !weir_plan_is_repeatable(condition))
 			continue;
@@ -73,14 +73,14 @@ unnest(Expr *array)
 }
 
 Node *
-weir_join_find_array(const Split *split)
+weir_join_find_array(const JoinConditions *split)
 {
 	ListCell *cell;
 
 	foreach(cell, split->rest)
 	{
 		const ScalarArrayOpExpr *test = lfirst(cell);
-		Split key;
+		JoinConditions key;
 
 		if (!IsA(test, ScalarArrayOpExpr) || !test->useOr || !weir_plan_is_repeatable(lfirst(cell)))
 			continue;
@@ -109,7 +109,7 @@ distinct_values(Expr *values)
 }
 
 Rows
-weir_join_by_elements(const Split *split, Rows *sides, Node *condition)
+weir_join_by_elements(const JoinConditions *split, Rows *sides, Node *condition)
 {
 	const ScalarArrayOpExpr *test = castNode(ScalarArrayOpExpr, condition);
 	Level *level = split->level;

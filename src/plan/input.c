@@ -43,7 +43,7 @@ describe_view(Planner *planner, Oid relid, const ViewPlan *upstream, PlanNode *n
 	const PlanNode *root = weir_plan_root(upstream);
 	int count = Min(upstream->nresult, node->desc->natts);
 
-	node->changing = root->changing;
+	node->updating = root->updating;
 	node->grows = root->grows;
 	node->single_row = root->single_row;
 	node->has_identity = root->single_row;
@@ -69,7 +69,7 @@ describe_table(Relation table, PlanNode *node)
 {
 	Bitmapset *key = RelationGetIndexAttrBitmap(table, INDEX_ATTR_BITMAP_PRIMARY_KEY);
 
-	node->changing = true;
+	node->updating = true;
 	node->has_identity = key != NULL;
 	for (int i = 0; i < node->desc->natts; i++)
 	{
@@ -90,12 +90,12 @@ with_tableoid(TupleDesc own)
 }
 
 /* The plan's input for a relation, made on first use. */
-Source *
+PlannedInput *
 weir_plan_source(Planner *planner, Oid relid, bool only)
 {
 	const StreamOptions *stream = weir_stream_options(relid);
 	InputKind kind = stream ? INPUT_STREAM : weir_is_view(relid) ? INPUT_VIEW : INPUT_TABLE;
-	Source *source;
+	PlannedInput *source;
 	Relation relation;
 	TupleDesc desc;
 	PlanNode *node;
@@ -122,7 +122,7 @@ weir_plan_source(Planner *planner, Oid relid, bool only)
 		describe_table(relation, node);
 	table_close(relation, NoLock);
 
-	source = palloc0(sizeof(Source));
+	source = palloc0(sizeof(PlannedInput));
 	source->input = (PlanInput){.kind = kind, .relid = relid, .only = only, .time.column = -1};
 	if (kind == INPUT_TABLE)
 		source->input.time = weir_plan_table_time(planner, relid, node);
@@ -209,7 +209,7 @@ weir_plan_relation(Level *level, Index rti)
 	List *used = weir_plan_vars((Node *) level->query, bms_make_singleton((int) rti), NULL);
 	Rows rows = {0};
 	List *vars = NIL;
-	const Source *source;
+	const PlannedInput *source;
 
 	check_entry(entry, used);
 	source = weir_plan_source(level->planner, entry->relid, !entry->inh);

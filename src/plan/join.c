@@ -1,6 +1,6 @@
 /*
  * join.c
- *		Plans a join between two changing inputs.
+ *		Plans a join between two streaming inputs.
  *
  * The conditions are sorted into equal keys, bounds and the rest, and each side
  * computes its half of a key or bound as a column.  A row can retire when its
@@ -22,7 +22,7 @@
 
 /* The side whose columns alone an expression uses, or -1. */
 static int
-side_of(const Split *split, Node *expr)
+side_of(const JoinConditions *split, Node *expr)
 {
 	Relids used = weir_plan_relids(expr);
 
@@ -57,7 +57,7 @@ keep_object_types(const Planner *planner, Expr **halves)
 }
 
 static bool
-take_key(Split *split, Node *condition)
+take_key(JoinConditions *split, Node *condition)
 {
 	Expr *halves[2];
 	int first;
@@ -74,7 +74,7 @@ take_key(Split *split, Node *condition)
 }
 
 static bool
-take_bound(Split *split, Node *condition)
+take_bound(JoinConditions *split, Node *condition)
 {
 	JoinBound *bound = palloc(sizeof(JoinBound));
 	Expr *lesser;
@@ -97,31 +97,32 @@ static bool
 has_correlated_input(Node *node, Planner *planner)
 {
 	if (node != NULL && IsA(node, Query))
-		return weir_query_is_correlated((Query *) node) && weir_plan_is_changing(planner, node);
+		return weir_query_is_correlated((Query *) node) && weir_plan_is_streaming(planner, node);
 	return expression_tree_walker(node, has_correlated_input, planner);
 }
 
 /*
  * Whether a condition may be a key or a bound.  One with an uncorrelated subquery over a
- * changing input was a filter after an inner join in release 0.1.
+ * streaming input was a filter after an inner join in release 0.1.
  */
 static bool
-may_be_halved(const Split *split, Node *condition)
+may_be_halved(const JoinConditions *split, Node *condition)
 {
 	Planner *planner = split->level->planner;
 
 	/* Where a comparison moves with the clock, neither half of it may be able to. */
 	if (weir_clock_is_live(planner) && weir_clock_is_in(condition))
 		return false;
-	return split->clause->type != JOIN_INNER || !weir_plan_is_changing(planner, condition) ||
+	return split->clause->type != JOIN_INNER || !weir_plan_is_streaming(planner, condition) ||
 		   has_correlated_input(condition, planner) ||
 		   weir_plan_rule_applies(planner, "keys with subqueries");
 }
 
-Split
+JoinConditions
 weir_join_split(Level *level, const JoinClause *clause)
 {
-	Split split = {level, clause, {list_copy(clause->same[0]), list_copy(clause->same[1])}};
+	JoinConditions split = {
+		level, clause, {list_copy(clause->same[0]), list_copy(clause->same[1])}};
 	ListCell *cell;
 
 	foreach(cell, clause->conditions)
@@ -132,7 +133,7 @@ weir_join_split(Level *level, const JoinClause *clause)
 }
 
 JoinNode
-weir_join_draft(const Split *split, Rows *sides)
+weir_join_draft(const JoinConditions *split, Rows *sides)
 {
 	JoinNode join = {.type = split->clause->type, .marks = split->clause->marks};
 
@@ -184,7 +185,7 @@ weir_join_retire(JoinNode *join, const Rows *sides, int side, const int *columns
 	const Floor *floor = other ? weir_floor_shift(other, strict ? 1 : 0) : NULL;
 
 	/* A row must be there for as long as its own retraction can come. */
-	if (sides[side].node->changing)
+	if (sides[side].node->updating)
 		floor = weir_floor_least(floor, own);
 	if (floor == NULL || join->sides[side].retire.floor != NULL)
 		return;
@@ -279,7 +280,7 @@ weir_join_make(Level *level, NodeKind kind, const JoinNode *draft, const Rows *s
 
 /* The side that a condition needs alone, or -1.  One that needs neither is the left's. */
 static int
-only_side(const Split *split, Node *condition)
+only_side(const JoinConditions *split, Node *condition)
 {
 	Relids used = weir_plan_relids(condition);
 
@@ -296,7 +297,7 @@ only_side(const Split *split, Node *condition)
  * A part that is not can be a column, if it needs only one side.
  */
 static bool
-operator_takes_rest(const Split *split)
+operator_takes_rest(const JoinConditions *split)
 {
 	ListCell *cell;
 
@@ -308,7 +309,7 @@ operator_takes_rest(const Split *split)
 }
 
 static void
-compute_one_sided(const Split *split, Rows *sides)
+compute_one_sided(const JoinConditions *split, Rows *sides)
 {
 	ListCell *cell;
 
@@ -323,7 +324,7 @@ compute_one_sided(const Split *split, Rows *sides)
  * still be shown as unmatched, so it gets a further key that is NULL.
  */
 static void
-sift(Split *split, Rows *sides)
+sift(JoinConditions *split, Rows *sides)
 {
 	Expr *yes = (Expr *) makeBoolConst(true, false);
 	List *own[2] = {NIL, NIL};
@@ -383,7 +384,7 @@ shows_unmatched_early(const JoinNode *join)
 
 /* One that the watermark bounds, or that has one row on a side, makes few pairs without a key. */
 static bool
-lacks_key(const Split *split, const Rows *sides)
+lacks_key(const JoinConditions *split, const Rows *sides)
 {
 	return split->keys[0] == NIL && !(split->bounds != NIL && weir_join_shares_clock(sides)) &&
 		   !sides[0].node->single_row && !sides[1].node->single_row;
@@ -392,7 +393,7 @@ lacks_key(const Split *split, const Rows *sides)
 Rows
 weir_plan_join(Level *level, Rows left, Rows right, const JoinClause *clause)
 {
-	Split split = weir_join_split(level, clause);
+	JoinConditions split = weir_join_split(level, clause);
 	Rows sides[2] = {left, right};
 	const JoinClause *with_nulls = weir_join_match_nulls(&split);
 	Node *array = NULL;
@@ -419,7 +420,7 @@ weir_plan_join(Level *level, Rows left, Rows right, const JoinClause *clause)
 	weir_join_limit_history(level, &draft, sides);
 
 	rows = weir_join_make(level, NODE_JOIN, &draft, sides);
-	rows.node->changing |= shows_unmatched_early(&draft);
+	rows.node->updating |= shows_unmatched_early(&draft);
 	if (draft.type == JOIN_SEMI || draft.type == JOIN_ANTI || right.node->single_row)
 		rows.node->grows = sides[0].node->grows;
 	rows.node->single_row =

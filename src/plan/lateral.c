@@ -137,7 +137,7 @@ join_subquery(Level *level, Rows *rows, Index rti, const Query *query, JoinType 
 }
 
 /*
- * Joins an entry of FROM that reads a changing input, and may refer to the rows.  on
+ * Joins an entry of FROM that reads a streaming input, and may refer to the rows.  on
  * is for a left join; an inner join leaves its conditions to the caller.
  */
 Rows

@@ -372,7 +372,7 @@ call_meaning(Describer d, const Aggref *aggref)
 {
 	add_function(&d, aggref->aggfnoid);
 	add_call_shape(&d, aggref);
-	if (d.degree == DEGREE_EXACT || (d.degree == DEGREE_WIRING && d.node->inputs[0]->changing))
+	if (d.degree == DEGREE_EXACT || (d.degree == DEGREE_WIRING && d.node->inputs[0]->updating))
 	{
 		add(&d, aggref->inputcollid);
 		add(&d, (int64) hash_expr(list_make4(aggref->args, aggref->aggfilter, aggref->aggorder,
@@ -430,7 +430,7 @@ describe_map(Describer *d, const MapNode *map)
 {
 	uint64 *columns = d->meanings[map->node.id].columns;
 	Substitution by = over_input(d);
-	bool counts = d->degree == DEGREE_EXACT || map->node.inputs[0]->changing;
+	bool counts = d->degree == DEGREE_EXACT || map->node.inputs[0]->updating;
 	ListCell *cell;
 
 	if (d->degree == DEGREE_SHAPE)
@@ -609,12 +609,12 @@ add_state(Describer *d)
 {
 	const PlanNode *node = d->node;
 	bool keeps_rows =
-		!weir_node_is_grouping(node) || (node->kind == NODE_SESSION && node->inputs[0]->changing);
+		!weir_node_is_grouping(node) || (node->kind == NODE_SESSION && node->inputs[0]->updating);
 
-	add(d, node->kind * 2 + node->changing);
+	add(d, node->kind * 2 + node->updating);
 	for (int i = 0; i < node->ninputs; i++)
 	{
-		add(d, node->inputs[i]->changing);
+		add(d, node->inputs[i]->updating);
 		if (keeps_rows)
 			add_stored_rows(d, node->inputs[i]);
 	}
@@ -681,7 +681,7 @@ weir_plan_shapes(const ViewPlan *plan)
 
 	for (int id = 0; id < plan->nnodes; id++)
 		shapes[id] = meanings[id].state;
-	add(&output, root->changing * 2 + (weir_plan_expiry_column(plan) >= 0));
+	add(&output, root->updating * 2 + (weir_plan_expiry_column(plan) >= 0));
 	for (int i = 0; i < plan->nresult; i++)
 		add_type(&output, TupleDescAttr(root->desc, i)->atttypid);
 	shapes[plan->nnodes] = output.hash;
@@ -694,7 +694,7 @@ weir_plan_wiring(const ViewPlan *plan)
 	const Meaning *root = &describe_plan(plan, DEGREE_WIRING, NULL, NULL)[plan->nnodes - 1];
 	uint64 hash = root->rows;
 
-	for (int i = 0; weir_plan_root(plan)->changing && i < plan->nresult; i++)
+	for (int i = 0; weir_plan_root(plan)->updating && i < plan->nresult; i++)
 		hash = mix(hash, root->columns[i]);
 	return hash;
 }

@@ -64,7 +64,7 @@ describe_partitioned(PlanNode *node, const int *partition, int npartition, const
 		node->traits[i].timeline = i == deadline->timeline;
 	for (int i = 0; i < npartition && !final; i++)
 		node->traits[partition[i]] = input->traits[partition[i]];
-	node->changing = !final;
+	node->updating = !final;
 	node->sorted = final;
 }
 
@@ -109,7 +109,7 @@ weir_plan_rank(Level *level, Rows *rows, List *partition, List *order, RankKind 
 	first_come = planner->view->options.final && !draft.final && by_time.floor;
 	if (first_come)
 		weir_plan_order(rows, by_time, draft.nsort - 1, draft.sort + 1);
-	first_come |= draft.nsort == 0 && !rows->node->changing && !draft.final;
+	first_come |= draft.nsort == 0 && !rows->node->updating && !draft.final;
 
 	draft.node = *weir_plan_wrap(NODE_RANK, sizeof(RankNode), rows->node, 1);
 	rank = memcpy(palloc(sizeof(RankNode)), &draft, sizeof(RankNode));
@@ -118,7 +118,7 @@ weir_plan_rank(Level *level, Rows *rows, List *partition, List *order, RankKind 
 	describe_partitioned(node, rank->partition, rank->npartition, &rank->deadline, rank->final);
 	if (first_come && by_time.floor)
 		memcpy(node->traits, rows->node->traits, rows->node->desc->natts * sizeof(ColumnTraits));
-	node->changing &= !first_come;
+	node->updating &= !first_come;
 	node->grows = false;
 
 	if (kind == RANK_ROW_NUMBER && limit - skip == 1)
@@ -144,7 +144,7 @@ weir_plan_offset(Level *level, Rows *rows, List *order, int64 skip)
 	node = rows->node;
 	input = node->inputs[0];
 	((RankNode *) node)->complement = true;
-	node->changing = true;
+	node->updating = true;
 	node->grows = input->grows;
 	node->has_identity = input->has_identity;
 	for (int i = 0; i < input->desc->natts; i++)
@@ -323,7 +323,7 @@ plan_window(Level *level, Rows *rows, const WindowClause *window, List *function
 	draft.deadline = order_deadline(planner, rows->node, draft.sort, draft.nsort, draft.partition,
 									draft.npartition);
 	draft.in_order = draft.deadline.floor && (is_last || !waits) &&
-					 (final || !rows->node->changing) &&
+					 (final || !rows->node->updating) &&
 					 weir_over_is_incremental(draft.window, draft.functions);
 
 	/* In a final view, rows that would wait for a next one are released with their partition. */

@@ -96,7 +96,7 @@ weir_plan_limit_partitions(const Planner *planner, const PlanNode *root, ViewPla
 
 	if (column < 0)
 		return;
-	if (root->changing && weir_deadline_comes(&plan->settled) &&
+	if (root->updating && weir_deadline_comes(&plan->settled) &&
 		plan->settled.column >= plan->nresult)
 		refuse_limit(planner, column, _("Its rows change until a time that they do not show."));
 	if (planner->view->options.keep != NULL && !weir_deadline_comes(&plan->expired))
@@ -104,7 +104,7 @@ weir_plan_limit_partitions(const Planner *planner, const PlanNode *root, ViewPla
 					 _("It would withdraw rows one by one, and drop no partition."));
 	if (!weir_deadline_comes(&plan->expired) || plan->expired.column == column)
 		return;
-	if (root->changing || floor == NULL || floor->clock != plan->expired.floor->clock)
+	if (root->updating || floor == NULL || floor->clock != plan->expired.floor->clock)
 		refuse_limit(planner, column, _("Its rows would expire by another column."));
 	plan->expired.floor = floor;
 	plan->expired.column = column;

@@ -216,14 +216,14 @@ plan_view(const ViewDefinition *view, Planner *reader, bool choosing)
 	ViewPlan *plan;
 
 	/* Only then, since "due <= now()" alone is final as it is, and delays rows for any time. */
-	blank.bounds_admit = view->options.final && rows.node->changing && planner.has_slides;
+	blank.bounds_admit = view->options.final && rows.node->updating && planner.has_slides;
 	if (blank.bounds_admit)
 		rows = plan_rows(&planner, blank);
 	plan = planner.plan;
 
 	if (planner.inputs == NIL)
 		weir_plan_add_idle_input(&planner);
-	if (view->options.final && rows.node->changing)
+	if (view->options.final && rows.node->updating)
 		refuse_final(&planner);
 	if (view->options.fill)
 		apply_fill(&planner);
@@ -328,5 +328,5 @@ weir_plan_is_stateless(const ViewPlan *plan)
 		if (kind != NODE_INPUT && kind != NODE_MAP && kind != NODE_GATE && kind != NODE_UNION)
 			return false;
 	}
-	return !weir_plan_root(plan)->changing;
+	return !weir_plan_root(plan)->updating;
 }

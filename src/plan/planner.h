@@ -10,8 +10,9 @@
  * with references to the columns.  Columns are added freely, and those that
  * turn out to be unused are emptied at the end.
  *
- * A relation or subquery is "changing" if it reads a stream, a continuous view
- * or a followed table.  All else is looked up.
+ * A relation or subquery is "streaming" if it reads a stream, a continuous view
+ * or a followed table.  All else is looked up.  Whether its rows can also be
+ * withdrawn is another matter: then its node is "updating".
  */
 #ifndef WEIR_PLAN_PLANNER_H
 #define WEIR_PLAN_PLANNER_H
@@ -50,11 +51,11 @@ typedef struct Planner
 } Planner;
 
 /* An input of the plan, whose node has a column for each of the relation's attributes. */
-typedef struct Source
+typedef struct PlannedInput
 {
 	PlanInput input;
 	InputNode *node;
-} Source;
+} PlannedInput;
 
 /* A node, and for each column the expression of the Query that it holds, or NULL. */
 typedef struct Rows
@@ -138,8 +139,8 @@ extern void weir_plan_add_remarks(const Planner *planner);
 extern Query *weir_plan_prepare(Planner *planner, ViewPlan *plan);
 extern void weir_plan_add_idle_input(Planner *planner);
 extern void weir_plan_check_size(Query *query);
-extern bool weir_plan_is_changing(const Planner *planner, Node *node);
-extern bool weir_plan_entry_is_changing(const Planner *planner, const RangeTblEntry *entry);
+extern bool weir_plan_is_streaming(const Planner *planner, Node *node);
+extern bool weir_plan_entry_is_streaming(const Planner *planner, const RangeTblEntry *entry);
 
 /* expr.c */
 extern List *weir_plan_conjuncts(Node *condition);
@@ -219,7 +220,7 @@ extern void weir_plan_expire(Rows *rows, int column, const Floor *limit, int clo
 extern void weir_plan_limit_history(Planner *planner, Rows *rows);
 
 /* input.c */
-extern Source *weir_plan_source(Planner *planner, Oid relid, bool only);
+extern PlannedInput *weir_plan_source(Planner *planner, Oid relid, bool only);
 extern Rows weir_plan_relation(Level *level, Index rti);
 
 /* table_time.c.  The last is for a finished plan. */

@@ -61,22 +61,22 @@ collect_relations(Node *node, ViewPlan *plan)
 }
 
 bool
-weir_plan_entry_is_changing(const Planner *planner, const RangeTblEntry *entry)
+weir_plan_entry_is_streaming(const Planner *planner, const RangeTblEntry *entry)
 {
 	if (entry->rtekind != RTE_RELATION)
-		return weir_plan_is_changing(planner,
-									 (Node *) list_make1(unconstify(RangeTblEntry *, entry)));
+		return weir_plan_is_streaming(planner,
+									  (Node *) list_make1(unconstify(RangeTblEntry *, entry)));
 	if (entry->relkind == RELKIND_VIEW)
 		return false;
 	return planner->follows_all || list_member_oid(planner->view->options.follow, entry->relid) ||
 		   weir_view_time_column(&planner->view->options, entry->relid) != InvalidAttrNumber ||
 		   list_member_oid(planner->plan->followed, entry->relid) || weir_is_stream(entry->relid) ||
 		   weir_is_view(entry->relid) ||
-		   weir_plan_is_changing(planner, (Node *) entry->tablesample);
+		   weir_plan_is_streaming(planner, (Node *) entry->tablesample);
 }
 
 static bool
-reads_changing_input(Node *node, void *planner)
+reads_streaming_input(Node *node, void *planner)
 {
 	if (node == NULL)
 		return false;
@@ -85,26 +85,26 @@ reads_changing_input(Node *node, void *planner)
 		RangeTblEntry *entry = (RangeTblEntry *) node;
 
 		if (entry->rtekind == RTE_RELATION)
-			return weir_plan_entry_is_changing(planner, entry);
+			return weir_plan_entry_is_streaming(planner, entry);
 		return entry->rtekind == RTE_NAMEDTUPLESTORE ||
-			   range_table_entry_walker(entry, reads_changing_input, planner,
+			   range_table_entry_walker(entry, reads_streaming_input, planner,
 										QTW_IGNORE_JOINALIASES);
 	}
 
 	/* PostgreSQL's executor could not keep a query moving with the clock. */
 	if (IsA(node, Query))
 		return weir_plan_is_shared((Query *) node) || weir_clock_moves(planner, node) ||
-			   query_tree_walker((Query *) node, reads_changing_input, planner,
+			   query_tree_walker((Query *) node, reads_streaming_input, planner,
 								 QTW_IGNORE_RANGE_TABLE) ||
-			   reads_changing_input((Node *) ((Query *) node)->rtable, planner);
-	return expression_tree_walker(node, reads_changing_input, planner);
+			   reads_streaming_input((Node *) ((Query *) node)->rtable, planner);
+	return expression_tree_walker(node, reads_streaming_input, planner);
 }
 
-/* Whether a query, an expression or a list of range table entries reads a changing input. */
+/* Whether a query, an expression or a list of range table entries reads a streaming input. */
 bool
-weir_plan_is_changing(const Planner *planner, Node *node)
+weir_plan_is_streaming(const Planner *planner, Node *node)
 {
-	return reads_changing_input(node, unconstify(Planner *, planner));
+	return reads_streaming_input(node, unconstify(Planner *, planner));
 }
 
 /* SELECT * FROM a recursive CTE, as a query that carries its definition along. */
@@ -209,7 +209,7 @@ inline_ctes(Planner *planner, Query *query)
 		Inlining inlining = {linitial(query->cteList), -1};
 		Node *definition = inlining.cte->ctequery;
 
-		if (inlining.cte->cterecursive && weir_plan_is_changing(planner, definition))
+		if (inlining.cte->cterecursive && weir_plan_is_streaming(planner, definition))
 			weir_recursion_unfold(planner, linitial(query->cteList));
 		weir_plan_share(planner, linitial(query->cteList));
 		query->cteList = list_delete_first(query->cteList);
@@ -241,7 +241,7 @@ drop_idle_limits(Query *query)
 		query->limitOffset = NULL;
 }
 
-/* Simplifies the queries that read a changing input.  The rest go to PostgreSQL as they are. */
+/* Simplifies the queries that read a streaming input.  The rest go to PostgreSQL as they are. */
 static bool
 simplify(Node *node, void *planner)
 {
@@ -249,7 +249,7 @@ simplify(Node *node, void *planner)
 		return false;
 	if (!IsA(node, Query))
 		return expression_tree_walker(node, simplify, planner);
-	if (!weir_plan_is_changing(planner, node))
+	if (!weir_plan_is_streaming(planner, node))
 		return false;
 	inline_ctes(planner, (Query *) node);
 	weir_flatten_query((Query *) node);
@@ -286,7 +286,7 @@ weir_plan_names_relation(const ViewPlan *plan, Oid relid)
 }
 
 static void
-refuse_unchanging(void)
+refuse_without_input(void)
 {
 	weir_plan_refuse("a query that reads no stream, continuous view or table",
 					 "Use CREATE TABLE AS for rows that never change.");
@@ -309,14 +309,14 @@ weir_plan_add_idle_input(Planner *planner)
 		{
 			const RangeTblEntry *entry = lfirst(entry_cell);
 
-			if (entry->rtekind == RTE_RELATION && weir_plan_entry_is_changing(planner, entry))
+			if (entry->rtekind == RTE_RELATION && weir_plan_entry_is_streaming(planner, entry))
 			{
 				(void) weir_plan_source(planner, entry->relid, !entry->inh);
 				return;
 			}
 		}
 	}
-	refuse_unchanging();
+	refuse_without_input();
 }
 
 static bool
@@ -361,10 +361,10 @@ weir_plan_prepare(Planner *planner, ViewPlan *plan)
 						   !(planner->view->options.times != NIL && weir_plan_needs_time(planner));
 	query = (Query *) name_members((Node *) copyObject(query), NULL);
 	simplify((Node *) query, planner);
-	if (!weir_plan_is_changing(planner, (Node *) query))
-		refuse_unchanging();
+	if (!weir_plan_is_streaming(planner, (Node *) query))
+		refuse_without_input();
 
-	/* A subquery that is handed a clock by this is changing from then on. */
+	/* A subquery that is handed a clock by this is streaming from then on. */
 	if (weir_clock_is_live(planner))
 	{
 		weir_clock_lift_values(planner, query);

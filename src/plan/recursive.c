@@ -3,7 +3,7 @@
  *		Plans WITH RECURSIVE, in the form that rewrite/recursion.h gives it.
  *
  * The recursive term is planned like any other query, with the working table as a
- * changing input.  An event can bring rows to any round, so no column of that table
+ * streaming input.  An event can bring rows to any round, so no column of that table
  * or of the result has a floor.
  */
 #include "postgres.h"
@@ -44,7 +44,7 @@ plan_start(Level *level, const RangeTblEntry *result)
 	Rows rows;
 
 	/* As an item of FROM, it is looked up as a whole. */
-	if (!weir_plan_is_changing(level->planner, (Node *) query))
+	if (!weir_plan_is_streaming(level->planner, (Node *) query))
 		query = weir_query_wrap(query);
 	rows = weir_plan_select(level->planner, query, NULL);
 	weir_plan_limit_history(level->planner, &rows);
@@ -118,14 +118,14 @@ make_recursion(Level *level)
 	term = plan_term(level, result, work);
 
 	/* What holds for the term's rows holds for those that it reads, so plan it anew for such. */
-	if ((term->changing && !work->changing) || (term->grows && !work->grows))
+	if ((term->updating && !work->updating) || (term->grows && !work->grows))
 	{
 		work = make_work(result, work->inputs[0]);
-		work->changing |= term->changing;
+		work->updating |= term->updating;
 		work->grows |= term->grows;
 		term = plan_term(level, result, work);
 	}
-	Assert(work->changing || !term->changing);
+	Assert(work->updating || !term->updating);
 
 	node =
 		weir_plan_node(NODE_RECURSION, sizeof(RecursionNode), list_make2(work, term), ncolumns + 1);

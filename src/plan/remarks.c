@@ -83,7 +83,7 @@ find_unwatched(Node *node, Unwatched *unwatched)
 	if (IsA(node, RangeTblEntry))
 	{
 		if (entry->rtekind == RTE_RELATION && entry->relkind != RELKIND_VIEW &&
-			!weir_plan_entry_is_changing(unwatched->planner, entry))
+			!weir_plan_entry_is_streaming(unwatched->planner, entry))
 			unwatched->tables = list_append_unique_oid(unwatched->tables, entry->relid);
 		return false;
 	}
@@ -155,7 +155,7 @@ static bool
 waits_for_next_row(const PlanNode *node)
 {
 	return node->kind == NODE_NEIGHBOUR && ((const JoinNode *) node)->type == JOIN_LEFT &&
-		   !node->changing;
+		   !node->updating;
 }
 
 static bool

@@ -40,7 +40,7 @@ weir_plan_node(NodeKind kind, Size size, List *inputs, int ncolumns)
 		PlanNode *input = lfirst(cell);
 
 		node->inputs[node->ninputs++] = input;
-		node->changing |= input->changing;
+		node->updating |= input->updating;
 		node->grows |= input->grows;
 	}
 	node->desc = CreateTemplateTupleDesc(ncolumns);

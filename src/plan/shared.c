@@ -54,7 +54,7 @@ weir_plan_share(Planner *planner, CommonTableExpr *cte)
 		query = castNode(Query, cte->ctequery);
 	}
 	if (is_volatile || (cte->ctematerialized != CTEMaterializeNever &&
-						weir_plan_is_changing(planner, (Node *) query) &&
+						weir_plan_is_streaming(planner, (Node *) query) &&
 						weir_plan_rule_applies(planner, "shared with queries")))
 		query->queryId = 2 * ++planner->nshared + (is_volatile ? 1 : 0);
 }

@@ -1,6 +1,6 @@
 /*
  * sublink.c
- *		Turns subqueries over changing inputs into joins.
+ *		Turns subqueries over streaming inputs into joins.
  *
  * EXISTS or ANY as a condition of its own is a semi or anti join.  Anywhere else a
  * subquery becomes a column of the rows, before the expression around it is computed:
@@ -108,7 +108,7 @@ join_test(Level *level, Rows *rows, const SubLink *link, JoinClause clause)
 						IS_TRUE);
 }
 
-/* Plans a condition that is EXISTS or ANY over a changing input, or the opposite, if it is one. */
+/* Plans a condition that is EXISTS or ANY over a streaming input, or the opposite, if it is one. */
 bool
 weir_plan_semi_join(Level *level, Rows *rows, Node *condition)
 {
@@ -121,7 +121,7 @@ weir_plan_semi_join(Level *level, Rows *rows, Node *condition)
 													  : (Expr *) condition);
 	Expr *passes;
 
-	if (!IsA(link, SubLink) || !weir_plan_is_changing(level->planner, link->subselect) ||
+	if (!IsA(link, SubLink) || !weir_plan_is_streaming(level->planner, link->subselect) ||
 		!(link->subLinkType == EXISTS_SUBLINK || (link->subLinkType == ANY_SUBLINK && !negated)))
 		return false;
 
@@ -204,9 +204,9 @@ find_scalars(Node *node, ScalarSearch *search)
 	Expr *value;
 
 	if (node == NULL || IsA(node, Query) || list_member(search->links, node) ||
-		!weir_plan_is_changing(search->level->planner, weir_plan_bind(search->rows, node, 1)))
+		!weir_plan_is_streaming(search->level->planner, weir_plan_bind(search->rows, node, 1)))
 		return false;
-	if (!IsA(node, SubLink) || !weir_plan_is_changing(search->level->planner, link->subselect))
+	if (!IsA(node, SubLink) || !weir_plan_is_streaming(search->level->planner, link->subselect))
 		return expression_tree_walker(node, find_scalars, search);
 
 	if (link->subLinkType == EXISTS_SUBLINK || link->subLinkType == ANY_SUBLINK)
@@ -224,7 +224,7 @@ find_scalars(Node *node, ScalarSearch *search)
 }
 
 /*
- * Gives the rows a column for each subquery over a changing input in an expression.
+ * Gives the rows a column for each subquery over a streaming input in an expression.
  * The values are computed after all the joins, by a map that the next one absorbs.
  * So one that fails does so only where the expression comes to it.
  */
@@ -247,7 +247,7 @@ find_total(Node *node, TotalSearch *search)
 		return false;
 	if (!IsA(node, SubLink) || link->subLinkType != EXPR_SUBLINK ||
 		!always_has_a_row(castNode(Query, link->subselect)) ||
-		!weir_plan_is_changing(search->planner, link->subselect) ||
+		!weir_plan_is_streaming(search->planner, link->subselect) ||
 		weir_query_is_correlated(castNode(Query, link->subselect)))
 		return expression_tree_walker(node, find_total, search);
 	search->found = link;

@@ -73,7 +73,7 @@ weir_plan_suggest_time(const Planner *planner)
 
 	foreach(cell, planner->inputs)
 	{
-		const Source *source = lfirst(cell);
+		const PlannedInput *source = lfirst(cell);
 		TupleDesc desc = source->node->node.desc;
 
 		if (source->input.kind != INPUT_TABLE || source->input.time.column >= 0)

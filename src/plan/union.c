@@ -147,7 +147,7 @@ add_branches(Level *level, List *branches, const SetOperationStmt *parent, Node 
 		Query *query = rt_fetch(rti, level->query->rtable)->subquery;
 
 		/* As an item of FROM, it is looked up as a whole. */
-		if (!weir_plan_is_changing(level->planner, (Node *) query))
+		if (!weir_plan_is_streaming(level->planner, (Node *) query))
 			query = weir_query_wrap(query);
 		*rows = weir_plan_subquery(level, rti, query, NULL);
 	}
@@ -199,7 +199,7 @@ plan_intersect_or_except(const SetOperationStmt *operation, PlanNode *counts, Li
 
 	setop->intersect = operation->op == SETOP_INTERSECT;
 	setop->all = operation->all;
-	node->changing = counts->changing && (!setop->intersect || counts->inputs[0]->changing);
+	node->updating = counts->updating && (!setop->intersect || counts->inputs[0]->updating);
 	node->grows = setop->all && counts->inputs[0]->grows;
 	node->single_row &= !setop->all;
 	return (Rows){node, list_copy(vars), false};

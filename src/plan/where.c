@@ -94,11 +94,11 @@ plan_slide(Level *level, Rows *rows, const Slide *slide)
 	level->planner->has_slides = true;
 
 	/* A row that begins after its window has closed is late for that window. */
-	if (level->planner->bounds_admit && !input->changing)
+	if (level->planner->bounds_admit && !input->updating)
 	{
 		((ExpireNode *) rows->node)->admits = !slide->begins;
 		memcpy(rows->node->traits, input->traits, input->desc->natts * sizeof(ColumnTraits));
-		rows->node->changing = false;
+		rows->node->updating = false;
 		rows->node->grows = input->grows;
 	}
 }
@@ -137,7 +137,7 @@ weir_plan_filter(Level *level, Rows *rows, List *conditions)
 		if (read_slide(condition, slide) &&
 			!(weir_clock_is_live(level->planner) && weir_clock_is_in((Node *) slide->value)))
 			slides = slide->begins ? lcons(slide, slides) : lappend(slides, slide);
-		else if (weir_plan_is_changing(level->planner, weir_plan_bind(rows, condition, 1)))
+		else if (weir_plan_is_streaming(level->planner, weir_plan_bind(rows, condition, 1)))
 			joined = lappend(joined, condition);
 		else if (weir_clock_is_wanted(level, rows, condition))
 			moving = lappend(moving, condition);

@@ -21,8 +21,8 @@
 #include "catalog/table.h"
 #include "catalog/version.h"
 #include "catalog/view.h"
+#include "log/log.h"
 #include "runtime/access.h"
-#include "stream/log.h"
 
 /* How much of a relation's rejects is shown; weir.rejects knows these numbers. */
 typedef enum Clearance

@@ -19,6 +19,7 @@
 #include "utils/timestamp.h"
 
 #include "runtime/board.h"
+#include "shared/settings.h"
 #include "state/store.h"
 
 #define FIRST_RETRY_US (50 * USECS_PER_MS)

@@ -125,7 +125,7 @@ typedef struct SharedView
 	dsa_pointer memory;
 	TimestampTz clock_at; /* the part of wake_at at which the clock alone changes its rows */
 	bool ticked;		  /* it has asked for an entry to make those changes with */
-	bool draining;		  /* it has notifications left to send, and reads on only after that */
+	bool notifying;		  /* it has notifications left to send, and reads on only after that */
 	int64 reading;		  /* events read by the step under way; others look at it for show only */
 	int64 budget;		  /* the work that fits a time slice, or 0 if that is unknown */
 	int64 finish_us;	  /* what the last step took after reading its inputs */

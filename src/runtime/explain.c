@@ -20,6 +20,7 @@
 #include "runtime/access.h"
 #include "runtime/fit.h"
 #include "runtime/status.h"
+#include "shared/settings.h"
 
 typedef struct Explanation
 {

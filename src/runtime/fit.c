@@ -23,11 +23,12 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "log/registry.h"
 #include "plan/meaning.h"
 #include "runtime/fit.h"
+#include "shared/settings.h"
 #include "source/follow.h"
 #include "source/followers.h"
-#include "stream/registry.h"
 
 static uint64
 hash_plain_views(const ViewPlan *plan)

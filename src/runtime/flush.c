@@ -30,6 +30,9 @@
 #include "catalog/stream.h"
 #include "catalog/version.h"
 #include "catalog/view.h"
+#include "log/log.h"
+#include "log/missing.h"
+#include "log/sequencer.h"
 #include "runtime/access.h"
 #include "runtime/gather.h"
 #include "runtime/holds.h"
@@ -38,9 +41,6 @@
 #include "runtime/status.h"
 #include "runtime/waiting.h"
 #include "source/source.h"
-#include "stream/log.h"
-#include "stream/missing.h"
-#include "stream/sequencer.h"
 
 /* Nobody announces that slots have run out, so that is looked at this often. */
 #define LONGEST_SLEEP_MS 250

@@ -19,6 +19,7 @@
 
 #include "runtime/board.h"
 #include "runtime/gather.h"
+#include "shared/settings.h"
 
 #define FIRST_WAIT_US (10 * USECS_PER_MS)
 
@@ -30,8 +31,6 @@
 
 /* After this long without a round, the writers may be others. */
 #define FORGET_US (500 * USECS_PER_MS)
-
-int weir_gather_delay_ms = 50;
 
 static void
 note_crowd(Gathering *gathering, int crowd)

@@ -7,8 +7,6 @@
 
 #include "shared/cluster.h"
 
-extern int weir_gather_delay_ms;
-
 /* Needs the cluster's lock.  crowd is as in SequencerRound. */
 extern void weir_gather_after_round(Gathering *gathering, int crowd, TimestampTz now);
 

@@ -15,8 +15,8 @@
 
 #include "catalog/table.h"
 #include "catalog/view.h"
+#include "log/log.h"
 #include "runtime/graph.h"
-#include "stream/log.h"
 
 typedef enum Direction
 {

@@ -16,9 +16,9 @@
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
 
+#include "log/log.h"
+#include "log/registry.h"
 #include "runtime/horizon.h"
-#include "stream/log.h"
-#include "stream/registry.h"
 
 typedef struct KnownView
 {

@@ -6,8 +6,8 @@
 #define WEIR_RUNTIME_HORIZON_H
 
 #include "catalog/progress.h"
+#include "log/cut.h"
 #include "operator/node.h"
-#include "stream/cut.h"
 
 /* A log will get no more entries that belong to this cut or an earlier one. */
 typedef struct Horizon

@@ -30,6 +30,7 @@
 #include "runtime/budget.h"
 #include "runtime/preempt.h"
 #include "runtime/process.h"
+#include "shared/settings.h"
 #include "source/source.h"
 
 /* A worker counts as stuck after this long in one task, and may be evicted after as long a stay. */

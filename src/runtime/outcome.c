@@ -49,7 +49,7 @@ weir_step_budget(const Step *step)
 	const SharedView *leader = step->parts[0].view;
 
 	for (int i = 0; i < step->nparts; i++)
-		if (step->parts[i].view->draining)
+		if (step->parts[i].view->notifying)
 			return 0;
 	return leader->suspects > 0 ? 1 : leader->budget > 0 ? leader->budget : FIRST_BUDGET;
 }
@@ -185,7 +185,7 @@ publish(const StepPart *part, bool more, TimestampTz now)
 	view->sink = part->sink;
 	view->wake_at = part->wake_at;
 	view->clock_at = part->clock_at;
-	view->draining = part->draining;
+	view->notifying = part->notifying;
 	view->caught_up = more ? view->caught_up + part->events : 0;
 	view->suspects = more ? Max(view->suspects - part->events, 0) : 0;
 	if (view->woken && !more && !view->awaited && view->finish_us > CHEAP_FINISH_US)

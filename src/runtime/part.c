@@ -2,9 +2,9 @@
  * part.c
  *		Takes one view to a step's cut: reads its inputs, and saves what comes of it.
  *
- * Operators learn of a watermark only when they settle.  A transaction of a year
+ * Operators learn of a watermark only when they drain.  A transaction of a year
  * of events would have all its windows open at once if that happened only at the
- * end, so a long step settles in laps.  What they emit meanwhile is netted by the
+ * end, so a long step drains in laps.  What they emit meanwhile is netted by the
  * output, like all else.
  */
 #include "postgres.h"
@@ -14,6 +14,8 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "log/log.h"
+#include "log/table_watermark.h"
 #include "output/publish.h"
 #include "plan/plan.h"
 #include "runtime/budget.h"
@@ -24,8 +26,6 @@
 #include "runtime/step.h"
 #include "runtime/timed.h"
 #include "source/follow.h"
-#include "stream/log.h"
-#include "stream/table_watermark.h"
 
 /* A lap is this many time slices, so that an ordinary step is done before the first ends. */
 #define SLICES_PER_LAP 2
@@ -215,7 +215,7 @@ evaluate(Step *step, CutRange cuts, StepResult *result)
 	int64 backlog = count_backlog(progress) + part->table_rows;
 	bool revises = progress->revised;
 	ViewIdentity identity;
-	TimestampTz settled_at;
+	TimestampTz drained_at;
 	int64 expiry;
 
 	weir_view_enter(runner->definition, &identity);
@@ -240,14 +240,14 @@ evaluate(Step *step, CutRange cuts, StepResult *result)
 	part->read_us += result->dealt_us;
 	part->read_at += result->dealt_us;
 	weir_test_point("step-after-state");
-	settled_at = GetCurrentTimestamp();
+	drained_at = GetCurrentTimestamp();
 	step->durable |= weir_output_finish(runner->output, result);
 	weir_test_point("step-after-output");
 	expiry = weir_pipeline_expiry(runner->pipeline, weir_output_oldest(runner->output));
 	result->due_watermark = Min(result->due_watermark, expiry);
 	weir_view_leave(&identity);
 	step->phase = PHASE_COMMIT;
-	return settled_at;
+	return drained_at;
 }
 
 static void
@@ -282,13 +282,13 @@ save(StepPart *part, int64 cut, const StepResult *result)
 	part->releases = result->releases;
 	tick_at = weir_log_await(progress, result->due_watermark);
 	part->clock_at = result->wake_at;
-	part->draining = weir_output_is_behind(part->runner->output);
+	part->notifying = weir_output_is_behind(part->runner->output);
 	part->wake_at =
-		part->draining || progress->revised ? DT_NOBEGIN : Min(result->wake_at, tick_at);
+		part->notifying || progress->revised ? DT_NOBEGIN : Min(result->wake_at, tick_at);
 }
 
 static void
-count_operators(Step *step, const StepResult *result, TimestampTz settled_at)
+count_operators(Step *step, const StepResult *result, TimestampTz drained_at)
 {
 	StepPart *part = step->current;
 	const Runner *runner = part->runner;
@@ -304,7 +304,7 @@ count_operators(Step *step, const StepResult *result, TimestampTz settled_at)
 			part->totals[i].counts = result->counts[i];
 		part->totals[i].state_bytes = weir_store_bytes(runner->store, i);
 	}
-	part->totals[nnodes].counts.busy_ns = (GetCurrentTimestamp() - settled_at) * 1000;
+	part->totals[nnodes].counts.busy_ns = (GetCurrentTimestamp() - drained_at) * 1000;
 	part->totals[nnodes].counts.rows_in = result->counts[nnodes - 1].rows_out;
 
 	/* A new definition may have other operators, which are counted from nothing. */
@@ -351,7 +351,7 @@ weir_part_run(Step *step)
 	ViewProgress *progress = part->progress;
 	CutRange cuts = {step->stride.cut, step->stride.cut};
 	ViewProgress before = *progress;
-	TimestampTz settled_at;
+	TimestampTz drained_at;
 	StepResult result;
 
 	step->phase = PHASE_PREPARE;
@@ -363,12 +363,12 @@ weir_part_run(Step *step)
 	part->share_bytes = weir_budget_share(part->view);
 
 	weir_progress_in_step = progress->id;
-	settled_at = evaluate(step, cuts, &result);
+	drained_at = evaluate(step, cuts, &result);
 	weir_progress_in_step = 0;
 	part->must_save |= part->events > 0 || before.steps == 0 || before.adopt || before.retrying ||
 					   before.filenode != progress->filenode ||
 					   TransactionIdIsValid(GetTopTransactionIdIfAny());
 	save(part, cuts.last, &result);
-	count_operators(step, &result, settled_at);
+	count_operators(step, &result, drained_at);
 	part->ran = true;
 }

@@ -16,11 +16,11 @@
 
 #include "catalog/stream.h"
 #include "catalog/version.h"
+#include "log/revive.h"
 #include "operator/retrace.h"
 #include "runtime/pause.h"
 #include "runtime/retry.h"
 #include "source/retry.h"
-#include "stream/revive.h"
 
 typedef struct ViewRetry
 {

@@ -71,7 +71,7 @@ stores_text(const ViewPlan *plan)
 			if (has_column(node->inputs[i], weir_type_holds_text))
 				return true;
 	}
-	return (root->changing || plan->expired.floor) && has_column(root, weir_type_holds_text);
+	return (root->updating || plan->expired.floor) && has_column(root, weir_type_holds_text);
 }
 
 static bool
@@ -136,7 +136,7 @@ examine(const Runner *runner, SharedView *view, ViewProgress *progress, const Do
 	return fault;
 }
 
-static Verdict
+static ReviewOutcome
 accept(const Runner *runner, ViewProgress *progress, bool encoding_is_known)
 {
 	/* This has the output read its table, and so give aliases to the objects in it. */
@@ -145,10 +145,10 @@ accept(const Runner *runner, ViewProgress *progress, bool encoding_is_known)
 	progress->encoding = encoding_is_known ? GetDatabaseEncodingName() : NULL;
 	progress->locale = runner->locale;
 	progress->doubted = NULL;
-	return VERDICT_SOUND;
+	return REVIEW_SOUND;
 }
 
-Verdict
+ReviewOutcome
 weir_review(const Runner *runner, SharedView *view, ViewProgress *progress, char **message)
 {
 	bool restored = !OidIsValid(progress->filenode);
@@ -162,7 +162,7 @@ weir_review(const Runner *runner, SharedView *view, ViewProgress *progress, char
 		return accept(runner, progress, true);
 	if (is_same(progress->locale, runner->locale) && progress->doubted == NULL &&
 		(progress->encoding == NULL || is_same(progress->encoding, GetDatabaseEncodingName())))
-		return VERDICT_UNCHANGED;
+		return REVIEW_UNCHANGED;
 
 	doubts = find_doubts(runner, progress, restored);
 	cause = describe_doubts(&doubts);
@@ -176,7 +176,7 @@ weir_review(const Runner *runner, SharedView *view, ViewProgress *progress, char
 		ereport(LOG, errmsg("continuous view \"%s\" is computed again, as %s",
 							get_rel_name(progress->relid),
 							cause ? cause : "its dump does not say which collation it had"));
-		return VERDICT_RENEWED;
+		return REVIEW_RENEWED;
 	}
 	if (cause != NULL && !is_same(progress->doubted, cause))
 	{
@@ -184,17 +184,17 @@ weir_review(const Runner *runner, SharedView *view, ViewProgress *progress, char
 		*message = psprintf("%s; weir.rebuild() computes it again from the retained events, and "
 							"weir.resume() goes on from its state as it is",
 							cause);
-		return VERDICT_STOP;
+		return REVIEW_STOP;
 	}
 
 	fault = examine(runner, view, progress, &doubts);
 	if (fault == NULL)
 		return accept(runner, progress, encoding_is_known && doubts.encoding == NULL);
 	if (cause == NULL && weir_renew_hook(progress->relid, false))
-		return VERDICT_RENEWED;
+		return REVIEW_RENEWED;
 	*message =
 		psprintf("%s, since %s; restore it under its old encoding and collation, or call "
 				 "weir.rebuild()",
 				 fault, cause ? cause : "it was restored into another encoding or collation");
-	return VERDICT_STOP;
+	return REVIEW_STOP;
 }

@@ -8,19 +8,19 @@
 #include "runtime/board.h"
 #include "runtime/runner.h"
 
-typedef enum Verdict
+typedef enum ReviewOutcome
 {
-	VERDICT_UNCHANGED,
-	VERDICT_SOUND,	 /* go on, and save the progress row */
-	VERDICT_RENEWED, /* the view has another progress row now, and will be computed again */
-	VERDICT_STOP	 /* stop it, and save the progress row */
-} Verdict;
+	REVIEW_UNCHANGED,
+	REVIEW_SOUND,	/* go on, and save the progress row */
+	REVIEW_RENEWED, /* the view has another progress row now, and will be computed again */
+	REVIEW_STOP		/* stop it, and save the progress row */
+} ReviewOutcome;
 
 /*
  * Call at the start of a step, with an active snapshot.  It may use and commit the
- * store.  With VERDICT_STOP, *message says why and what to do.
+ * store.  With REVIEW_STOP, *message says why and what to do.
  */
-extern Verdict weir_review(const Runner *runner, SharedView *view, ViewProgress *progress,
-						   char **message);
+extern ReviewOutcome weir_review(const Runner *runner, SharedView *view, ViewProgress *progress,
+								 char **message);
 
 #endif

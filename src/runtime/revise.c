@@ -20,10 +20,10 @@
 #include "utils/inval.h"
 #include "utils/memutils.h"
 
+#include "log/log.h"
 #include "runtime/retry.h"
 #include "runtime/revise.h"
 #include "state/walk.h"
-#include "stream/log.h"
 
 /* Where the events of an input begin that the view has read, and can read again. */
 static LogCursor

@@ -18,12 +18,13 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "log/log.h"
 #include "plan/locale.h"
 #include "plan/meaning.h"
 #include "plan/plan.h"
 #include "runtime/fit.h"
 #include "runtime/runner.h"
-#include "stream/log.h"
+#include "shared/settings.h"
 
 /* Planning learns what to lock as it goes, so there it waits briefly and then gives up. */
 #define PLANNING_LOCK_TIMEOUT "20ms"

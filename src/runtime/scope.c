@@ -13,13 +13,13 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/view.h"
+#include "log/log.h"
 #include "runtime/access.h"
 #include "runtime/scope.h"
 #include "runtime/status.h"
 #include "source/definition.h"
-#include "stream/log.h"
 
-typedef struct Walk
+typedef struct ScopeWalk
 {
 	FlushScope scope;
 	List *logs;
@@ -28,9 +28,9 @@ typedef struct Walk
 	/* The views that have a sink, and their sinks. */
 	List *writers;
 	List *sinks;
-} Walk;
+} ScopeWalk;
 
-static void visit_view(Walk *walk, Oid relid);
+static void visit_view(ScopeWalk *walk, Oid relid);
 
 /* The board's word saves reading the definition. */
 static Oid
@@ -59,7 +59,7 @@ is_stream_log(const LogInfo *log)
 }
 
 static void
-visit_log(Walk *walk, LogInfo *log)
+visit_log(ScopeWalk *walk, LogInfo *log)
 {
 	ListCell *writer;
 	ListCell *sink;
@@ -78,7 +78,7 @@ visit_log(Walk *walk, LogInfo *log)
 }
 
 static void
-visit_view(Walk *walk, Oid relid)
+visit_view(ScopeWalk *walk, Oid relid)
 {
 	ViewProgress *progress;
 	ListCell *cell;
@@ -103,7 +103,7 @@ visit_view(Walk *walk, Oid relid)
 }
 
 static void
-add_sink_logs(Walk *walk, Oid sink)
+add_sink_logs(ScopeWalk *walk, Oid sink)
 {
 	ListCell *cell;
 
@@ -126,7 +126,7 @@ FlushScope
 weir_scope_find(Oid relid)
 {
 	List *views = weir_view_list();
-	Walk walk = {.logs = weir_log_list()};
+	ScopeWalk walk = {.logs = weir_log_list()};
 	ListCell *cell;
 	ListCell *sink;
 

@@ -19,6 +19,7 @@
 
 #include "runtime/squad.h"
 #include "shared/crash.h"
+#include "shared/settings.h"
 
 /* If a deputy fails, or none comes to a deal that takes this long, the view rests from dealing. */
 #define LONG_DEAL_US (250 * USECS_PER_MS)

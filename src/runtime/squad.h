@@ -11,7 +11,7 @@
 
 #include "runtime/step.h"
 
-/* Around the rest of a part's reading and settling.  They do nothing for a view of one worker. */
+/* Around the rest of a part's reading and draining.  They do nothing for a view of one worker. */
 extern void weir_squad_employ(const StepPart *part);
 extern void weir_squad_dismiss(void);
 

@@ -16,11 +16,11 @@
 
 #include "catalog/version.h"
 #include "catalog/view.h"
+#include "log/log.h"
+#include "log/missing.h"
 #include "runtime/access.h"
 #include "runtime/status.h"
 #include "runtime/waiting.h"
-#include "stream/log.h"
-#include "stream/missing.h"
 
 /* Shorter waits are part of taking turns. */
 #define STARVED_US (2 * USECS_PER_SEC)

@@ -19,13 +19,13 @@
 #include "utils/timestamp.h"
 
 #include "catalog/stream.h"
+#include "log/log.h"
 #include "runtime/first_step.h"
 #include "runtime/holds.h"
 #include "runtime/process.h"
 #include "runtime/review.h"
 #include "runtime/step.h"
 #include "shared/crash.h"
-#include "stream/log.h"
 
 /* A step is large if it has so many times its budget, and at least so much. */
 #define LARGE_BUDGETS 4
@@ -165,7 +165,7 @@ check_part(Step *step)
 {
 	StepPart *part = step->current;
 	char *message = NULL;
-	Verdict verdict;
+	ReviewOutcome verdict;
 
 	if (sink_is_full(part))
 	{
@@ -182,10 +182,10 @@ check_part(Step *step)
 		part->view->suspects = 0;
 
 	verdict = weir_review(part->runner, part->view, part->progress, &message);
-	if (verdict == VERDICT_STOP)
+	if (verdict == REVIEW_STOP)
 		stop(step, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message);
-	part->must_save = verdict == VERDICT_SOUND;
-	return verdict == VERDICT_UNCHANGED || verdict == VERDICT_SOUND;
+	part->must_save = verdict == REVIEW_SOUND;
+	return verdict == REVIEW_UNCHANGED || verdict == REVIEW_SOUND;
 }
 
 /* Locks the current part's view and all that it uses.  Returns whether it may run. */

@@ -33,7 +33,7 @@ typedef struct StepPart
 	bool ran; /* the rest is known only if so */
 	bool more;
 	bool wrote;
-	bool draining; /* as in SharedView */
+	bool notifying; /* as in SharedView */
 	bool vectorize;
 	Oid sink;
 	int64 steps;

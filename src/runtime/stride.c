@@ -16,9 +16,9 @@
  */
 #include "postgres.h"
 
+#include "log/log.h"
 #include "runtime/holds.h"
 #include "runtime/stride.h"
-#include "stream/log.h"
 
 /* One input of one of the step's views. */
 typedef struct Lane
@@ -29,7 +29,7 @@ typedef struct Lane
 	Horizon horizon; /* as far as is known */
 } Lane;
 
-typedef struct Walk
+typedef struct StrideWalk
 {
 	Survey *survey;
 	int nlanes;
@@ -38,7 +38,7 @@ typedef struct Walk
 	int64 work;
 	int nmeetings; /* -1 until they are needed */
 	int64 *meetings;
-} Walk;
+} StrideWalk;
 
 static bool
 is_member(const StrideRequest *request, Oid relid)
@@ -50,7 +50,7 @@ is_member(const StrideRequest *request, Oid relid)
 }
 
 static void
-open_lanes(Walk *walk, const StrideRequest *request)
+open_lanes(StrideWalk *walk, const StrideRequest *request)
 {
 	int count = 0;
 
@@ -77,7 +77,7 @@ open_lanes(Walk *walk, const StrideRequest *request)
 
 /* Of the inputs that are not complete up to the walk's cut, the one furthest behind; or NULL. */
 static const Lane *
-find_incomplete(Walk *walk)
+find_incomplete(StrideWalk *walk)
 {
 	const Lane *slowest = NULL;
 
@@ -93,7 +93,7 @@ find_incomplete(Walk *walk)
 
 /* Moves on to the first cut from here that no entry straddles.  Returns an input that lacks it. */
 static const Lane *
-walk_to_stop(Walk *walk)
+walk_to_stop(StrideWalk *walk)
 {
 	for (;;)
 	{
@@ -118,7 +118,7 @@ walk_to_stop(Walk *walk)
 
 /* The first cut of which any entry is left, or 0. */
 static int64
-next_cut(const Walk *walk)
+next_cut(const StrideWalk *walk)
 {
 	int64 next = 0;
 
@@ -134,7 +134,7 @@ next_cut(const Walk *walk)
  * its last cut.  Logs that are behind meet at the sequencer's goal.
  */
 static bool
-passes_meeting(Walk *walk, int64 from)
+passes_meeting(StrideWalk *walk, int64 from)
 {
 	int64 goal = walk->survey->cuts->goal;
 
@@ -149,7 +149,7 @@ passes_meeting(Walk *walk, int64 from)
 Stride
 weir_stride_choose(Survey *survey, const StrideRequest *request)
 {
-	Walk walk = {survey, .cut = Max(request->earliest, WEIR_FIRST_CUT), .nmeetings = -1};
+	StrideWalk walk = {survey, .cut = Max(request->earliest, WEIR_FIRST_CUT), .nmeetings = -1};
 	Stride stride = {0};
 
 	open_lanes(&walk, request);

@@ -2,7 +2,7 @@
  * timed.c
  *		The part of a step that serves tables with event time.
  *
- * The rules are in stream/table_watermark.c.  How far each table has got is in the view's
+ * The rules are in log/table_watermark.c.  How far each table has got is in the view's
  * progress, and so commits with the step.
  */
 #include "postgres.h"
@@ -11,11 +11,11 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/rejects.h"
+#include "log/table_watermark.h"
 #include "operator/aggregate/placement.h"
 #include "runtime/timed.h"
 #include "shared/shared.h"
 #include "source/start_mark.h"
-#include "stream/table_watermark.h"
 
 static void
 pass_watermark(const Runner *runner, const ViewProgress *progress, int input)
@@ -136,7 +136,7 @@ next_hop_end(const ViewPlan *plan, int64 watermark)
 /*
  * A row that may yet be deleted goes into one pane for all its hopping windows.  If it is late
  * for 10:00-10:10 and in time for 10:05-10:15, the first must have left by then, or it would
- * count the row too.  So the operators settle before such a row, at most once a window.
+ * count the row too.  So the operators drain before such a row, at most once a window.
  */
 static void
 push_in_laps(const Runner *runner, int input, const Batch *batch)

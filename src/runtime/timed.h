@@ -5,8 +5,8 @@
 #ifndef WEIR_RUNTIME_TIMED_H
 #define WEIR_RUNTIME_TIMED_H
 
+#include "log/log.h"
 #include "runtime/runner.h"
-#include "stream/log.h"
 
 /* Around the reading of a step's inputs, under its snapshot.  They do nothing for other views. */
 extern void weir_timed_begin(const Runner *runner, ViewProgress *progress, TimestampTz now);

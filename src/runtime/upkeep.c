@@ -18,13 +18,13 @@
 #include "catalog/locks.h"
 #include "catalog/table.h"
 #include "catalog/version.h"
+#include "log/log.h"
+#include "log/sequencer.h"
 #include "runtime/gather.h"
 #include "runtime/holds.h"
 #include "runtime/task.h"
 #include "shared/crash.h"
 #include "source/source.h"
-#include "stream/log.h"
-#include "stream/sequencer.h"
 
 void
 weir_task_begin(void)

@@ -17,9 +17,9 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 
+#include "log/timelines.h"
 #include "runtime/holds.h"
 #include "runtime/waiting.h"
-#include "stream/timelines.h"
 
 static char *
 name_of(Oid relid)

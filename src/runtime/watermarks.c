@@ -25,14 +25,14 @@
 
 #include "catalog/version.h"
 #include "catalog/view.h"
+#include "log/registry.h"
+#include "log/watermark.h"
 #include "source/followers.h"
 #include "source/start_mark.h"
-#include "stream/registry.h"
-#include "stream/watermark.h"
 #include "stream/writer.h"
 
 /* A watermark, and what identifies the statement and the snapshot that it was read in. */
-typedef struct Reading
+typedef struct WatermarkReading
 {
 	Oid relid;
 	Oid user;
@@ -44,7 +44,7 @@ typedef struct Reading
 
 	Oid type;
 	int64 watermark;
-} Reading;
+} WatermarkReading;
 
 /* Locks a stream that has a time, which the user has the given privilege on. */
 static const LogLayout *
@@ -226,12 +226,12 @@ to_timestamptz(int64 time, Oid type)
 }
 
 /* A query may ask once for every row, and gets the same answer each time. */
-static const Reading *
+static const WatermarkReading *
 read_watermark(FunctionCallInfo fcinfo, bool integer, const char *hint)
 {
 	Snapshot snapshot = GetActiveSnapshot();
-	Reading *last = fcinfo->flinfo->fn_extra;
-	Reading reading;
+	WatermarkReading *last = fcinfo->flinfo->fn_extra;
+	WatermarkReading reading;
 	const LogLayout *layout;
 	LogInfo *log;
 
@@ -243,7 +243,7 @@ read_watermark(FunctionCallInfo fcinfo, bool integer, const char *hint)
 	reading.xmax = snapshot->xmax;
 	reading.running = snapshot->xcnt + snapshot->subxcnt;
 	reading.command = snapshot->curcid;
-	if (last != NULL && memcmp(last, &reading, offsetof(Reading, type)) == 0)
+	if (last != NULL && memcmp(last, &reading, offsetof(WatermarkReading, type)) == 0)
 		return last;
 
 	layout = open_timed_stream(reading.relid, ACL_SELECT, AccessShareLock);
@@ -255,15 +255,15 @@ read_watermark(FunctionCallInfo fcinfo, bool integer, const char *hint)
 		reading.watermark = weir_watermark_now(log, layout->options);
 	if (last == NULL)
 		last = fcinfo->flinfo->fn_extra =
-			MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, sizeof(Reading));
-	return memcpy(last, &reading, sizeof(Reading));
+			MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, sizeof(WatermarkReading));
+	return memcpy(last, &reading, sizeof(WatermarkReading));
 }
 
 PG_FUNCTION_INFO_V1(weir_watermark);
 Datum
 weir_watermark(PG_FUNCTION_ARGS)
 {
-	const Reading *reading = read_watermark(fcinfo, false, "Use weir.watermark_int().");
+	const WatermarkReading *reading = read_watermark(fcinfo, false, "Use weir.watermark_int().");
 
 	if (reading->watermark == WEIR_TIME_MIN)
 		PG_RETURN_NULL();
@@ -274,7 +274,7 @@ PG_FUNCTION_INFO_V1(weir_watermark_int);
 Datum
 weir_watermark_int(PG_FUNCTION_ARGS)
 {
-	const Reading *reading = read_watermark(fcinfo, true, "Use weir.watermark().");
+	const WatermarkReading *reading = read_watermark(fcinfo, true, "Use weir.watermark().");
 
 	if (reading->watermark == WEIR_TIME_MIN)
 		PG_RETURN_NULL();

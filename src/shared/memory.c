@@ -22,7 +22,7 @@
 #include "utils/memutils.h"
 
 #include "shared/memory.h"
-#include "weir.h"
+#include "shared/settings.h"
 
 #define MEGABYTE INT64CONST(0x100000)
 

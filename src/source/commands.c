@@ -24,13 +24,13 @@
 #include "catalog/table.h"
 #include "catalog/version.h"
 #include "compat.h"
+#include "log/log.h"
 #include "shared/crash.h"
 #include "shared/shared.h"
 #include "source/commands.h"
 #include "source/kafka.h"
 #include "source/poll.h"
 #include "source/slots.h"
-#include "stream/log.h"
 
 PG_FUNCTION_INFO_V1(weir_listen);
 PG_FUNCTION_INFO_V1(weir_poll);

@@ -9,7 +9,7 @@
 #include "storage/itemptr.h"
 #include "utils/jsonb.h"
 
-#include "weir.h"
+#include "shared/slice.h"
 
 typedef enum SourceKind
 {

@@ -41,7 +41,7 @@
 #include "source/turn.h"
 
 /* A last line without a line end is whole once the file has been still for longer than this. */
-#define SETTLE_S 1
+#define STABLE_AFTER_S 1
 
 /* The items of the source's position.  Version 0.1 stored no more than the first two. */
 enum
@@ -65,10 +65,10 @@ typedef struct FileScan
 
 	RecordReader *reader; /* NULL while rejects are retried */
 	int64 rows_taken;
-	Record end; /* what ended the reading; its kind is RECORD_WHOLE until then */
+	TextRecord end; /* what ended the reading; its kind is RECORD_WHOLE until then */
 
 	/* The piece that is being taken, and the last attempt at a part of it. */
-	Record *records;
+	TextRecord *records;
 	int nrecords;
 	MemoryContext attempt_context;
 	CopyFromState copy;
@@ -166,13 +166,13 @@ read_options(FileScan *scan, bool with_header)
 
 /* Something that changes whenever the file does; NULL if it has just changed, or is no file. */
 static char *
-settled_version(const FileScan *scan)
+stable_version(const FileScan *scan)
 {
 	struct stat file;
 	time_t now = time(NULL);
 
 	if (scan->is_program || stat(scan->path, &file) != 0 || !S_ISREG(file.st_mode) ||
-		llabs((long long) (now - file.st_mtime)) <= SETTLE_S)
+		llabs((long long) (now - file.st_mtime)) <= STABLE_AFTER_S)
 		return NULL;
 	return psprintf("%lld bytes at %lld, changed at %lld, inode %llu", (long long) file.st_size,
 					(long long) file.st_mtime, (long long) file.st_ctime,
@@ -190,7 +190,7 @@ read_feed(void *buffer, int least, int most)
 }
 
 static void
-begin_copy(FileScan *scan, const Record *records, int count)
+begin_copy(FileScan *scan, const TextRecord *records, int count)
 {
 	Slice header = scan->reader ? weir_records_header(scan->reader) : WEIR_SLICE("", 0);
 	char line_end = scan->reader ? weir_records_line_end(scan->reader) : '\n';
@@ -277,7 +277,7 @@ static void
 reject_record(void *arg, int row, ErrorData *error)
 {
 	FileScan *scan = arg;
-	const Record *record = &scan->records[row];
+	const TextRecord *record = &scan->records[row];
 	const char *column = scan->copy ? scan->copy->cur_attname : NULL;
 	static const char route = ROUTE_LINE;
 	bool is_line = record->kind == RECORD_WHOLE && !scan->format.binary &&
@@ -313,14 +313,14 @@ take_records(FileScan *scan)
 }
 
 /* A last line without a line end is whole if nothing has been written since the reading began. */
-static Record
+static TextRecord
 next_record(FileScan *scan, const char *version)
 {
-	Record record = weir_records_next(scan->reader);
+	TextRecord record = weir_records_next(scan->reader);
 
 	if (record.kind == RECORD_UNENDED && !scan->format.binary)
 	{
-		const char *now = settled_version(scan);
+		const char *now = stable_version(scan);
 
 		if (scan->is_program || (version && now && strcmp(version, now) == 0))
 			record.kind = weir_records_accept_end(scan->reader);
@@ -335,7 +335,7 @@ take_piece(FileScan *scan, const char *version)
 
 	for (scan->nrecords = 0; scan->nrecords < SOURCE_PIECE_ROWS && bytes < SOURCE_PIECE_BYTES;)
 	{
-		Record record = next_record(scan, version);
+		TextRecord record = next_record(scan, version);
 
 		if (record.kind >= RECORD_NONE)
 		{
@@ -357,7 +357,7 @@ read_file(FileScan *scan, const char *version)
 	MemoryContext piece_context =
 		AllocSetContextCreate(CurrentMemoryContext, "Weir file records", ALLOCSET_DEFAULT_SIZES);
 
-	scan->records = palloc(SOURCE_PIECE_ROWS * sizeof(Record));
+	scan->records = palloc(SOURCE_PIECE_ROWS * sizeof(TextRecord));
 	do
 	{
 		MemoryContext caller = MemoryContextSwitchTo(piece_context);
@@ -474,7 +474,7 @@ take_new_rows(FileScan *scan, const char *version)
 		return TURN_DONE;
 
 	/* A busy log is never still, so an open quotation has only so long. */
-	if (scan->end.kind == RECORD_UNCLOSED ? still || time(NULL) - unclosed_at > SETTLE_S
+	if (scan->end.kind == RECORD_UNCLOSED ? still || time(NULL) - unclosed_at > STABLE_AFTER_S
 										  : still && scan->format.binary)
 		report_unfinished(scan);
 	return TURN_HELD;
@@ -492,7 +492,7 @@ weir_file_turn(Source *source, void *arg)
 
 	weir_file_prepare(source, relation);
 	read_options(&scan, true);
-	version = settled_version(&scan);
+	version = stable_version(&scan);
 	if (!version || list_length(source->position) <= POSITION_VERSION ||
 		strcmp(version, list_nth(source->position, POSITION_VERSION)) != 0)
 		outcome = take_new_rows(&scan, version);
@@ -507,7 +507,7 @@ weir_file_retry(Source *source, const StoredReject *rejects, int count)
 	FileScan scan = {.source = source,
 					 .relation = relation,
 					 .desc = CreateTupleDescCopy(RelationGetDescr(relation)),
-					 .records = palloc0(count * sizeof(Record)),
+					 .records = palloc0(count * sizeof(TextRecord)),
 					 .nrecords = 1};
 
 	weir_file_prepare(source, relation);

@@ -26,13 +26,13 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "log/layout.h"
+#include "log/revive.h"
 #include "source/first_read.h"
 #include "source/row_sort.h"
 #include "source/start_mark.h"
 #include "source/tree_scan.h"
 #include "source/undo.h"
-#include "stream/layout.h"
-#include "stream/revive.h"
 
 struct FirstRead
 {

@@ -8,7 +8,7 @@
 #ifndef WEIR_SOURCE_FIRST_READ_H
 #define WEIR_SOURCE_FIRST_READ_H
 
-#include "stream/log.h"
+#include "log/log.h"
 
 typedef struct FirstRead FirstRead;
 

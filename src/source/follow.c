@@ -42,11 +42,11 @@
 #include "catalog/table.h"
 #include "catalog/trigger.h"
 #include "catalog/view.h"
+#include "log/registry.h"
 #include "source/capture.h"
 #include "source/follow.h"
 #include "source/follow_rows.h"
 #include "source/followers.h"
-#include "stream/registry.h"
 
 #define SCOPE_ONLY "only"
 #define SCOPE_TREE "tree"

@@ -6,7 +6,7 @@
 #define WEIR_SOURCE_FOLLOW_H
 
 #include "catalog/trigger.h"
-#include "stream/log.h"
+#include "log/log.h"
 
 /* Raises an error unless the current user may follow that table. */
 extern void weir_follow_check_table(Oid relid);

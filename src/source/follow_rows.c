@@ -38,9 +38,9 @@
 
 #include "catalog/table.h"
 #include "compat.h"
+#include "log/bundle.h"
+#include "log/log.h"
 #include "source/follow_rows.h"
-#include "stream/bundle.h"
-#include "stream/log.h"
 
 #define CACHE_LINE_BYTES 64
 
@@ -62,13 +62,13 @@ typedef enum RowKind
 	ROW_REPLACED /* by the next one, in an UPDATE */
 } RowKind;
 
-typedef struct Shape
+typedef struct HeldShape
 {
 	TupleDesc log_desc;
 	TupleDesc desc; /* of a held row */
 	Datum *values;
 	bool *isnull;
-} Shape;
+} HeldShape;
 
 /* A truncated table.  Either xid is a subtransaction's, and counts unless that is rolled back. */
 typedef struct Emptied
@@ -79,7 +79,7 @@ typedef struct Emptied
 } Emptied;
 
 /* This transaction's changes for one log. */
-typedef struct Held
+typedef struct HeldChanges
 {
 	int64 log;
 	uint64 epoch; /* of the mappings, when it began */
@@ -91,14 +91,14 @@ typedef struct Held
 	bool disordered;
 	bool broken; /* an error interrupted a write to rows */
 	List *emptied;
-} Held;
+} HeldChanges;
 
 static List *held_logs = NIL; /* in TopTransactionContext */
 
-static void hold_refilled_rows(const Held *held);
+static void hold_refilled_rows(const HeldChanges *held);
 
 static Tuplesortstate *
-sort_by_command(Held *held, TupleTableSlot *slot)
+sort_by_command(HeldChanges *held, TupleTableSlot *slot)
 {
 	AttrNumber keys[] = {HELD_COMMAND + 1, HELD_SEQUENCE + 1};
 	Oid operators[] = {Int8LessOperator, Int8LessOperator};
@@ -123,7 +123,7 @@ typedef struct Packer
 	int64 log;
 	BundleWriter *bundle;
 	MemoryContext scratch;
-	const Shape *shape; /* of the rows in the builder */
+	const HeldShape *shape; /* of the rows in the builder */
 	TupleTableSlot *slot;
 	BatchBuilder *builder;
 } Packer;
@@ -142,7 +142,7 @@ write_batch(const Packer *packer)
 
 /* NULL ends the last. */
 static void
-change_shape(Packer *packer, const Shape *shape)
+change_shape(Packer *packer, const HeldShape *shape)
 {
 	if (packer->shape != NULL)
 	{
@@ -175,10 +175,10 @@ pack_row(const Packer *packer, MinimalTuple tuple, RowKind kind)
 }
 
 static void
-write_held(Held *held, BundleWriter *bundle, MemoryContext scratch)
+write_held(HeldChanges *held, BundleWriter *bundle, MemoryContext scratch)
 {
 	/* Only the prefix is read through this slot, and all shapes have the same. */
-	const Shape *first = linitial(held->shapes);
+	const HeldShape *first = linitial(held->shapes);
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(first->desc, &TTSOpsMinimalTuple);
 	Tuplesortstate *sort = held->disordered ? sort_by_command(held, slot) : NULL;
 	Packer packer = {held->log, bundle, scratch};
@@ -186,7 +186,7 @@ write_held(Held *held, BundleWriter *bundle, MemoryContext scratch)
 	while (sort ? tuplesort_gettupleslot(sort, true, false, slot, NULL)
 				: tuplestore_gettupleslot(held->rows, true, false, slot))
 	{
-		const Shape *shape;
+		const HeldShape *shape;
 		bool is_copy;
 
 		CHECK_FOR_INTERRUPTS();
@@ -208,7 +208,7 @@ write_held(Held *held, BundleWriter *bundle, MemoryContext scratch)
 
 /* This transaction may have dropped the log's last view since, or the extension. */
 static bool
-is_still_wanted(const Held *held)
+is_still_wanted(const HeldChanges *held)
 {
 	return held->epoch == weir_mapping_epoch() ||
 		   (weir_is_installed() && weir_log_read(held->log) != NULL);
@@ -226,7 +226,7 @@ weir_follow_write_held(void)
 	PushActiveSnapshot(GetTransactionSnapshot());
 	foreach(cell, held_logs)
 	{
-		Held *held = lfirst(cell);
+		HeldChanges *held = lfirst(cell);
 
 		if (held->broken)
 			ereport(ERROR, errcode(ERRCODE_TRANSACTION_ROLLBACK),
@@ -253,13 +253,13 @@ on_transaction_event(XactEvent event, void *arg)
 	held_logs = NIL;
 }
 
-static Held *
+static HeldChanges *
 begin_holding(int64 log)
 {
 	static bool registered = false;
 	MemoryContext outer = MemoryContextSwitchTo(TopTransactionContext);
 	ResourceOwner owner = CurrentResourceOwner;
-	Held *held = palloc0(sizeof(Held));
+	HeldChanges *held = palloc0(sizeof(HeldChanges));
 
 	if (!registered)
 		RegisterXactCallback(on_transaction_event, NULL);
@@ -278,21 +278,21 @@ begin_holding(int64 log)
 	return held;
 }
 
-static Held *
+static HeldChanges *
 find_held(int64 log)
 {
 	ListCell *cell;
 
 	foreach(cell, held_logs)
-		if (((Held *) lfirst(cell))->log == log)
+		if (((HeldChanges *) lfirst(cell))->log == log)
 			return lfirst(cell);
 	return NULL;
 }
 
-static Held *
+static HeldChanges *
 held_for(int64 log)
 {
-	Held *held = find_held(log);
+	HeldChanges *held = find_held(log);
 
 	return held != NULL ? held : begin_holding(log);
 }
@@ -315,14 +315,14 @@ has_same_types(TupleDesc a, TupleDesc b)
 }
 
 static void
-add_shape(Held *held, TupleDesc log_desc)
+add_shape(HeldChanges *held, TupleDesc log_desc)
 {
 	MemoryContext outer = MemoryContextSwitchTo(TopTransactionContext);
 	int ncolumns = HELD_PREFIX + log_desc->natts;
-	Shape *shape = palloc(sizeof(Shape));
+	HeldShape *shape = palloc(sizeof(HeldShape));
 
-	*shape = (Shape){log_desc, CreateTemplateTupleDesc(ncolumns), palloc(ncolumns * sizeof(Datum)),
-					 palloc0(ncolumns * sizeof(bool))};
+	*shape = (HeldShape){log_desc, CreateTemplateTupleDesc(ncolumns),
+						 palloc(ncolumns * sizeof(Datum)), palloc0(ncolumns * sizeof(bool))};
 	for (int i = 1; i <= HELD_PREFIX; i++)
 		TupleDescInitBuiltinEntry(shape->desc, i, "", INT8OID, -1, 0);
 	for (int i = 1; i <= log_desc->natts; i++)
@@ -332,12 +332,12 @@ add_shape(Held *held, TupleDesc log_desc)
 }
 
 /* The partitions of a table have a mapping each, but share a shape. */
-static const Shape *
-shape_for(Held *held, const Mapping *mapping)
+static const HeldShape *
+shape_for(HeldChanges *held, const Mapping *mapping)
 {
 	if (mapping != held->last_mapping &&
 		(held->shapes == NIL ||
-		 !has_same_types(((Shape *) llast(held->shapes))->log_desc, mapping->desc)))
+		 !has_same_types(((HeldShape *) llast(held->shapes))->log_desc, mapping->desc)))
 		add_shape(held, mapping->desc);
 	held->last_mapping = mapping;
 	return llast(held->shapes);
@@ -346,8 +346,8 @@ shape_for(Held *held, const Mapping *mapping)
 static void
 hold_row(const Mapping *mapping, TupleTableSlot *row, CommandId command, RowKind kind)
 {
-	Held *held = held_for(mapping->log);
-	const Shape *shape = shape_for(held, mapping);
+	HeldChanges *held = held_for(mapping->log);
+	const HeldShape *shape = shape_for(held, mapping);
 	bool was_broken = held->broken;
 
 	weir_mapping_read(mapping, row, shape->values + HELD_PREFIX, shape->isnull + HELD_PREFIX);
@@ -429,7 +429,7 @@ is_in_force(const Emptied *emptied)
 static Emptied *
 find_emptied(int64 log, Relation table)
 {
-	Held *held = find_held(log);
+	HeldChanges *held = find_held(log);
 	ListCell *cell;
 
 	foreach(cell, held != NULL ? held->emptied : NIL)
@@ -463,7 +463,7 @@ weir_follow_hold_rows(int64 log, Relation table, int weight)
 void
 weir_follow_hold_truncation(const Mapping *mapping, Relation table)
 {
-	Held *held = held_for(mapping->log);
+	HeldChanges *held = held_for(mapping->log);
 	MemoryContext outer;
 	Emptied *emptied;
 
@@ -476,7 +476,7 @@ weir_follow_hold_truncation(const Mapping *mapping, Relation table)
 }
 
 static void
-hold_refilled_rows(const Held *held)
+hold_refilled_rows(const HeldChanges *held)
 {
 	ListCell *cell;
 

@@ -23,10 +23,10 @@
 
 #include "batch/codec.h"
 #include "catalog/table.h"
+#include "log/registry.h"
+#include "log/stored.h"
 #include "source/follow_rows.h"
 #include "source/followers.h"
-#include "stream/registry.h"
-#include "stream/stored.h"
 
 #define TABLE_NAME "followers"
 

@@ -8,7 +8,7 @@
 #ifndef WEIR_SOURCE_FOLLOWERS_H
 #define WEIR_SOURCE_FOLLOWERS_H
 
-#include "stream/log.h"
+#include "log/log.h"
 
 /* The columns are the relation's; InvalidAttrNumber is passed over. */
 extern bool weir_followers_join(int64 id, int64 view, int ncolumns, const AttrNumber *columns);

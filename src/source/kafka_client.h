@@ -10,7 +10,7 @@
 
 #include "nodes/pg_list.h"
 
-#include "weir.h"
+#include "shared/slice.h"
 
 typedef struct KafkaClient KafkaClient;
 
@@ -69,7 +69,7 @@ typedef struct KafkaMethods
 	/* For a consumer with a group.id: the last receipt that was committed to that group. */
 	KafkaReceipt (*receipt)(KafkaClient *client);
 
-	/* Shuts out all earlier producers of this transactional.id, and settles what they left open. */
+	/* Shuts out all earlier producers of this transactional.id, and ends what they left open. */
 	void (*take_over)(KafkaClient *client);
 
 	/* Messages without a key go to partition 0, so that they stay in order. */

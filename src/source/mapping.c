@@ -21,8 +21,8 @@
 
 #include "catalog/members.h"
 #include "compat.h"
+#include "log/log.h"
 #include "source/mapping.h"
-#include "stream/log.h"
 
 typedef struct CachedTable
 {

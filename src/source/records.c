@@ -359,10 +359,10 @@ lacks_header(const RecordReader *reader)
 	return (reader->format->binary || reader->format->header_line) && reader->header.len == 0;
 }
 
-Record
+TextRecord
 weir_records_next(RecordReader *reader)
 {
-	Record record = {RECORD_NONE, .line = reader->place.lines + 1};
+	TextRecord record = {RECORD_NONE, .line = reader->place.lines + 1};
 	bool within_line = reader->within_line;
 	Extent extent;
 

@@ -8,7 +8,7 @@
 #include "commands/copy.h"
 #include "port/pg_crc32c.h"
 
-#include "weir.h"
+#include "shared/slice.h"
 
 /* A place between two records, and a checksum of all before it. */
 typedef struct FilePlace
@@ -30,12 +30,12 @@ typedef enum RecordKind
 	RECORD_UNCLOSED /* the file ends in a quoted field */
 } RecordKind;
 
-typedef struct Record
+typedef struct TextRecord
 {
 	RecordKind kind;
 	Slice text; /* without its line end; valid until the next call */
 	int64 line; /* its first */
-} Record;
+} TextRecord;
 
 /* It lives in the current context, and an abort closes its file. */
 typedef struct RecordReader RecordReader;
@@ -49,7 +49,7 @@ extern Slice weir_records_header(const RecordReader *reader);
 /* CR or LF: what the header ends in, and what COPY must be given after each record. */
 extern char weir_records_line_end(const RecordReader *reader);
 
-extern Record weir_records_next(RecordReader *reader);
+extern TextRecord weir_records_next(RecordReader *reader);
 
 /* Takes the RECORD_UNENDED that has just been returned as it is.  Returns its kind then. */
 extern RecordKind weir_records_accept_end(RecordReader *reader);

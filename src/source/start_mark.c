@@ -14,10 +14,10 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/table.h"
+#include "log/log.h"
+#include "log/stored.h"
 #include "source/follow_rows.h"
 #include "source/start_mark.h"
-#include "stream/log.h"
-#include "stream/stored.h"
 
 typedef struct AskedMark
 {

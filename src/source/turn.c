@@ -22,24 +22,24 @@
 
 #include "catalog/table.h"
 #include "catalog/view.h"
+#include "log/log.h"
 #include "shared/crash.h"
 #include "shared/shared.h"
 #include "source/turn.h"
-#include "stream/log.h"
 
 /* Below the default deadlock_timeout, so that it is the source that gives way. */
 #define LOCK_PATIENCE "200ms"
 
 #define TURN_US (USECS_PER_SEC / 2)
 
-typedef struct Turn
+typedef struct SourceTurn
 {
 	int64 id;
 	TurnBody body;
 	void *arg;
 	TurnOutcome outcome;
 	bool advanced;
-} Turn;
+} SourceTurn;
 
 static const char *const kept_settings[] = {"search_path", "TimeZone", "DateStyle",
 											"IntervalStyle"};
@@ -120,7 +120,7 @@ weir_turn_as_owner(Source *source, TurnBody body, void *arg)
 static void
 run_body(void *arg)
 {
-	Turn *turn = arg;
+	SourceTurn *turn = arg;
 	Source *source;
 
 	weir_crash_enter(WORK_SOURCE, turn->id);
@@ -184,7 +184,7 @@ weir_turn_transaction(void (*work)(void *arg), void *arg)
 TurnOutcome
 weir_turn_run(int64 id, TurnBody body, void *arg, ErrorData **error)
 {
-	Turn turn = {.id = id, .body = body, .arg = arg};
+	SourceTurn turn = {.id = id, .body = body, .arg = arg};
 
 	*error = weir_turn_transaction(run_body, &turn);
 	weir_crash_leave(*error == NULL && turn.advanced);

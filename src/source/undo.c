@@ -18,19 +18,19 @@
 #include "utils/snapmgr.h"
 
 #include "batch/row.h"
+#include "log/layout.h"
 #include "source/undo.h"
-#include "stream/layout.h"
 
-typedef struct NetRow
+typedef struct UndoneRow
 {
 	Slice image;
 	int64 gained; /* by the changes, and yet to be undone; negative if lost */
 	uint32 hash;
 	char status;
-} NetRow;
+} UndoneRow;
 
 #define SH_PREFIX net
-#define SH_ELEMENT_TYPE NetRow
+#define SH_ELEMENT_TYPE UndoneRow
 #define SH_KEY_TYPE Slice
 #define SH_KEY image
 #define SH_HASH_KEY(table, key) hash_bytes((const unsigned char *) (key).data, (key).len)
@@ -53,7 +53,7 @@ struct Undo
 	net_hash *rows;
 	int64 to_skip; /* the sum of what rows have gained */
 	net_iterator restoring;
-	NetRow *next_lost; /* or NULL if it has yet to be found */
+	UndoneRow *next_lost; /* or NULL if it has yet to be found */
 };
 
 typedef struct Visit
@@ -147,7 +147,7 @@ add_changes(void *arg, const Batch *changes)
 	{
 		Slice image = image_of(undo, changes, row);
 		bool found;
-		NetRow *net = net_insert(undo->rows, image, &found);
+		UndoneRow *net = net_insert(undo->rows, image, &found);
 
 		if (!found)
 		{
@@ -195,7 +195,7 @@ weir_undo_filter(Undo *undo, const Batch *rows)
 	kept = palloc(rows->nrows * sizeof(int32));
 	for (int row = 0; row < rows->nrows; row++)
 	{
-		NetRow *net = net_lookup(undo->rows, image_of(undo, rows, row));
+		UndoneRow *net = net_lookup(undo->rows, image_of(undo, rows, row));
 
 		if (net == NULL || net->gained <= 0)
 			kept[count++] = row;
@@ -219,7 +219,7 @@ weir_undo_restore(Undo *undo)
 	while (!full && (undo->next_lost != NULL ||
 					 (undo->next_lost = net_iterate(undo->rows, &undo->restoring)) != NULL))
 	{
-		NetRow *lost = undo->next_lost;
+		UndoneRow *lost = undo->next_lost;
 
 		if (lost->gained >= 0)
 		{

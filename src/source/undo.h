@@ -8,7 +8,7 @@
 #ifndef WEIR_SOURCE_UNDO_H
 #define WEIR_SOURCE_UNDO_H
 
-#include "stream/log.h"
+#include "log/log.h"
 
 /* All changes from a cursor on that the active snapshot sees, with a place or without. */
 typedef struct LaterChanges

@@ -60,7 +60,7 @@ weir_cold_has_toasted(int64 id)
 }
 
 void
-weir_cold_drain(int64 id, int64 count, ColdTake take, void *arg)
+weir_cold_take(int64 id, int64 count, ColdTake take, void *arg)
 {
 	Relation table = weir_table_open(COLD_TABLE, RowExclusiveLock);
 	MemoryContext row_context =

@@ -18,7 +18,7 @@ extern bool weir_cold_has_toasted(int64 id);
  * take, in a context that is then reset.  Of equal hashes the latest comes first.
  */
 typedef void (*ColdTake)(void *arg, const Record *record, bool toasted);
-extern void weir_cold_drain(int64 id, int64 count, ColdTake take, void *arg);
+extern void weir_cold_take(int64 id, int64 count, ColdTake take, void *arg);
 
 extern void weir_cold_drop(int64 id);
 

@@ -39,13 +39,13 @@ typedef struct Tree
 } Tree;
 
 /* A place between items: after those for which before holds, or else after those below item. */
-typedef struct Place
+typedef struct ListPlace
 {
 	ItemBefore before;
 	const void *arg;
 	Slice item;
 	bool after_equal;
-} Place;
+} ListPlace;
 
 /* The way from the root to a leaf: each node, and the child or item chosen in it. */
 typedef struct Path
@@ -179,7 +179,7 @@ child_of(const ListNode *node, int index)
 }
 
 static inline bool
-is_before(const SortedLists *lists, const Place *place, Slice item)
+is_before(const SortedLists *lists, const ListPlace *place, Slice item)
 {
 	if (place->before)
 		return place->before(place->arg, item);
@@ -188,7 +188,7 @@ is_before(const SortedLists *lists, const Place *place, Slice item)
 
 /* In a leaf, the number of items before the place; else the child in which the place is. */
 static int
-search_node(const SortedLists *lists, const ListNode *node, const Place *place)
+search_node(const SortedLists *lists, const ListNode *node, const ListPlace *place)
 {
 	int inner = node->level > 0;
 	int low = inner;
@@ -213,7 +213,7 @@ search_node(const SortedLists *lists, const ListNode *node, const Place *place)
 
 /* Returns the leaf and fills the path; NULL if the list is empty. */
 static const ListNode *
-descend(const Tree *tree, const Place *place, Path *path)
+descend(const Tree *tree, const ListPlace *place, Path *path)
 {
 	int64 id = ROOT_ID;
 
@@ -240,7 +240,7 @@ static bool
 locate(const Tree *tree, Slice item, Path *path, ListItem *found)
 {
 	const SortedLists *lists = tree->lists;
-	Place place = {.item = item, .after_equal = true};
+	ListPlace place = {.item = item, .after_equal = true};
 	const ListNode *leaf = descend(tree, &place, path);
 	int *index = &path->levels[path->depth].index;
 
@@ -479,7 +479,7 @@ change_leaf(const Tree *tree, const ListItem *changes, int count)
 	const SortedLists *lists = tree->lists;
 	Path path;
 	const ListNode *leaf =
-		descend(tree, &(Place){.item = changes[0].bytes, .after_equal = true}, &path);
+		descend(tree, &(ListPlace){.item = changes[0].bytes, .after_equal = true}, &path);
 	int64 total_change = 0;
 	int copied = 0;
 	NodeDraft draft;
@@ -611,9 +611,9 @@ weir_list_total(SortedLists *lists, Slice key)
 
 /* Removes what is before the place under a node, adding up its counts.  True if nothing is left. */
 static bool
-remove_before(const Tree *tree, int64 id, const Place *place, int64 *removed)
+remove_before(const Tree *tree, int64 id, const ListPlace *place, int64 *removed)
 {
-	static const Place end = {.before = always};
+	static const ListPlace end = {.before = always};
 	const ListNode *node = read_node(tree, id);
 	int index = search_node(tree->lists, node, place);
 
@@ -638,7 +638,7 @@ void
 weir_list_remove(SortedLists *lists, Slice key, ItemBefore before, const void *arg)
 {
 	Tree tree = {lists, key};
-	Place place = {.before = before ? before : always, .arg = arg};
+	ListPlace place = {.before = before ? before : always, .arg = arg};
 	int64 removed = 0;
 
 	if (read_node(&tree, ROOT_ID) != NULL && !remove_before(&tree, ROOT_ID, &place, &removed))
@@ -647,7 +647,7 @@ weir_list_remove(SortedLists *lists, Slice key, ItemBefore before, const void *a
 
 /* Copies the leaf with the next item from the place, which may point into the old copy. */
 static void
-seek(ListCursor *cursor, Place place)
+seek(ListCursor *cursor, ListPlace place)
 {
 	const Tree *tree = &cursor->tree;
 	int step = cursor->backward ? -1 : 1;
@@ -670,7 +670,7 @@ seek(ListCursor *cursor, Place place)
 		else if (index == (cursor->backward ? 0 : node->nitems))
 		{
 			/* There may be more neighbours at the same level, of which none is on record. */
-			place = (Place){.before = cursor->backward ? always : never};
+			place = (ListPlace){.before = cursor->backward ? always : never};
 			cursor->more = true;
 			node = nneighbours > 0 ? read_node(tree, neighbours[--nneighbours]) : NULL;
 		}
@@ -708,7 +708,7 @@ weir_list_open(SortedLists *lists, Slice key, bool backward, ItemBefore before, 
 	cursor->context = CurrentMemoryContext;
 	if (before == NULL)
 		before = backward ? always : never;
-	seek(cursor, (Place){.before = before, .arg = arg});
+	seek(cursor, (ListPlace){.before = before, .arg = arg});
 	return cursor;
 }
 
@@ -727,8 +727,8 @@ weir_list_next(ListCursor *cursor, ListItem *item)
 	{
 		CHECK_FOR_INTERRUPTS();
 		cursor->more = false;
-		seek(cursor, (Place){.item = weir_node_bytes(cursor->leaf, cursor->next - step),
-							 .after_equal = !cursor->backward});
+		seek(cursor, (ListPlace){.item = weir_node_bytes(cursor->leaf, cursor->next - step),
+								 .after_equal = !cursor->backward});
 	}
 	if (!has_item(cursor))
 		return false;

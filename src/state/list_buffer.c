@@ -27,17 +27,17 @@
 #define FEW_PARCELS 256
 
 /* The lengths are followed by the key's bytes, and then by those of the items. */
-typedef struct Parcel
+typedef struct PackedItems
 {
 	int32 key_len;
 	int32 nitems;
 	int32 lens[FLEXIBLE_ARRAY_MEMBER];
-} Parcel;
+} PackedItems;
 
 typedef struct Label
 {
 	uint32 hash;
-	const Parcel *parcel;
+	const PackedItems *parcel;
 } Label;
 
 struct ListBuffer
@@ -55,12 +55,12 @@ struct ListBuffer
 };
 
 /* The items of one key. */
-typedef struct Gathering
+typedef struct GatheredItems
 {
 	ListItem *items;
 	int count;
 	int capacity;
-} Gathering;
+} GatheredItems;
 
 ListBuffer *
 weir_list_buffer_create(SortedLists *lists, Size most_bytes)
@@ -74,15 +74,15 @@ weir_list_buffer_create(SortedLists *lists, Size most_bytes)
 }
 
 static inline Slice
-key_of(const Parcel *parcel)
+key_of(const PackedItems *parcel)
 {
 	return WEIR_SLICE(&parcel->lens[parcel->nitems], parcel->key_len);
 }
 
-static Parcel *
+static PackedItems *
 new_parcel(ListBuffer *buffer, Size size, uint32 hash)
 {
-	Parcel *parcel;
+	PackedItems *parcel;
 
 	size = INTALIGN(size);
 	if (size > buffer->chunk_left)
@@ -97,7 +97,7 @@ new_parcel(ListBuffer *buffer, Size size, uint32 hash)
 			buffer->labels ? repalloc(buffer->labels, buffer->capacity * sizeof(Label))
 						   : MemoryContextAlloc(buffer->context, buffer->capacity * sizeof(Label));
 	}
-	parcel = (Parcel *) buffer->chunk;
+	parcel = (PackedItems *) buffer->chunk;
 	buffer->chunk += size;
 	buffer->chunk_left -= size;
 	buffer->labels[buffer->nlabels++] = (Label){hash, parcel};
@@ -110,8 +110,8 @@ new_parcel(ListBuffer *buffer, Size size, uint32 hash)
 void
 weir_list_buffer_add(ListBuffer *buffer, Slice key, const Slice *items, int count)
 {
-	Size size = offsetof(Parcel, lens) + count * sizeof(int32) + key.len;
-	Parcel *parcel;
+	Size size = offsetof(PackedItems, lens) + count * sizeof(int32) + key.len;
+	PackedItems *parcel;
 	char *bytes;
 
 	if (count == 0)
@@ -155,7 +155,7 @@ sort_by_hash(Label *labels, int count)
 }
 
 static void
-gather(Gathering *gathering, const Parcel *parcel)
+gather(GatheredItems *gathering, const PackedItems *parcel)
 {
 	const char *bytes = key_of(parcel).data + parcel->key_len;
 
@@ -192,7 +192,7 @@ weir_list_buffer_flush(ListBuffer *buffer)
 {
 	MemoryContext caller;
 	const Label *labels = buffer->labels;
-	Gathering gathering = {0};
+	GatheredItems gathering = {0};
 	int warmed = 0;
 
 	if (buffer->nlabels == 0)

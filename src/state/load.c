@@ -83,7 +83,7 @@ take_over_from_0_1(Store *store, Slice summary, int64 cold_entries)
 	disregard_journal(shared);
 	weir_journal_replay(&store->journal, take_journalled, store);
 	if (cold_entries > 0)
-		weir_cold_drain(shared->id, cold_entries, take_cold, store);
+		weir_cold_take(shared->id, cold_entries, take_cold, store);
 }
 
 void

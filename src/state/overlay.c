@@ -17,18 +17,18 @@
 #define PIECE_BYTES (256 * 1024)
 #define DELETED (-1)
 
-typedef struct Change
+typedef struct OverlayChange
 {
 	Slice key;
 	char *value;
 	int len; /* or DELETED */
 	int room;
 	Slice *deleted_key; /* it was deleted, and then made under an equal key of other bytes */
-} Change;
+} OverlayChange;
 
 typedef struct ChangeSlot
 {
-	Change *change;
+	OverlayChange *change;
 	uint32 hash;
 	char status;
 } ChangeSlot;
@@ -54,7 +54,7 @@ keys_equal(const RowFormat *format, Slice a, Slice b)
 
 #define SH_PREFIX changes
 #define SH_ELEMENT_TYPE ChangeSlot
-#define SH_KEY_TYPE Change *
+#define SH_KEY_TYPE OverlayChange *
 #define SH_KEY change
 #define SH_HASH_KEY(table, change) hash_key((table)->private_data, (change)->key)
 #define SH_EQUAL(table, a, b) keys_equal((table)->private_data, (a)->key, (b)->key)
@@ -70,7 +70,7 @@ typedef struct ChangedSpace
 	Space *space;
 	changes_hash *table;
 	List *changes;
-	Change *recent; /* a write mostly follows a read or write of the same key */
+	OverlayChange *recent; /* a write mostly follows a read or write of the same key */
 } ChangedSpace;
 
 struct Overlay
@@ -117,7 +117,7 @@ find_space(const Overlay *overlay, const Space *space)
 	return NULL;
 }
 
-static inline Change *
+static inline OverlayChange *
 find_change(ChangedSpace *changed, Slice key)
 {
 	ChangeSlot *slot;
@@ -126,7 +126,7 @@ find_change(ChangedSpace *changed, Slice key)
 		return NULL;
 	if (same_bytes(changed->recent->key, key))
 		return changed->recent;
-	slot = changes_lookup(changed->table, &(Change){key});
+	slot = changes_lookup(changed->table, &(OverlayChange){key});
 	return slot ? (changed->recent = slot->change) : NULL;
 }
 
@@ -143,12 +143,12 @@ copy_key(Overlay *overlay, Slice key, Size header)
 }
 
 /* It begins as a deletion. */
-static Change *
+static OverlayChange *
 add_change(Overlay *overlay, Space *space, Slice key)
 {
 	MemoryContext caller = MemoryContextSwitchTo(overlay->context);
 	ChangedSpace *changed = find_space(overlay, space);
-	Change *change = (Change *) copy_key(overlay, key, sizeof(Change));
+	OverlayChange *change = (OverlayChange *) copy_key(overlay, key, sizeof(OverlayChange));
 	bool found;
 
 	if (changed == NULL)
@@ -170,7 +170,7 @@ add_change(Overlay *overlay, Space *space, Slice key)
 Slice
 weir_overlay_get(Overlay *overlay, Space *space, Slice key)
 {
-	const Change *change = find_change(find_space(overlay, space), key);
+	const OverlayChange *change = find_change(find_space(overlay, space), key);
 
 	if (change == NULL)
 		return weir_store_peek(space, key);
@@ -179,7 +179,7 @@ weir_overlay_get(Overlay *overlay, Space *space, Slice key)
 
 /* Keeps the bytes that fit. */
 static char *
-resize(Overlay *overlay, Change *change, int len)
+resize(Overlay *overlay, OverlayChange *change, int len)
 {
 	if (change->value == NULL)
 		change->value = MemoryContextAlloc(overlay->context, change->room = len);
@@ -190,10 +190,10 @@ resize(Overlay *overlay, Change *change, int len)
 }
 
 /* NULL if the overlay has not changed the key yet. */
-static Change *
+static OverlayChange *
 find_for_write(Overlay *overlay, Space *space, Slice key)
 {
-	Change *change = find_change(find_space(overlay, space), key);
+	OverlayChange *change = find_change(find_space(overlay, space), key);
 
 	/* An entry keeps the bytes of the key that it was made under. */
 	if (change != NULL && change->len == DELETED && space->format != NULL)
@@ -207,7 +207,7 @@ find_for_write(Overlay *overlay, Space *space, Slice key)
 char *
 weir_overlay_modify(Overlay *overlay, Space *space, Slice key, int len)
 {
-	Change *change = find_for_write(overlay, space, key);
+	OverlayChange *change = find_for_write(overlay, space, key);
 	int kept;
 
 	if (change != NULL)
@@ -232,7 +232,7 @@ weir_overlay_modify(Overlay *overlay, Space *space, Slice key, int len)
 void
 weir_overlay_put(Overlay *overlay, Space *space, Slice key, Slice value)
 {
-	Change *change = find_for_write(overlay, space, key);
+	OverlayChange *change = find_for_write(overlay, space, key);
 	char *bytes = resize(overlay, change ? change : add_change(overlay, space, key), value.len);
 
 	if (value.len > 0)
@@ -242,7 +242,7 @@ weir_overlay_put(Overlay *overlay, Space *space, Slice key, Slice value)
 void
 weir_overlay_delete(Overlay *overlay, Space *space, Slice key)
 {
-	Change *change = find_change(find_space(overlay, space), key);
+	OverlayChange *change = find_change(find_space(overlay, space), key);
 
 	if (change != NULL)
 		change->len = DELETED;
@@ -289,7 +289,7 @@ weir_overlay_end(Overlay *overlay, void (*put)(void *arg, StringInfo piece), voi
 		begin_piece(piece, overlay, changed->space);
 		foreach(cell, changed->changes)
 		{
-			const Change *change = lfirst(cell);
+			const OverlayChange *change = lfirst(cell);
 
 			if (piece->len >= PIECE_BYTES)
 			{

@@ -7,7 +7,7 @@
 
 #include "lib/stringinfo.h"
 
-#include "weir.h"
+#include "shared/slice.h"
 
 /* A space's number is its owner plus WEIR_MAX_OWNERS for each space the owner made before. */
 #define WEIR_SPACE_BITS 26

@@ -483,17 +483,17 @@ weir_store_note_saved(Store *store, Entry *entry)
 		free_entry(store, entry);
 }
 
-typedef struct Survey
+typedef struct RecordWalk
 {
 	const Entries *entries;
 	RecordVisit visit;
 	void *arg;
-} Survey;
+} RecordWalk;
 
 static void
 visit_unless_in_memory(void *arg, const Record *record)
 {
-	const Survey *survey = arg;
+	const RecordWalk *survey = arg;
 	EntryKey key = weir_key_of(record);
 
 	if (weir_entries_find(survey->entries, &key) == NULL)
@@ -506,7 +506,7 @@ weir_store_survey(Store *store, RecordVisit visit, void *arg)
 	weir_entries_visit(&store->entries, visit, arg);
 	if (weir_store_is_partial(store->shared))
 		weir_stack_visit(&store->stack, visit_unless_in_memory,
-						 &(Survey){&store->entries, visit, arg});
+						 &(RecordWalk){&store->entries, visit, arg});
 }
 
 int64

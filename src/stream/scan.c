@@ -19,8 +19,8 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "stream/layout.h"
-#include "stream/registry.h"
+#include "log/layout.h"
+#include "log/registry.h"
 #include "stream/scan.h"
 #include "stream/writer.h"
 

@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 
 #include "batch/row.h"
+#include "shared/settings.h"
 #include "shared/shared.h"
 #include "stream/unsorted.h"
 

@@ -5,7 +5,7 @@
 #ifndef WEIR_STREAM_UNSORTED_H
 #define WEIR_STREAM_UNSORTED_H
 
-#include "stream/layout.h"
+#include "log/layout.h"
 
 /* Of one statement's events. */
 typedef struct LoadOrder

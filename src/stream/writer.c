@@ -17,10 +17,10 @@
 #include "utils/rel.h"
 
 #include "compat.h"
+#include "log/backlog.h"
+#include "log/watermark.h"
 #include "shared/shared.h"
-#include "stream/backlog.h"
 #include "stream/unsorted.h"
-#include "stream/watermark.h"
 #include "stream/writer.h"
 
 struct StreamWriter

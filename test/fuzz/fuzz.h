@@ -8,7 +8,7 @@
 #ifndef WEIR_FUZZ_H
 #define WEIR_FUZZ_H
 
-#include "weir.h"
+#include "shared/slice.h"
 
 #define REQUIRE(condition) ((condition) ? (void) 0 : fuzz_fail(#condition))
 

@@ -17,7 +17,7 @@ struct Accumulators
 {
 	CallSite site;
 	int ncalls;
-	Call **calls;
+	Aggregator **calls;
 	AccumulatorTraits traits;
 };
 
@@ -29,13 +29,13 @@ struct Accumulation
 };
 
 /* Adds a call to the cell, and has the manifest note the room that it takes there. */
-static Call *
+static Aggregator *
 create_call(CallSite *site, TupleDesc input, Aggref *aggref, int index)
 {
 	ManifestEntry *entry = site->op->entry;
 	CallSite before = *site;
 	StoredCall *stored;
-	Call *call;
+	Aggregator *call;
 
 	if (index == list_length(entry->calls))
 		entry->calls = lappend(entry->calls, weir_manifest_new_call(index, false));
@@ -50,23 +50,23 @@ create_call(CallSite *site, TupleDesc input, Aggref *aggref, int index)
 
 Accumulators *
 weir_accumulators_create(WeirOp *op, TupleDesc input, int ncalls, const AggregateCall *calls,
-						 bool changing, bool mergeable)
+						 bool updating, bool mergeable)
 {
 	Accumulators *accumulators = palloc0(sizeof(Accumulators));
 	AccumulatorTraits *traits = &accumulators->traits;
 	CallSite *site = &accumulators->site;
 
 	site->op = op;
-	site->changing = changing;
+	site->updating = updating;
 	site->mergeable = mergeable;
 	site->fixed_size = sizeof(int64);
 	traits->vectorized = op->vectorize;
 
 	accumulators->ncalls = ncalls;
-	accumulators->calls = palloc(ncalls * sizeof(Call *));
+	accumulators->calls = palloc(ncalls * sizeof(Aggregator *));
 	for (int i = 0; i < ncalls; i++)
 	{
-		Call *call = create_call(site, input, calls[i].aggref, i);
+		Aggregator *call = create_call(site, input, calls[i].aggref, i);
 
 		accumulators->calls[i] = call;
 		traits->add_can_fail |= call->traits.add_can_fail;
@@ -75,7 +75,7 @@ weir_accumulators_create(WeirOp *op, TupleDesc input, int ncalls, const Aggregat
 		traits->keeps_inputs |= call->traits.keeps_inputs;
 		traits->vectorized &= call->traits.vectorized;
 	}
-	Assert(!(changing && traits->add_can_fail));
+	Assert(!(updating && traits->add_can_fail));
 	site->cell_size = site->fixed_size + site->nvarying * sizeof(Slice);
 	return accumulators;
 }
@@ -216,7 +216,7 @@ weir_accumulators_recast(Accumulators *accumulators, Slice state)
 
 /* An event that is replayed has counted already in all but the new calls. */
 static bool
-takes_rows(const Call *call)
+takes_rows(const Aggregator *call)
 {
 	const WeirOp *op = call->site->op;
 
@@ -249,7 +249,7 @@ column_of(const Batch *batch, const Expr *var)
 
 /* A call's arguments, and the rows that pass its filter and have what it needs. */
 static CallInput
-input_for(const Call *call, const Accumulation *accumulation)
+input_for(const Aggregator *call, const Accumulation *accumulation)
 {
 	CallInput input = accumulation->all;
 	Column *args = palloc(Max(call->args->natts, 1) * sizeof(Column));
@@ -276,7 +276,7 @@ input_for(const Call *call, const Accumulation *accumulation)
 }
 
 static void
-add_rows(Call *call, const Accumulation *accumulation)
+add_rows(Aggregator *call, const Accumulation *accumulation)
 {
 	const Strategy *strategy = call->strategy;
 	CallInput input;
@@ -334,7 +334,7 @@ weir_accumulate_apply(Accumulation *accumulation)
 
 	for (int i = 0; i < accumulators->ncalls; i++)
 	{
-		Call *call = accumulators->calls[i];
+		Aggregator *call = accumulators->calls[i];
 
 		if (call->strategy->keep && takes_rows(call))
 		{
@@ -392,7 +392,7 @@ weir_accumulators_drop(Accumulators *accumulators, Slice state)
 	cell = unpack_one(&accumulators->site, state);
 	for (int i = 0; i < accumulators->ncalls; i++)
 	{
-		Call *call = accumulators->calls[i];
+		Aggregator *call = accumulators->calls[i];
 
 		if (call->strategy->drop)
 			call->strategy->drop(call, cell);
@@ -409,7 +409,7 @@ weir_accumulators_finalize(Accumulators *accumulators, Slice state, Datum *value
 	accumulators->site.isnull = isnull;
 	for (int i = 0; i < accumulators->ncalls; i++)
 	{
-		Call *call = accumulators->calls[i];
+		Aggregator *call = accumulators->calls[i];
 
 		isnull[first + i] = window < call->stored->known_from;
 		values[first + i] =

@@ -23,7 +23,7 @@ typedef struct Accumulation Accumulation;
 
 typedef struct AccumulatorTraits
 {
-	/* What may raise a data error.  With changing input, adding rows never does. */
+	/* What may raise a data error.  With updating input, adding rows never does. */
 	bool add_can_fail;
 	bool combine_can_fail;
 	bool final_can_fail;
@@ -32,9 +32,9 @@ typedef struct AccumulatorTraits
 	bool keeps_inputs; /* a state grows with the group's rows */
 } AccumulatorTraits;
 
-/* With changing, rows may be retracted.  With mergeable, states may be combined. */
+/* With updating, rows may be retracted.  With mergeable, states may be combined. */
 extern Accumulators *weir_accumulators_create(WeirOp *op, TupleDesc input, int ncalls,
-											  const AggregateCall *calls, bool changing,
+											  const AggregateCall *calls, bool updating,
 											  bool mergeable);
 extern AccumulatorTraits weir_accumulators_traits(const Accumulators *accumulators);
 

@@ -42,12 +42,12 @@ typedef struct Group
 	bool changed;
 } Group;
 
-typedef struct Evaluated
+typedef struct EvaluatedGroups
 {
 	Accumulation *accumulation;
 	Held **groups;
 	int ngroups;
-} Evaluated;
+} EvaluatedGroups;
 
 /* Returns the state itself, unless a quarter is saved. */
 static Slice
@@ -197,7 +197,7 @@ save_group(Grouping *g, Held *held)
 static void *
 evaluate_batch(Grouping *g, const Batch *batch, int offset)
 {
-	Evaluated *evaluated = palloc(sizeof(Evaluated));
+	EvaluatedGroups *evaluated = palloc(sizeof(EvaluatedGroups));
 	RowGroups groups;
 	Slice *states;
 
@@ -221,9 +221,9 @@ evaluate_batch(Grouping *g, const Batch *batch, int offset)
 static void
 apply_batch(Grouping *g, void *arg)
 {
-	Evaluated *evaluated = arg;
+	EvaluatedGroups *evaluated = arg;
 	Slice *states = weir_accumulate_apply(evaluated->accumulation);
-	bool only_first_row_counts = g->node->ncalls == 0 && !g->changing;
+	bool only_first_row_counts = g->node->ncalls == 0 && !g->updating;
 
 	for (int i = 0; i < evaluated->ngroups; i++)
 	{
@@ -347,7 +347,7 @@ aggregate_init(WeirOp *op)
 }
 
 static void
-aggregate_settle(WeirOp *op)
+aggregate_drain(WeirOp *op)
 {
 	Grouping *g = (Grouping *) op;
 
@@ -381,7 +381,7 @@ const OperatorMethods weir_aggregate_methods = {
 	.size = sizeof(AggregateOp),
 	.init = aggregate_init,
 	.push = weir_grouping_push,
-	.settle = aggregate_settle,
+	.drain = aggregate_drain,
 	.explain = aggregate_explain,
 	.revise = weir_grouping_revise,
 	.repeat = aggregate_repeat,

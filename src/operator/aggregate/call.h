@@ -21,7 +21,7 @@
 #error "Weir needs a compiler with 128-bit integers"
 #endif
 
-typedef struct Call Call;
+typedef struct Aggregator Aggregator;
 
 /* Rows on their way into an array of cells. */
 typedef struct CallInput
@@ -45,27 +45,27 @@ typedef struct Strategy
 	 * add takes many rows and add_value one, by its only argument.  With both,
 	 * add is a typed loop that does the same.  Neither may change the store.
 	 */
-	void (*add)(Call *call, const CallInput *input);
-	void (*add_value)(Call *call, char *cell, Datum value, int64 weight);
+	void (*add)(Aggregator *call, const CallInput *input);
+	void (*add_value)(Aggregator *call, char *cell, Datum value, int64 weight);
 
 	/* In place of those two, for strategies with lists.  It may not raise a data error. */
-	void (*keep)(Call *call, const CallInput *input);
-	void (*drop)(Call *call, char *cell);
-	void (*flush)(Call *call);
+	void (*keep)(Aggregator *call, const CallInput *input);
+	void (*drop)(Aggregator *call, char *cell);
+	void (*flush)(Aggregator *call);
 
 	/* Optional, for the operator's CHORE_TIMERS. */
-	void (*revise)(Call *call);
+	void (*revise)(Aggregator *call);
 
 	/* The cell may take over the slices of later. */
-	void (*combine)(Call *call, char *cell, char *later);
-	Datum (*final)(Call *call, char *cell, bool *isnull);
+	void (*combine)(Aggregator *call, char *cell, char *later);
+	Datum (*final)(Aggregator *call, char *cell, bool *isnull);
 } Strategy;
 
 /* What the calls of one operator share. */
 typedef struct CallSite
 {
 	WeirOp *op;
-	bool changing;
+	bool updating;
 	bool mergeable;
 
 	/* The layout of a cell. */
@@ -93,7 +93,7 @@ typedef enum Statistic
 	STATISTIC_STDDEV_SAMP
 } Statistic;
 
-struct Call
+struct Aggregator
 {
 	const Strategy *strategy;
 	CallSite *site;
@@ -110,35 +110,35 @@ struct Call
 };
 
 /* choose.c */
-extern Call *weir_call_create(CallSite *site, TupleDesc input, Aggref *aggref,
-							  const StoredCall *stored);
+extern Aggregator *weir_call_create(CallSite *site, TupleDesc input, Aggref *aggref,
+									const StoredCall *stored);
 
 /*
  * Each of these sets a call's strategy, traits and detail.  Those that return
  * bool do nothing if they cannot serve the call.
  */
-extern void weir_call_count(Call *call);
-extern void weir_call_sum_integers(Call *call);
-extern void weir_call_sum_intervals(Call *call);
-extern void weir_call_sum_floats(Call *call, bool exactly);
-extern void weir_call_sum_decimals(Call *call);
-extern void weir_call_extreme(Call *call, const SortColumn *order, bool later_wins);
-extern bool weir_call_catalog(Call *call, Form_pg_aggregate form);
-extern void weir_call_keep_extreme(Call *call, const SortColumn *order);
-extern void weir_call_keep_all(Call *call, Form_pg_aggregate form, Call *distinct);
+extern void weir_call_count(Aggregator *call);
+extern void weir_call_sum_integers(Aggregator *call);
+extern void weir_call_sum_intervals(Aggregator *call);
+extern void weir_call_sum_floats(Aggregator *call, bool exactly);
+extern void weir_call_sum_decimals(Aggregator *call);
+extern void weir_call_extreme(Aggregator *call, const SortColumn *order, bool later_wins);
+extern bool weir_call_catalog(Aggregator *call, Form_pg_aggregate form);
+extern void weir_call_keep_extreme(Aggregator *call, const SortColumn *order);
+extern void weir_call_keep_all(Aggregator *call, Form_pg_aggregate form, Aggregator *distinct);
 
 /* decimal.c: a numeric, and a sum or an average of one. */
 extern Datum weir_int128_to_numeric(int128 mantissa, int scale);
 extern Datum weir_numeric_statistic(Statistic statistic, Datum sum, int64 count);
 
 static inline void *
-weir_cell_fixed(const Call *call, char *cell)
+weir_cell_fixed(const Aggregator *call, char *cell)
 {
 	return cell + call->fixed_offset;
 }
 
 static inline Slice *
-weir_cell_varying(const Call *call, char *cell)
+weir_cell_varying(const Aggregator *call, char *cell)
 {
 	return (Slice *) (cell + call->site->fixed_size) + call->first_varying;
 }
@@ -164,12 +164,12 @@ weir_null_result(bool *isnull)
 
 /* The body of a typed loop: add_value is inlined here, with a tight form for the usual batch. */
 static pg_attribute_always_inline void
-weir_call_loop(Call *call, const CallInput *input,
-			   void (*add_value)(Call *call, char *cell, Datum value, int64 weight))
+weir_call_loop(Aggregator *call, const CallInput *input,
+			   void (*add_value)(Aggregator *call, char *cell, Datum value, int64 weight))
 {
 	/* Local copies, which the compiler knows that the cells do not overlap. */
 	CallInput in = *input;
-	Call local = *call;
+	Aggregator local = *call;
 	const Datum *values = in.args[0].values;
 
 	if (in.rows == NULL && in.weights == NULL)
@@ -188,7 +188,7 @@ weir_call_loop(Call *call, const CallInput *input,
 }
 
 #define WEIR_TYPED_LOOP(add_value)                                                                 \
-	static void add_value##_loop(Call *call, const CallInput *input)                               \
+	static void add_value##_loop(Aggregator *call, const CallInput *input)                         \
 	{                                                                                              \
 		weir_call_loop(call, input, add_value);                                                    \
 	}

@@ -13,7 +13,7 @@
 #include "operator/aggregate/transition.h"
 
 static void
-add_rows(Call *call, const CallInput *input)
+add_rows(Aggregator *call, const CallInput *input)
 {
 	int32 *first = memset(palloc(input->ncells * sizeof(int32)), -1, input->ncells * sizeof(int32));
 	int32 *next = palloc(input->nrows * sizeof(int32));
@@ -51,7 +51,7 @@ add_rows(Call *call, const CallInput *input)
 }
 
 static void
-combine_states(Call *call, char *cell, char *later)
+combine_states(Aggregator *call, char *cell, char *later)
 {
 	Slice *saved = weir_cell_varying(call, cell);
 	Slice other = *weir_cell_varying(call, later);
@@ -68,14 +68,14 @@ combine_states(Call *call, char *cell, char *later)
 }
 
 static Datum
-final_state(Call *call, char *cell, bool *isnull)
+final_state(Aggregator *call, char *cell, bool *isnull)
 {
 	weir_transition_begin(call->detail, *weir_cell_varying(call, cell));
 	return weir_transition_final(call->detail, isnull);
 }
 
 bool
-weir_call_catalog(Call *call, Form_pg_aggregate form)
+weir_call_catalog(Aggregator *call, Form_pg_aggregate form)
 {
 	static const Strategy strategy = {
 		.nvarying = 1, .add = add_rows, .combine = combine_states, .final = final_state};

@@ -47,10 +47,10 @@ static const struct
 	EXACT_TYPES(F_STDDEV, STATISTIC_STDDEV_SAMP),
 };
 
-static Call *
+static Aggregator *
 new_call(CallSite *site, TupleDesc input, Aggref *aggref, const StoredCall *stored)
 {
-	Call *call = palloc0(sizeof(Call));
+	Aggregator *call = palloc0(sizeof(Aggregator));
 	ListCell *lc;
 
 	call->site = site;
@@ -71,8 +71,8 @@ new_call(CallSite *site, TupleDesc input, Aggref *aggref, const StoredCall *stor
 }
 
 /* Gives the call its room in a cell. */
-static Call *
-place(Call *call)
+static Aggregator *
+place(Aggregator *call)
 {
 	CallSite *site = call->site;
 
@@ -84,7 +84,7 @@ place(Call *call)
 }
 
 static bool
-choose_sum(Call *call)
+choose_sum(Aggregator *call)
 {
 	const CallSite *site = call->site;
 	Oid function = call->aggref->aggfnoid;
@@ -108,7 +108,7 @@ choose_sum(Call *call)
 	else if (call->type == INTERVALOID)
 		weir_call_sum_intervals(call);
 	else if (call->type == FLOAT4OID || call->type == FLOAT8OID)
-		weir_call_sum_floats(call, site->changing || site->mergeable || call->aggref->aggdistinct);
+		weir_call_sum_floats(call, site->updating || site->mergeable || call->aggref->aggdistinct);
 	else
 		weir_call_sum_integers(call);
 	return true;
@@ -116,7 +116,7 @@ choose_sum(Call *call)
 
 /* Serves aggregates that give their first argument from the row that sorts first. */
 static bool
-choose_extreme(Call *call, Form_pg_aggregate form)
+choose_extreme(Aggregator *call, Form_pg_aggregate form)
 {
 	const Aggref *aggref = call->aggref;
 	ExtremeKind kind = weir_extreme_kind(aggref->aggfnoid);
@@ -137,7 +137,7 @@ choose_extreme(Call *call, Form_pg_aggregate form)
 		return false;
 
 	call->needs = bms_make_singleton(order.column);
-	if (call->site->changing)
+	if (call->site->updating)
 		weir_call_keep_extreme(call, &order);
 	else
 		weir_call_extreme(call, &order, kind != EXTREME_FIRST);
@@ -145,7 +145,7 @@ choose_extreme(Call *call, Form_pg_aggregate form)
 }
 
 static void
-choose(Call *call, TupleDesc input, Form_pg_aggregate form)
+choose(Aggregator *call, TupleDesc input, Form_pg_aggregate form)
 {
 	Aggref *aggref = call->aggref;
 
@@ -153,21 +153,21 @@ choose(Call *call, TupleDesc input, Form_pg_aggregate form)
 		return;
 	if (aggref->aggdistinct)
 	{
-		Call *inner = new_call(call->site, input, aggref, call->stored);
+		Aggregator *inner = new_call(call->site, input, aggref, call->stored);
 
 		weir_call_keep_all(call, form, choose_sum(inner) ? place(inner) : NULL);
 		return;
 	}
 	if (choose_sum(call))
 		return;
-	if (call->site->changing || aggref->aggorder || !weir_call_catalog(call, form))
+	if (call->site->updating || aggref->aggorder || !weir_call_catalog(call, form))
 		weir_call_keep_all(call, form, NULL);
 }
 
-Call *
+Aggregator *
 weir_call_create(CallSite *site, TupleDesc input, Aggref *aggref, const StoredCall *stored)
 {
-	Call *call = new_call(site, input, aggref, stored);
+	Aggregator *call = new_call(site, input, aggref, stored);
 	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggref->aggfnoid));
 
 	if (!HeapTupleIsValid(tuple))

@@ -80,7 +80,7 @@ stored_numeric(const Slice *stored)
 
 /* Adds to the part of a sum that is kept as a numeric.  NULL is a value that overflowed. */
 static void
-add_slowly(Call *call, char *cell, int power, Numeric value)
+add_slowly(Aggregator *call, char *cell, int power, Numeric value)
 {
 	Slice *rest = weir_cell_varying(call, cell) + power;
 	bool failed = false;
@@ -94,7 +94,7 @@ add_slowly(Call *call, char *cell, int power, Numeric value)
 }
 
 static inline void
-add_quickly(Call *call, char *cell, int power, Decimal value)
+add_quickly(Aggregator *call, char *cell, int power, Decimal value)
 {
 	Decimal *sum = &((DecimalSums *) weir_cell_fixed(call, cell))->sums[power];
 	int128 total;
@@ -131,7 +131,7 @@ count_scale(Slice *stored, int64 scale, int64 change)
 
 /* Adds weight times a value, or times its square, in numeric arithmetic. */
 static void
-add_numeric(Call *call, char *cell, int power, Datum datum, int64 weight)
+add_numeric(Aggregator *call, char *cell, int power, Datum datum, int64 weight)
 {
 	Numeric value = DatumGetNumeric(datum);
 	bool failed = false;
@@ -159,7 +159,7 @@ add_special(DecimalSums *state, Datum value, int64 weight)
 
 /* weight is +1 or -1. */
 static inline void
-add_decimal(Call *call, char *cell, Datum datum, int64 weight)
+add_decimal(Aggregator *call, char *cell, Datum datum, int64 weight)
 {
 	DecimalSums *state = weir_cell_fixed(call, cell);
 	Decimal value = {0};
@@ -173,7 +173,7 @@ add_decimal(Call *call, char *cell, Datum datum, int64 weight)
 			return;
 		fits = weir_decimal_read(datum, &value);
 		state->scale = Max(state->scale, value.scale);
-		if (call->site->changing)
+		if (call->site->updating)
 			count_scale(weir_cell_varying(call, cell) + SCALE_COUNTS, value.scale, weight);
 	}
 	else
@@ -198,7 +198,7 @@ add_decimal(Call *call, char *cell, Datum datum, int64 weight)
 WEIR_TYPED_LOOP(add_decimal)
 
 static void
-combine_decimal(Call *call, char *cell, char *later)
+combine_decimal(Aggregator *call, char *cell, char *later)
 {
 	DecimalSums *state = weir_cell_fixed(call, cell);
 	const DecimalSums *other = weir_cell_fixed(call, later);
@@ -229,13 +229,13 @@ scale_of(Datum value)
 
 /* The greatest scale among the values that have not been retracted. */
 static int
-live_scale(Call *call, char *cell)
+live_scale(Aggregator *call, char *cell)
 {
 	const Slice *stored = weir_cell_varying(call, cell) + SCALE_COUNTS;
 	const ScaleCount *counts = (const ScaleCount *) stored->data;
 	int scale = 0;
 
-	if (!call->site->changing)
+	if (!call->site->updating)
 		return ((DecimalSums *) weir_cell_fixed(call, cell))->scale;
 	for (Size i = 0; i < stored->len / sizeof(ScaleCount); i++)
 	{
@@ -246,7 +246,7 @@ live_scale(Call *call, char *cell)
 }
 
 static Datum
-read_sum(Call *call, char *cell, int power)
+read_sum(Aggregator *call, char *cell, int power)
 {
 	const DecimalSums *state = weir_cell_fixed(call, cell);
 	const Slice *rest = weir_cell_varying(call, cell) + power;
@@ -276,7 +276,7 @@ root_of(Datum variance)
 }
 
 static Datum
-final_spread(Call *call, char *cell, bool *isnull)
+final_spread(Aggregator *call, char *cell, bool *isnull)
 {
 	const DecimalSums *state = weir_cell_fixed(call, cell);
 	bool sample = call->statistic == STATISTIC_VAR_SAMP || call->statistic == STATISTIC_STDDEV_SAMP;
@@ -300,7 +300,7 @@ final_spread(Call *call, char *cell, bool *isnull)
 }
 
 static Datum
-final_decimal(Call *call, char *cell, bool *isnull)
+final_decimal(Aggregator *call, char *cell, bool *isnull)
 {
 	const DecimalSums *state = weir_cell_fixed(call, cell);
 
@@ -316,7 +316,7 @@ final_decimal(Call *call, char *cell, bool *isnull)
 }
 
 void
-weir_call_sum_decimals(Call *call)
+weir_call_sum_decimals(Aggregator *call)
 {
 	static const Strategy strategy = {.fixed_size = sizeof(DecimalSums),
 									  .nvarying = SCALE_COUNTS + 1,

@@ -29,7 +29,7 @@ typedef struct RowExtreme
 } RowExtreme;
 
 static void
-combine_typed(Call *call, char *cell, char *later)
+combine_typed(Aggregator *call, char *cell, char *later)
 {
 	const TypedExtreme *other = weir_cell_fixed(call, later);
 
@@ -38,7 +38,7 @@ combine_typed(Call *call, char *cell, char *later)
 }
 
 static Datum
-final_typed(Call *call, char *cell, bool *isnull)
+final_typed(Aggregator *call, char *cell, bool *isnull)
 {
 	const TypedExtreme *state = weir_cell_fixed(call, cell);
 
@@ -51,7 +51,7 @@ final_typed(Call *call, char *cell, bool *isnull)
 
 /* Of equal values, such as 0 and -0, PostgreSQL keeps the later. */
 #define TYPED_EXTREME(name, get, beats)                                                            \
-	static inline void add_##name(Call *call, char *cell, Datum value, int64 weight)               \
+	static inline void add_##name(Aggregator *call, char *cell, Datum value, int64 weight)         \
 	{                                                                                              \
 		TypedExtreme *state = weir_cell_fixed(call, cell);                                         \
                                                                                                    \
@@ -140,7 +140,7 @@ replaces_stored(RowExtreme *extreme, Datum later, Slice stored)
 }
 
 static void
-add_rows(Call *call, const CallInput *input)
+add_rows(Aggregator *call, const CallInput *input)
 {
 	RowExtreme *extreme = call->detail;
 	const Datum *keys = input->args[extreme->column].values;
@@ -177,7 +177,7 @@ add_rows(Call *call, const CallInput *input)
 }
 
 static void
-combine_rows(Call *call, char *cell, char *later)
+combine_rows(Aggregator *call, char *cell, char *later)
 {
 	RowExtreme *extreme = call->detail;
 	Slice *stored = weir_cell_varying(call, cell);
@@ -191,7 +191,7 @@ combine_rows(Call *call, char *cell, char *later)
 }
 
 static Datum
-final_row(Call *call, char *cell, bool *isnull)
+final_row(Aggregator *call, char *cell, bool *isnull)
 {
 	Slice stored = *weir_cell_varying(call, cell);
 
@@ -201,7 +201,7 @@ final_row(Call *call, char *cell, bool *isnull)
 }
 
 void
-weir_call_extreme(Call *call, const SortColumn *order, bool later_wins)
+weir_call_extreme(Aggregator *call, const SortColumn *order, bool later_wins)
 {
 	static const Strategy by_rows = {
 		.nvarying = 1, .add = add_rows, .combine = combine_rows, .final = final_row};

@@ -38,13 +38,13 @@ typedef struct ExactSum
 } ExactSum;
 
 static inline float8
-widen(const Call *call, Datum value)
+widen(const Aggregator *call, Datum value)
 {
 	return call->type == FLOAT4OID ? DatumGetFloat4(value) : DatumGetFloat8(value);
 }
 
 static Datum
-float_result(const Call *call, float8 sum, int64 count)
+float_result(const Aggregator *call, float8 sum, int64 count)
 {
 	/* PostgreSQL starts an average from zero, and so never gets -0. */
 	if (call->statistic == STATISTIC_AVG)
@@ -57,7 +57,7 @@ float_result(const Call *call, float8 sum, int64 count)
 }
 
 static inline void
-add_running(Call *call, char *cell, Datum value, int64 weight)
+add_running(Aggregator *call, char *cell, Datum value, int64 weight)
 {
 	RunningSum *state = weir_cell_fixed(call, cell);
 
@@ -72,7 +72,7 @@ add_running(Call *call, char *cell, Datum value, int64 weight)
 WEIR_TYPED_LOOP(add_running)
 
 static Datum
-final_running(Call *call, char *cell, bool *isnull)
+final_running(Aggregator *call, char *cell, bool *isnull)
 {
 	const RunningSum *state = weir_cell_fixed(call, cell);
 
@@ -113,7 +113,7 @@ limbs_at(ExactSum *state, Slice *limbs, int place, int wanted)
 }
 
 static inline void
-add_exact(Call *call, char *cell, Datum datum, int64 weight)
+add_exact(Aggregator *call, char *cell, Datum datum, int64 weight)
 {
 	ExactSum *state = weir_cell_fixed(call, cell);
 	float8 value = widen(call, datum);
@@ -151,7 +151,7 @@ add_exact(Call *call, char *cell, Datum datum, int64 weight)
 WEIR_TYPED_LOOP(add_exact)
 
 static void
-combine_exact(Call *call, char *cell, char *later)
+combine_exact(Aggregator *call, char *cell, char *later)
 {
 	ExactSum *state = weir_cell_fixed(call, cell);
 	const ExactSum *other = weir_cell_fixed(call, later);
@@ -214,7 +214,7 @@ round_limbs(const ExactSum *state, const Slice *limbs)
 }
 
 static Datum
-final_exact(Call *call, char *cell, bool *isnull)
+final_exact(Aggregator *call, char *cell, bool *isnull)
 {
 	const ExactSum *state = weir_cell_fixed(call, cell);
 	float8 sum;
@@ -233,7 +233,7 @@ final_exact(Call *call, char *cell, bool *isnull)
 }
 
 void
-weir_call_sum_floats(Call *call, bool exactly)
+weir_call_sum_floats(Aggregator *call, bool exactly)
 {
 	static const Strategy running = {.fixed_size = sizeof(RunningSum),
 									 .add = add_running_loop,

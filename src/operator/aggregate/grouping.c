@@ -2,7 +2,7 @@
  * grouping.c
  *		What the aggregate, hop and session operators share.
  *
- * Every settle flushes, so nothing is held between steps.
+ * Every drain flushes, so nothing is held between steps.
  */
 #include "postgres.h"
 
@@ -46,11 +46,11 @@ weir_grouping_init(Grouping *g, const GroupingMethods *methods, bool mergeable)
 	g->methods = methods;
 	g->node = node;
 	g->input = op->node->inputs[0]->desc;
-	g->changing = op->node->inputs[0]->changing;
+	g->updating = op->node->inputs[0]->updating;
 	g->key_format = weir_row_format(g->input, node->nkeys, NULL);
 	g->records = weir_store_space(op->store, op->node->id, "records", g->key_format);
 	g->accumulators =
-		weir_accumulators_create(op, g->input, node->ncalls, node->calls, g->changing, mergeable);
+		weir_accumulators_create(op, g->input, node->ncalls, node->calls, g->updating, mergeable);
 	g->traits = weir_accumulators_traits(g->accumulators);
 	for (int i = 0; i < node->ncalls; i++)
 		g->has_added_calls |= ((StoredCall *) list_nth(op->entry->calls, i))->added;
@@ -406,7 +406,7 @@ weir_grouping_note_gap(Grouping *g, const GroupName *name, int128 nwindows)
 void
 weir_grouping_explain(const Grouping *g, const char *label, const char *unit, OperatorInfo *info)
 {
-	bool keeps_rows = g->traits.keeps_inputs || (g->changing && g->op.node->kind == NODE_SESSION);
+	bool keeps_rows = g->traits.keeps_inputs || (g->updating && g->op.node->kind == NODE_SESSION);
 	const char *inputs = keeps_rows ? ", with their inputs" : "";
 
 	info->label = pstrdup(label);

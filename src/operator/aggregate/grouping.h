@@ -3,7 +3,7 @@
  *		What the aggregate, hop and session operators share.
  *
  * Each holds what a step has touched in memory, by key, and writes it back when
- * it settles or holds too much.  So a key costs the store a read and a write a
+ * it drains or holds too much.  So a key costs the store a read and a write a
  * step, however many batches it is in.
  */
 #ifndef WEIR_OPERATOR_AGGREGATE_GROUPING_H
@@ -60,7 +60,7 @@ struct Grouping
 	const GroupingMethods *methods;
 	const AggregateNode *node;
 	TupleDesc input;
-	bool changing; /* of the input */
+	bool updating; /* of the input */
 
 	RowFormat *key_format;
 	Space *records;		/* by key */

@@ -11,7 +11,7 @@
 
 #include "operator/aggregate/history.h"
 
-struct History
+struct GroupHistory
 {
 	Grouping *grouping;
 	RowFormat *format;
@@ -39,10 +39,10 @@ is_by(const void *time, Slice item)
 	return weir_slice_int64(item, 0) <= *(const int64 *) time;
 }
 
-History *
+GroupHistory *
 weir_history_create(Grouping *grouping)
 {
-	History *history = palloc(sizeof(History));
+	GroupHistory *history = palloc(sizeof(GroupHistory));
 
 	history->grouping = grouping;
 	history->format = weir_row_format(grouping->input, grouping->input->natts, NULL);
@@ -53,7 +53,7 @@ weir_history_create(Grouping *grouping)
 }
 
 bool
-weir_history_add(History *history, Slice key, int64 time, const Batch *batch, int row)
+weir_history_add(GroupHistory *history, Slice key, int64 time, const Batch *batch, int row)
 {
 	StringInfo item = &history->item;
 	int weight = weir_batch_weight(batch, row);
@@ -65,7 +65,7 @@ weir_history_add(History *history, Slice key, int64 time, const Batch *batch, in
 }
 
 int64
-weir_history_nearest(History *history, Slice key, int64 time, bool backward)
+weir_history_nearest(GroupHistory *history, Slice key, int64 time, bool backward)
 {
 	ListCursor *cursor =
 		weir_list_open(history->lists, key, backward, backward ? is_by : is_before, &time);
@@ -102,7 +102,7 @@ move_rows(Grouping *g, BatchBuilder *builder, Slice *from, Slice *to)
 }
 
 Slice
-weir_history_split(History *history, Slice key, int64 first, int64 last, Slice *state)
+weir_history_split(GroupHistory *history, Slice key, int64 first, int64 last, Slice *state)
 {
 	Grouping *g = history->grouping;
 	ListCursor *cursor = weir_list_open(history->lists, key, false, is_before, &first);
@@ -137,7 +137,7 @@ weir_history_split(History *history, Slice key, int64 first, int64 last, Slice *
 }
 
 void
-weir_history_forget(History *history, Slice key, int64 last)
+weir_history_forget(GroupHistory *history, Slice key, int64 last)
 {
 	weir_list_remove(history->lists, key, is_by, &last);
 }

@@ -74,11 +74,11 @@ typedef struct Window
 	Slice outcome;
 } Window;
 
-typedef struct Evaluated
+typedef struct EvaluatedPanes
 {
 	Accumulation *accumulation;
 	List *panes;
-} Evaluated;
+} EvaluatedPanes;
 
 static GroupName
 name_window(const AggregateNode *node, Slice key, int64 start)
@@ -162,7 +162,7 @@ static void *
 evaluate_batch(Grouping *g, const Batch *batch, int offset)
 {
 	HopOp *hop = (HopOp *) g;
-	Evaluated *evaluated = palloc0(sizeof(Evaluated));
+	EvaluatedPanes *evaluated = palloc0(sizeof(EvaluatedPanes));
 	RowGroups groups;
 	Held **keys = weir_grouping_hold_all(g, batch, &groups);
 	int32 *slots = palloc(batch->nrows * sizeof(int32));
@@ -196,7 +196,7 @@ evaluate_batch(Grouping *g, const Batch *batch, int offset)
 static void
 apply_batch(Grouping *g, void *arg)
 {
-	Evaluated *evaluated = arg;
+	EvaluatedPanes *evaluated = arg;
 	Slice *states = weir_accumulate_apply(evaluated->accumulation);
 	ListCell *lc;
 
@@ -339,7 +339,7 @@ save_key(Grouping *g, Held *held)
 	}
 	if (!g->node->final)
 		update_windows(hop, key, changed);
-	if (g->changing && is_finished(hop, key, due))
+	if (g->updating && is_finished(hop, key, due))
 		weir_store_delete(g->records, held->key);
 }
 
@@ -470,7 +470,7 @@ end_windows(WeirOp *op, const Timer *timer)
 }
 
 static void
-hop_settle(WeirOp *op)
+hop_drain(WeirOp *op)
 {
 	HopOp *hop = (HopOp *) op;
 	Grouping *g = &hop->grouping;
@@ -603,7 +603,7 @@ const OperatorMethods weir_hop_methods = {
 	.size = sizeof(HopOp),
 	.init = hop_init,
 	.push = weir_grouping_push,
-	.settle = hop_settle,
+	.drain = hop_drain,
 	.explain = hop_explain,
 	.revise = hop_revise,
 	.repeat = hop_repeat,

@@ -36,18 +36,18 @@ typedef struct IntervalSum
 } IntervalSum;
 
 static void
-combine_nothing(Call *call, char *cell, char *later)
+combine_nothing(Aggregator *call, char *cell, char *later)
 {
 }
 
 static Datum
-final_rows(Call *call, char *cell, bool *isnull)
+final_rows(Aggregator *call, char *cell, bool *isnull)
 {
 	return Int64GetDatum(*(int64 *) cell);
 }
 
 static inline void
-add_count(Call *call, char *cell, Datum value, int64 weight)
+add_count(Aggregator *call, char *cell, Datum value, int64 weight)
 {
 	*(int64 *) weir_cell_fixed(call, cell) += weight;
 }
@@ -55,19 +55,19 @@ add_count(Call *call, char *cell, Datum value, int64 weight)
 WEIR_TYPED_LOOP(add_count)
 
 static void
-combine_count(Call *call, char *cell, char *later)
+combine_count(Aggregator *call, char *cell, char *later)
 {
 	add_count(call, cell, (Datum) 0, *(int64 *) weir_cell_fixed(call, later));
 }
 
 static Datum
-final_count(Call *call, char *cell, bool *isnull)
+final_count(Aggregator *call, char *cell, bool *isnull)
 {
 	return Int64GetDatum(*(int64 *) weir_cell_fixed(call, cell));
 }
 
 void
-weir_call_count(Call *call)
+weir_call_count(Aggregator *call)
 {
 	static const Strategy rows = {.combine = combine_nothing, .final = final_rows};
 	static const Strategy count = {.fixed_size = sizeof(int64),
@@ -83,7 +83,7 @@ weir_call_count(Call *call)
 }
 
 static inline void
-add_int4(Call *call, char *cell, Datum value, int64 weight)
+add_int4(Aggregator *call, char *cell, Datum value, int64 weight)
 {
 	NarrowSum *state = weir_cell_fixed(call, cell);
 
@@ -92,13 +92,13 @@ add_int4(Call *call, char *cell, Datum value, int64 weight)
 }
 
 static inline void
-add_int2(Call *call, char *cell, Datum value, int64 weight)
+add_int2(Aggregator *call, char *cell, Datum value, int64 weight)
 {
 	add_int4(call, cell, Int32GetDatum(DatumGetInt16(value)), weight);
 }
 
 static inline void
-add_int8(Call *call, char *cell, Datum value, int64 weight)
+add_int8(Aggregator *call, char *cell, Datum value, int64 weight)
 {
 	WideSum *state = weir_cell_fixed(call, cell);
 
@@ -111,7 +111,7 @@ WEIR_TYPED_LOOP(add_int4)
 WEIR_TYPED_LOOP(add_int8)
 
 static void
-combine_narrow(Call *call, char *cell, char *later)
+combine_narrow(Aggregator *call, char *cell, char *later)
 {
 	NarrowSum *state = weir_cell_fixed(call, cell);
 	const NarrowSum *other = weir_cell_fixed(call, later);
@@ -121,7 +121,7 @@ combine_narrow(Call *call, char *cell, char *later)
 }
 
 static void
-combine_wide(Call *call, char *cell, char *later)
+combine_wide(Aggregator *call, char *cell, char *later)
 {
 	WideSum *state = weir_cell_fixed(call, cell);
 	const WideSum *other = weir_cell_fixed(call, later);
@@ -131,7 +131,7 @@ combine_wide(Call *call, char *cell, char *later)
 }
 
 static Datum
-final_narrow(Call *call, char *cell, bool *isnull)
+final_narrow(Aggregator *call, char *cell, bool *isnull)
 {
 	const NarrowSum *state = weir_cell_fixed(call, cell);
 
@@ -144,7 +144,7 @@ final_narrow(Call *call, char *cell, bool *isnull)
 }
 
 static Datum
-final_wide(Call *call, char *cell, bool *isnull)
+final_wide(Aggregator *call, char *cell, bool *isnull)
 {
 	const WideSum *state = weir_cell_fixed(call, cell);
 
@@ -165,7 +165,7 @@ final_wide(Call *call, char *cell, bool *isnull)
 	}
 
 void
-weir_call_sum_integers(Call *call)
+weir_call_sum_integers(Aggregator *call)
 {
 	static const Strategy of_int2 = SUM_STRATEGY(NarrowSum, add_int2, narrow);
 	static const Strategy of_int4 = SUM_STRATEGY(NarrowSum, add_int4, narrow);
@@ -177,7 +177,7 @@ weir_call_sum_integers(Call *call)
 }
 
 static inline void
-add_interval(Call *call, char *cell, Datum value, int64 weight)
+add_interval(Aggregator *call, char *cell, Datum value, int64 weight)
 {
 	IntervalSum *state = weir_cell_fixed(call, cell);
 	Interval span;
@@ -197,7 +197,7 @@ add_interval(Call *call, char *cell, Datum value, int64 weight)
 WEIR_TYPED_LOOP(add_interval)
 
 static void
-combine_interval(Call *call, char *cell, char *later)
+combine_interval(Aggregator *call, char *cell, char *later)
 {
 	IntervalSum *state = weir_cell_fixed(call, cell);
 	const IntervalSum *other = weir_cell_fixed(call, later);
@@ -211,7 +211,7 @@ combine_interval(Call *call, char *cell, char *later)
 }
 
 static Datum
-final_interval(Call *call, char *cell, bool *isnull)
+final_interval(Aggregator *call, char *cell, bool *isnull)
 {
 	const IntervalSum *state = weir_cell_fixed(call, cell);
 	Interval *sum = palloc(sizeof(Interval));
@@ -237,7 +237,7 @@ final_interval(Call *call, char *cell, bool *isnull)
 }
 
 void
-weir_call_sum_intervals(Call *call)
+weir_call_sum_intervals(Aggregator *call)
 {
 	static const Strategy strategy = SUM_STRATEGY(IntervalSum, add_interval, interval);
 

@@ -36,11 +36,11 @@
 typedef struct Kept
 {
 	SortedLists *lists;
-	Space *set;			/* in place of the lists: counts by id and item */
-	Space *former_set;	/* one whose values are yet to move to the lists */
-	bool shares_set;	/* whichever of those it has */
-	Call *first_sharer; /* itself, or an earlier call of the same argument */
-	HeldTable *put_off; /* of PutOff; NULL if changes are made at once */
+	Space *set;				  /* in place of the lists: counts by id and item */
+	Space *former_set;		  /* one whose values are yet to move to the lists */
+	bool shares_set;		  /* whichever of those it has */
+	Aggregator *first_sharer; /* itself, or an earlier call of the same argument */
+	HeldTable *put_off;		  /* of PutOff; NULL if changes are made at once */
 	RowFormat *format;
 	ItemCompare compare; /* NULL to order by bytes */
 	int nsort;
@@ -52,7 +52,7 @@ typedef struct Kept
 	RowFormat *repeat_format;
 
 	Transition *transition;
-	Call *distinct; /* counts or sums the first list's values */
+	Aggregator *distinct; /* counts or sums the first list's values */
 
 	Datum *values;
 	bool *isnull;
@@ -65,19 +65,19 @@ typedef struct PutOff
 } PutOff;
 
 /* Reads several lists as one. */
-typedef struct Merge
+typedef struct ListMerge
 {
 	const Kept *kept;
 	ListCursor **cursors;
 	ListItem *heads;
 	binaryheap *heap; /* of the lists that have a head */
 	bool started;
-} Merge;
+} ListMerge;
 
 #define LIST_KEY(id) WEIR_SLICE(&(id), sizeof(int64))
 
 static int
-list_ids(const Call *call, char *cell, int64 **ids)
+list_ids(const Aggregator *call, char *cell, int64 **ids)
 {
 	const Slice *stored = weir_cell_varying(call, cell);
 
@@ -112,7 +112,7 @@ add_to_set(Kept *kept, Slice key, int64 change)
 	/* Without retractions only presence matters, and a repeat writes nothing. */
 	if (after <= 0)
 		weir_store_delete(kept->set, key);
-	else if (kept->distinct->site->changing)
+	else if (kept->distinct->site->updating)
 		weir_store_put(kept->set, key, WEIR_SLICE(&after, sizeof(after)));
 	else if (before == 0)
 		weir_store_put(kept->set, key, WEIR_SLICE("", 0));
@@ -120,7 +120,7 @@ add_to_set(Kept *kept, Slice key, int64 change)
 }
 
 static inline bool
-has_own_bit(const Call *call, Slice bits)
+has_own_bit(const Aggregator *call, Slice bits)
 {
 	int id = call->stored->id;
 
@@ -130,7 +130,7 @@ has_own_bit(const Call *call, Slice bits)
 
 /* Returns whether the call had seen the value. */
 static bool
-add_to_shared_set(const Call *call, Slice key)
+add_to_shared_set(const Aggregator *call, Slice key)
 {
 	Space *set = ((const Kept *) call->detail)->set;
 	Slice bits = weir_store_get(set, key);
@@ -154,7 +154,7 @@ count_distinct(const Kept *kept, char *cell, Slice item, int64 before, int64 cha
 }
 
 static void
-change_item(Call *call, char *cell, int64 id, Slice item, int64 change)
+change_item(Aggregator *call, char *cell, int64 id, Slice item, int64 change)
 {
 	Kept *kept = call->detail;
 	ListItem found;
@@ -171,7 +171,7 @@ change_item(Call *call, char *cell, int64 id, Slice item, int64 change)
 
 /* Pours a cell's other lists into its first. */
 static void
-consolidate(Call *call, char *cell)
+consolidate(Aggregator *call, char *cell)
 {
 	Kept *kept = call->detail;
 	int64 *ids;
@@ -192,9 +192,9 @@ consolidate(Call *call, char *cell)
 
 /* The id of a cell's first list, which is given one if it has none. */
 static int64
-list_id(const Call *call, char *cell)
+list_id(const Aggregator *call, char *cell)
 {
-	const Call *first = ((const Kept *) call->detail)->first_sharer;
+	const Aggregator *first = ((const Kept *) call->detail)->first_sharer;
 	int64 *ids;
 
 	if (list_ids(call, cell, &ids) > 0)
@@ -208,7 +208,7 @@ list_id(const Call *call, char *cell)
 
 /* For each row, the id of its list and then its item, which together are its key in a set. */
 static Slice *
-encode_rows(Call *call, const CallInput *input, const int32 *rows, int count)
+encode_rows(Aggregator *call, const CallInput *input, const int32 *rows, int count)
 {
 	Kept *kept = call->detail;
 	Store *store = call->site->op->store;
@@ -239,7 +239,7 @@ encode_rows(Call *call, const CallInput *input, const int32 *rows, int count)
 #include "lib/sort_template.h"
 
 static void
-flush_changes(Call *call)
+flush_changes(Aggregator *call)
 {
 	Kept *kept = call->detail;
 	ListItem *changes;
@@ -272,7 +272,7 @@ flush_changes(Call *call)
 }
 
 static void
-put_off_rows(Call *call, const CallInput *input)
+put_off_rows(Aggregator *call, const CallInput *input)
 {
 	Kept *kept = call->detail;
 	PutOff **entries = (PutOff **) weir_held_enter(
@@ -286,7 +286,7 @@ put_off_rows(Call *call, const CallInput *input)
 
 /* By input row, the change to its item.  Repeats count towards the first, and are 0 themselves. */
 static int32 *
-net_changes(const Call *call, const CallInput *input)
+net_changes(const Aggregator *call, const CallInput *input)
 {
 	const Kept *kept = call->detail;
 	int nargs = call->args->natts;
@@ -314,7 +314,7 @@ net_changes(const Call *call, const CallInput *input)
 }
 
 static void
-keep_rows(Call *call, const CallInput *input)
+keep_rows(Aggregator *call, const CallInput *input)
 {
 	Kept *kept = call->detail;
 	int32 *changes;
@@ -358,7 +358,7 @@ keep_rows(Call *call, const CallInput *input)
 }
 
 static void
-drop_lists(Call *call, char *cell)
+drop_lists(Aggregator *call, char *cell)
 {
 	Kept *kept = call->detail;
 	int64 *ids;
@@ -371,7 +371,7 @@ drop_lists(Call *call, char *cell)
 
 /* Gives the cell the first list of later, and so its count or sum of distinct values. */
 static void
-take_distinct(const Call *inner, char *cell, char *later)
+take_distinct(const Aggregator *inner, char *cell, char *later)
 {
 	memcpy(weir_cell_fixed(inner, cell), weir_cell_fixed(inner, later),
 		   inner->strategy->fixed_size);
@@ -380,7 +380,7 @@ take_distinct(const Call *inner, char *cell, char *later)
 }
 
 static void
-combine_lists(Call *call, char *cell, char *later)
+combine_lists(Aggregator *call, char *cell, char *later)
 {
 	Kept *kept = call->detail;
 	int64 *ids;
@@ -409,7 +409,7 @@ combine_lists(Call *call, char *cell, char *later)
 static int
 compare_heads(Datum a, Datum b, void *arg)
 {
-	const Merge *merge = arg;
+	const ListMerge *merge = arg;
 	const Kept *kept = merge->kept;
 	Slice x = merge->heads[DatumGetInt32(b)].bytes;
 	Slice y = merge->heads[DatumGetInt32(a)].bytes;
@@ -418,10 +418,10 @@ compare_heads(Datum a, Datum b, void *arg)
 }
 
 /* The cursors go with the current context. */
-static Merge *
-open_merge(const Call *call, char *cell)
+static ListMerge *
+open_merge(const Aggregator *call, char *cell)
 {
-	Merge *merge = palloc0(sizeof(Merge));
+	ListMerge *merge = palloc0(sizeof(ListMerge));
 	int64 *ids;
 	int nids = list_ids(call, cell, &ids);
 
@@ -441,7 +441,7 @@ open_merge(const Call *call, char *cell)
 
 /* Equal items of different lists come one after the other.  Returns NULL at the end. */
 static const ListItem *
-next_item(Merge *merge)
+next_item(ListMerge *merge)
 {
 	if (merge->started)
 	{
@@ -459,7 +459,7 @@ next_item(Merge *merge)
 }
 
 static Datum
-final_head(Call *call, char *cell, bool *isnull)
+final_head(Aggregator *call, char *cell, bool *isnull)
 {
 	const Kept *kept = call->detail;
 	const ListItem *head = next_item(open_merge(call, cell));
@@ -485,13 +485,13 @@ is_repeat(const Kept *kept, Slice item, StringInfo previous)
 }
 
 static Datum
-final_replay(Call *call, char *cell, bool *isnull)
+final_replay(Aggregator *call, char *cell, bool *isnull)
 {
 	const Kept *kept = call->detail;
 	bool distinct = call->aggref->aggdistinct != NIL;
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "weir kept input", ALLOCSET_DEFAULT_SIZES);
-	Merge *merge = open_merge(call, cell);
+	ListMerge *merge = open_merge(call, cell);
 	const ListItem *item;
 	StringInfoData previous;
 
@@ -516,7 +516,7 @@ final_replay(Call *call, char *cell, bool *isnull)
 }
 
 static Datum
-final_all(Call *call, char *cell, bool *isnull)
+final_all(Aggregator *call, char *cell, bool *isnull)
 {
 	const Kept *kept = call->detail;
 	int64 *ids;
@@ -527,7 +527,7 @@ final_all(Call *call, char *cell, bool *isnull)
 }
 
 static Kept *
-create_kept(Call *call, int nsort, const SortColumn *sort)
+create_kept(Aggregator *call, int nsort, const SortColumn *sort)
 {
 	Kept *kept = palloc0(sizeof(Kept));
 	int nargs = call->args->natts;
@@ -535,7 +535,7 @@ create_kept(Call *call, int nsort, const SortColumn *sort)
 	kept->nsort = nsort;
 	kept->format = weir_row_format_sorted(call->args, nsort, sort);
 	kept->exact = weir_row_format_is_exact(kept->format);
-	kept->numbered = nsort == 0 && !call->site->changing;
+	kept->numbered = nsort == 0 && !call->site->updating;
 	kept->compare = nsort > 0 ? weir_row_order : NULL;
 	kept->values = palloc(nargs * sizeof(Datum));
 	kept->isnull = palloc(nargs * sizeof(bool));
@@ -553,7 +553,7 @@ create_kept(Call *call, int nsort, const SortColumn *sort)
 }
 
 static void
-create_lists(const Call *call, Kept *kept)
+create_lists(const Aggregator *call, Kept *kept)
 {
 	const WeirOp *op = call->site->op;
 
@@ -588,14 +588,14 @@ counts_same_values(const Aggref *a, const Aggref *b)
  * One that is added may get the id of one that has gone, and must not find its bits.
  */
 static bool
-shares_set(const Call *call, const char *own_name)
+shares_set(const Aggregator *call, const char *own_name)
 {
 	const WeirOp *op = call->site->op;
 	const AggregateNode *node = (const AggregateNode *) op->node;
 	int alike = 0;
 
 	if (op->node->kind != NODE_AGGREGATE || op->entry->layout < WEIR_SHARED_SET_LAYOUT ||
-		call->site->changing || call->stored->added || has_space(op->entry, own_name))
+		call->site->updating || call->stored->added || has_space(op->entry, own_name))
 		return false;
 	for (int i = 0; i < node->ncalls; i++)
 		alike += counts_same_values(call->aggref, node->calls[i].aggref);
@@ -603,7 +603,7 @@ shares_set(const Call *call, const char *own_name)
 }
 
 static Space *
-create_set(Call *call)
+create_set(Aggregator *call)
 {
 	CallSite *site = call->site;
 	Kept *kept = call->detail;
@@ -617,7 +617,7 @@ create_set(Call *call)
 	site->sharers = lappend(site->sharers, call);
 	foreach(lc, site->sharers)
 		if (kept->first_sharer == NULL &&
-			counts_same_values(call->aggref, ((Call *) lfirst(lc))->aggref))
+			counts_same_values(call->aggref, ((Aggregator *) lfirst(lc))->aggref))
 			kept->first_sharer = lfirst(lc);
 	return site->shared_set;
 }
@@ -629,7 +629,7 @@ create_set(Call *call)
 	}
 
 void
-weir_call_keep_extreme(Call *call, const SortColumn *order)
+weir_call_keep_extreme(Aggregator *call, const SortColumn *order)
 {
 	static const Strategy strategy = KEPT_STRATEGY(final_head, NULL);
 
@@ -651,7 +651,7 @@ groups_only_end_empty(const PlanNode *node)
 static void
 move_to_list(void *arg, Slice key)
 {
-	const Call *call = arg;
+	const Aggregator *call = arg;
 	const Kept *kept = call->detail;
 	Slice stored = weir_store_get(kept->former_set, key);
 	int64 count = kept->shares_set	? has_own_bit(call, stored)
@@ -666,7 +666,7 @@ move_to_list(void *arg, Slice key)
 
 /* Groups are to end while they have rows, and only a list can be dropped whole. */
 static void
-leave_set(Call *call)
+leave_set(Aggregator *call)
 {
 	Kept *kept = call->detail;
 
@@ -679,7 +679,7 @@ leave_set(Call *call)
 
 /* distinct, if not NULL, is the same call with a strategy that can retract. */
 void
-weir_call_keep_all(Call *call, Form_pg_aggregate form, Call *distinct)
+weir_call_keep_all(Aggregator *call, Form_pg_aggregate form, Aggregator *distinct)
 {
 	static const Strategy strategy = KEPT_STRATEGY(final_all, leave_set);
 	Aggref *aggref = call->aggref;

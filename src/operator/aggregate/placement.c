@@ -105,7 +105,7 @@ place_row(Grouping *g, const Batch *batch, int row, const TimeSpan *span, Placem
 	 * pane without them.  But a retraction must find the pane of its row.
 	 */
 	place->open = (int64) weir_hop_reaching(g->node, limit);
-	if (!g->changing)
+	if (!g->updating)
 		place->run.first = place->open;
 	return true;
 }

@@ -33,7 +33,7 @@ typedef struct SessionOp
 	int64 gap;
 	int64 reach;
 	SortedLists *sessions; /* by key */
-	History *history;	   /* NULL if the input is append-only */
+	GroupHistory *history; /* NULL if the input is append-only */
 } SessionOp;
 
 /* The header of a stored session. */
@@ -93,13 +93,13 @@ typedef struct SessionKey
 	int64 loaded_to;
 } SessionKey;
 
-typedef struct Evaluated
+typedef struct EvaluatedSessions
 {
 	const Batch *batch;
 	List *late; /* rows */
 	List *sessions;
 	Accumulation *accumulation;
-} Evaluated;
+} EvaluatedSessions;
 
 static inline int64
 end_after(const SessionOp *op, int64 last)
@@ -373,7 +373,7 @@ place_row(SessionOp *op, SessionKey *key, const Batch *batch, int row)
 	if (weir_is_replaying(&g->op))
 		return session != NULL && time <= session->bounds.last ? session : NULL;
 
-	/* Changing input is not evaluated in a guard, so this may change the store. */
+	/* Updating input is not evaluated in a guard, so this may change the store. */
 	if (op->history != NULL && !weir_history_add(op->history, key->held.key, time, batch, row))
 		return NULL;
 	if (weir_batch_weight(batch, row) < 0)
@@ -415,7 +415,7 @@ prefetch_sessions(Held *const *keys, const int32 *group_of, int remaining)
 static void *
 evaluate_batch(Grouping *g, const Batch *batch, int offset)
 {
-	Evaluated *evaluated = palloc0(sizeof(Evaluated));
+	EvaluatedSessions *evaluated = palloc0(sizeof(EvaluatedSessions));
 	RowGroups groups;
 	Held **keys = weir_grouping_hold_all(g, batch, &groups);
 	Session **placed = palloc(batch->nrows * sizeof(Session *));
@@ -462,7 +462,7 @@ evaluate_batch(Grouping *g, const Batch *batch, int offset)
 static void
 apply_batch(Grouping *g, void *arg)
 {
-	Evaluated *evaluated = arg;
+	EvaluatedSessions *evaluated = arg;
 	Slice *states;
 	ListCell *lc;
 
@@ -762,12 +762,12 @@ session_init(WeirOp *base)
 	g->lists = op->sessions = weir_lists_create(base->store, base->node->id, "sessions",
 												g->key_format, weir_record_compare, NULL);
 	weir_timers_name_keys(g->timers, g->records, op->sessions);
-	if (g->changing)
+	if (g->updating)
 		op->history = weir_history_create(g);
 }
 
 static void
-session_settle(WeirOp *op)
+session_drain(WeirOp *op)
 {
 	weir_grouping_flush((Grouping *) op);
 	weir_timers_fire(((Grouping *) op)->timers, visit_key);
@@ -785,7 +785,7 @@ const OperatorMethods weir_session_methods = {
 	.size = sizeof(SessionOp),
 	.init = session_init,
 	.push = weir_grouping_push,
-	.settle = session_settle,
+	.drain = session_drain,
 	.explain = session_explain,
 	.revise = weir_grouping_revise,
 	.repeat = session_repeat,

@@ -26,7 +26,7 @@
 
 struct Transition
 {
-	Call *call;
+	Aggregator *call;
 	FormData_pg_aggregate form;
 	Oid types[FUNC_MAX_ARGS]; /* of the direct and then the aggregated arguments */
 	int ntypes;
@@ -75,7 +75,7 @@ read_initial_state(Oid aggregate, Oid type)
 }
 
 Transition *
-weir_transition_create(Call *call, Form_pg_aggregate form)
+weir_transition_create(Aggregator *call, Form_pg_aggregate form)
 {
 	Transition *t = palloc0(sizeof(Transition));
 

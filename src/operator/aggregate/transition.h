@@ -13,7 +13,7 @@
 typedef struct Transition Transition;
 
 /* Also sets call->needs, to the arguments that a strict transition function needs. */
-extern Transition *weir_transition_create(Call *call, Form_pg_aggregate form);
+extern Transition *weir_transition_create(Aggregator *call, Form_pg_aggregate form);
 
 /* Begins with a saved state, or with the initial one if that is empty. */
 extern void weir_transition_begin(Transition *transition, Slice saved);

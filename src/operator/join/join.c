@@ -1,6 +1,6 @@
 /*
  * join.c
- *		Joins two changing inputs on equal keys, bounds in time and a condition.
+ *		Joins two streaming inputs on equal keys, bounds in time and a condition.
  *
  * Each side keeps a sorted list of rows for each key.  An arriving row is
  * stored on its side and matched against the other's list, so every pair is
@@ -224,7 +224,7 @@ retire(JoinOp *join, int index, const Timer *timer)
 		weir_store_delete(side->armed, timer->payload);
 		return;
 	}
-	if (side->shows_unmatched && !join->op.node->changing)
+	if (side->shows_unmatched && !join->op.node->updating)
 		emit_unmatched(join, index, timer);
 	weir_list_remove(side->rows, timer->payload, is_retired, &timer->limit);
 
@@ -256,7 +256,7 @@ retire_right(WeirOp *op, const Timer *timer)
 }
 
 static void
-join_settle(WeirOp *op)
+join_drain(WeirOp *op)
 {
 	JoinOp *join = (JoinOp *) op;
 
@@ -342,7 +342,7 @@ const OperatorMethods weir_join_methods = {
 	.size = sizeof(JoinOp),
 	.init = join_init,
 	.push = weir_join_push,
-	.settle = join_settle,
+	.drain = join_drain,
 	.explain = join_explain,
 	.revise = join_revise,
 	.recall = join_recall,

@@ -21,7 +21,7 @@
 #define MAX_PARTNER_BYTES 4096
 
 /* An arriving row. */
-typedef struct Probe
+typedef struct ArrivingRow
 {
 	const JoinOp *join;
 	int side;
@@ -29,7 +29,7 @@ typedef struct Probe
 	int64 *times;
 	int weight;
 	int64 siblings; /* if the join goes by totals: the key's rows on this side before it */
-} Probe;
+} ArrivingRow;
 
 /* The other side's rows of one key. */
 typedef struct Partners
@@ -65,7 +65,7 @@ weir_join_emit_lone(JoinOp *join, const Side *side, bool matched, int64 copies)
 static void
 emit_match_change(JoinOp *join, const Side *side, int64 copies)
 {
-	if (side->shows_unmatched && join->op.node->changing)
+	if (side->shows_unmatched && join->op.node->updating)
 		weir_join_emit_lone(join, side, false, -copies);
 	if (side->shows_matched)
 		weir_join_emit_lone(join, side, true, copies);
@@ -93,7 +93,7 @@ weir_join_decode(JoinOp *join, const Side *side, Slice key, Slice item)
 }
 
 static bool
-bound_holds(const Probe *probe, int index, Slice item)
+bound_holds(const ArrivingRow *probe, int index, Slice item)
 {
 	const JoinBound *bound = &probe->join->node->bounds[index];
 	int64 own = probe->times[index + 1];
@@ -106,7 +106,7 @@ bound_holds(const Probe *probe, int index, Slice item)
 
 /* Whether an item fails a bound in such a way that all before it, or all after it, do too. */
 static bool
-is_out_of_reach(const Probe *probe, Slice item, bool early)
+is_out_of_reach(const ArrivingRow *probe, Slice item, bool early)
 {
 	const JoinNode *node = probe->join->node;
 	const Side *other = &probe->join->sides[1 - probe->side];
@@ -125,7 +125,7 @@ is_too_early(const void *probe, Slice item)
 }
 
 static bool
-bounds_hold(const Probe *probe, Slice item)
+bounds_hold(const ArrivingRow *probe, Slice item)
 {
 	for (int i = 0; i < probe->join->node->nbounds; i++)
 		if (!bound_holds(probe, i, item))
@@ -166,7 +166,7 @@ condition_holds(JoinOp *join, int weight)
 
 /* The arriving row matches a stored item. */
 static void
-join_pair(JoinOp *join, const Probe *probe, const ListItem *item)
+join_pair(JoinOp *join, const ArrivingRow *probe, const ListItem *item)
 {
 	const Side *other = &join->sides[1 - probe->side];
 
@@ -185,7 +185,7 @@ join_pair(JoinOp *join, const Probe *probe, const ListItem *item)
 
 /* Returns the number of the other side's rows that match. */
 static int64
-match(JoinOp *join, const Probe *probe)
+match(JoinOp *join, const ArrivingRow *probe)
 {
 	const Side *other = &join->sides[1 - probe->side];
 	int64 matches = 0;
@@ -221,7 +221,7 @@ match(JoinOp *join, const Probe *probe)
 
 /* Makes sure that the key has a timer no later than this row's. */
 static void
-arm_for_row(Side *side, const Probe *probe, const Batch *batch, int row)
+arm_for_row(Side *side, const ArrivingRow *probe, const Batch *batch, int row)
 {
 	Slice armed = weir_store_get(side->armed, probe->key);
 
@@ -250,7 +250,7 @@ read_times(const JoinOp *join, const Side *side, const Batch *batch, int row, in
 
 /* By row, its item.  That of a row which can match nothing has no data. */
 static Slice *
-make_items(const JoinOp *join, const Probe *probe, const Batch *batch)
+make_items(const JoinOp *join, const ArrivingRow *probe, const Batch *batch)
 {
 	const Side *side = &join->sides[probe->side];
 	int times_len = side->ntimes * (int) sizeof(int64);
@@ -268,7 +268,7 @@ make_items(const JoinOp *join, const Probe *probe, const Batch *batch)
 
 /* The probe has the row's key. */
 static void
-join_row(JoinOp *join, Probe *probe, const Batch *batch, int row, Slice item)
+join_row(JoinOp *join, ArrivingRow *probe, const Batch *batch, int row, Slice item)
 {
 	Side *side = &join->sides[probe->side];
 	int64 before;
@@ -296,12 +296,12 @@ join_row(JoinOp *join, Probe *probe, const Batch *batch, int row, Slice item)
 		return;
 	if (before == 0 && matches > 0 && !join->keys_only)
 		weir_list_add(side->rows, probe->key, item, 0, matches);
-	if (matches > 0 ? side->shows_matched : side->shows_unmatched && join->op.node->changing)
+	if (matches > 0 ? side->shows_matched : side->shows_unmatched && join->op.node->updating)
 		weir_join_emit_lone(join, side, matches > 0, probe->weight);
 }
 
 static void
-join_by_row(JoinOp *join, Probe *probe, const Batch *batch)
+join_by_row(JoinOp *join, ArrivingRow *probe, const Batch *batch)
 {
 	const Side *side = &join->sides[probe->side];
 	Slice *keys = weir_rows_encode(side->key_format, batch, NULL, batch->nrows, 0, 0);
@@ -322,7 +322,7 @@ join_by_row(JoinOp *join, Probe *probe, const Batch *batch)
 
 /* Stores rows of the probe's key, and if at_once not by way of the buffer.  items is used up. */
 static void
-store_rows(JoinOp *join, Probe *probe, const Batch *batch, const int32 *rows, Slice *items,
+store_rows(JoinOp *join, ArrivingRow *probe, const Batch *batch, const int32 *rows, Slice *items,
 		   int count, bool at_once)
 {
 	Side *side = &join->sides[probe->side];
@@ -387,7 +387,7 @@ read_partners(const Side *other, Slice key, bool decode)
 }
 
 static void
-match_partners(JoinOp *join, const Probe *probe, const Partners *partners)
+match_partners(JoinOp *join, const ArrivingRow *probe, const Partners *partners)
 {
 	const Side *other = &join->sides[1 - probe->side];
 
@@ -414,7 +414,7 @@ keeps_notes(const JoinOp *join)
 
 /* Stores a batch's rows, but for those left to join_row().  Returns the partners of each group. */
 static Partners *
-store_groups(JoinOp *join, Probe *probe, const Batch *batch, const RowGroups *groups,
+store_groups(JoinOp *join, ArrivingRow *probe, const Batch *batch, const RowGroups *groups,
 			 const Slice *items)
 {
 	const Side *side = &join->sides[probe->side];
@@ -452,7 +452,7 @@ store_groups(JoinOp *join, Probe *probe, const Batch *batch, const RowGroups *gr
 
 /* Matches a row that is stored already, and whose key has partners. */
 static void
-match_stored(JoinOp *join, Probe *probe, const Partners *partners, bool is_first_match)
+match_stored(JoinOp *join, ArrivingRow *probe, const Partners *partners, bool is_first_match)
 {
 	const Side *side = &join->sides[probe->side];
 
@@ -467,7 +467,7 @@ match_stored(JoinOp *join, Probe *probe, const Partners *partners, bool is_first
 
 /* Joins a batch without retractions. */
 static void
-join_by_key(JoinOp *join, Probe *probe, const Batch *batch)
+join_by_key(JoinOp *join, ArrivingRow *probe, const Batch *batch)
 {
 	const Side *side = &join->sides[probe->side];
 	MemoryContext outer = CurrentMemoryContext;
@@ -515,7 +515,7 @@ void
 weir_join_push(WeirOp *op, int input, const Batch *batch)
 {
 	JoinOp *join = (JoinOp *) op;
-	Probe probe = {.join = join, .side = input, .weight = 1};
+	ArrivingRow probe = {.join = join, .side = input, .weight = 1};
 
 	probe.times = palloc(join->sides[input].ntimes * sizeof(int64));
 	batch = weir_timers_admit(join->sides[input].admit, batch);

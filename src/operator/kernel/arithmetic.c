@@ -89,7 +89,7 @@ divide_integers(const int64 *a, const int64 *b, bool remainder, int64 *result, i
 }
 
 static bool
-compute_integers(Call *call, const Datum *const *args, Datum *result, int count)
+compute_integers(CallKernel *call, const Datum *const *args, Datum *result, int count)
 {
 	const Arithmetic *arithmetic = call->detail;
 	const int64 *a = weir_widen_integers(args[0], arithmetic->lens[0], count);
@@ -142,7 +142,7 @@ all_ordinary(const float8 *a, const float8 *b, const float8 *result, float8 leas
 }
 
 static bool
-compute_floats(Call *call, const Datum *const *args, Datum *result, int count)
+compute_floats(CallKernel *call, const Datum *const *args, Datum *result, int count)
 {
 	char operation = ((const Arithmetic *) call->detail)->operation;
 	const float8 *a = weir_widen_floats(args[0], call->types[0], count);
@@ -163,7 +163,7 @@ compute_floats(Call *call, const Datum *const *args, Datum *result, int count)
 }
 
 static bool
-cast_integers(Call *call, const Datum *const *args, Datum *result, int count)
+cast_integers(CallKernel *call, const Datum *const *args, Datum *result, int count)
 {
 	const Arithmetic *arithmetic = call->detail;
 	const int64 *wide = weir_widen_integers(args[0], arithmetic->lens[0], count);
@@ -178,7 +178,7 @@ cast_integers(Call *call, const Datum *const *args, Datum *result, int count)
 }
 
 static bool
-cast_float4(Call *call, const Datum *const *args, Datum *result, int count)
+cast_float4(CallKernel *call, const Datum *const *args, Datum *result, int count)
 {
 	for (int i = 0; i < count; i++)
 		result[i] = Float8GetDatum(DatumGetFloat4(args[0][i]));
@@ -186,7 +186,7 @@ cast_float4(Call *call, const Datum *const *args, Datum *result, int count)
 }
 
 static CallLoop
-loop_for_cast(const Call *call)
+loop_for_cast(const CallKernel *call)
 {
 	bool to_float = strcmp(call->name, "float8") == 0;
 
@@ -208,7 +208,7 @@ operation_named(const char *name)
 }
 
 bool
-weir_call_arithmetic(Call *call)
+weir_call_arithmetic(CallKernel *call)
 {
 	char operation = call->nargs == 2 ? operation_named(call->name) : '\0';
 	Arithmetic *arithmetic;

@@ -48,7 +48,7 @@ typedef struct Span
 } Span;
 
 /* What a loop knows so far.  It lasts one batch, since the session's zone may change. */
-typedef struct Cursor
+typedef struct BucketCache
 {
 	pg_tz *zone;
 	Span steady; /* where the zone has this offset */
@@ -59,7 +59,7 @@ typedef struct Cursor
 	uint64 remembered; /* a bit for each of these that is set */
 	int64 numbers[REMEMBERED_CELLS];
 	Datum answers[REMEMBERED_CELLS];
-} Cursor;
+} BucketCache;
 
 static bool
 is_modest(int64 number)
@@ -79,7 +79,7 @@ divide_down(int64 number, int64 divisor)
  * only trusted for a week.
  */
 static bool
-find_offset(Cursor *cursor, int64 time)
+find_offset(BucketCache *cursor, int64 time)
 {
 	pg_time_t second = divide_down(time, USECS_PER_SEC) - UNIX_EPOCH_S;
 	pg_time_t start = second - SECS_PER_WEEK;
@@ -109,7 +109,7 @@ find_offset(Cursor *cursor, int64 time)
 
 /* Moves the cursor to the cell of a row's time; false if the function must have the row. */
 static bool
-enter_cell(Call *call, Cursor *cursor, const Datum *const *args, int row)
+enter_cell(CallKernel *call, BucketCache *cursor, const Datum *const *args, int row)
 {
 	const Bucket *bucket = call->detail;
 	int64 time = DatumGetInt64(args[bucket->time_arg][row]);
@@ -140,11 +140,11 @@ enter_cell(Call *call, Cursor *cursor, const Datum *const *args, int row)
 }
 
 static bool
-find_buckets(Call *call, const Datum *const *args, Datum *result, int count)
+find_buckets(CallKernel *call, const Datum *const *args, Datum *result, int count)
 {
 	const Bucket *bucket = call->detail;
 	const int64 *times = (const int64 *) args[bucket->time_arg];
-	Cursor cursor;
+	BucketCache cursor;
 
 	cursor.zone = bucket->session_zone ? session_timezone : bucket->zone;
 	cursor.steady = cursor.zone ? (Span){0, 0} : (Span){-MODEST, MODEST};
@@ -218,7 +218,7 @@ plan_named_zone(Bucket *bucket, const Const *zone)
 }
 
 static bool
-plan_bucket(const Call *call, Bucket *bucket)
+plan_bucket(const CallKernel *call, Bucket *bucket)
 {
 	Const *const *constants = call->constants;
 
@@ -262,7 +262,7 @@ typedef struct Move
 } Move;
 
 WEIR_SIMD static bool
-move_times(Call *call, const Datum *const *args, Datum *result, int count)
+move_times(CallKernel *call, const Datum *const *args, Datum *result, int count)
 {
 	Move move = *(const Move *) call->detail;
 	const int64 *times = (const int64 *) args[0];
@@ -280,7 +280,7 @@ move_times(Call *call, const Datum *const *args, Datum *result, int count)
 }
 
 static bool
-plan_move(Call *call)
+plan_move(CallKernel *call)
 {
 	bool back = strcmp(call->name, "-") == 0;
 	const Interval *interval;
@@ -305,7 +305,7 @@ plan_move(Call *call)
 
 /* The one argument that is not a constant, or -1. */
 static int
-only_variable(const Call *call)
+only_variable(const CallKernel *call)
 {
 	int found = -1;
 
@@ -320,7 +320,7 @@ only_variable(const Call *call)
 }
 
 bool
-weir_call_time(Call *call)
+weir_call_time(CallKernel *call)
 {
 	Bucket bucket = {.time_arg = only_variable(call)};
 

@@ -50,7 +50,7 @@ weir_widen_floats(const Datum *values, Oid type, int count)
 }
 
 Datum
-weir_call_row(Call *call, const Datum *const *args, int row)
+weir_call_row(CallKernel *call, const Datum *const *args, int row)
 {
 	FunctionCallInfo fcinfo = call->fcinfo;
 
@@ -60,7 +60,7 @@ weir_call_row(Call *call, const Datum *const *args, int row)
 }
 
 static void
-run_loop(Call *call, const Datum *const *args, Datum *result, int count)
+run_loop(CallKernel *call, const Datum *const *args, Datum *result, int count)
 {
 	if (count > 0 && !call->loop(call, args, result, count))
 		for (int i = 0; i < count; i++)
@@ -68,7 +68,8 @@ run_loop(Call *call, const Datum *const *args, Datum *result, int count)
 }
 
 static void
-run_loop_around_nulls(Call *call, const Datum **args, const bool *isnull, Datum *result, int nrows)
+run_loop_around_nulls(CallKernel *call, const Datum **args, const bool *isnull, Datum *result,
+					  int nrows)
 {
 	Datum *packed = palloc(call->nargs * nrows * sizeof(Datum));
 	int count = 0;
@@ -109,7 +110,7 @@ either_null(const bool *a, const bool *b, int nrows)
 static Column
 run_call(Kernel *kernel, const Batch *batch)
 {
-	Call *call = (Call *) kernel;
+	CallKernel *call = (CallKernel *) kernel;
 	const Datum *args[KERNEL_MAX_ARGS] = {0};
 	const bool *isnull = NULL;
 	Datum *result = palloc(batch->nrows * sizeof(Datum));
@@ -131,7 +132,7 @@ run_call(Kernel *kernel, const Batch *batch)
 
 /* Fills in what there is to know about a call, and returns its arguments; NIL if it is none. */
 static List *
-describe_call(Call *call, Expr *expr)
+describe_call(CallKernel *call, Expr *expr)
 {
 	Oid opno = InvalidOid;
 	List *args;
@@ -179,7 +180,7 @@ describe_call(Call *call, Expr *expr)
 }
 
 static bool
-find_loop(Call *call, Expr *expr)
+find_loop(CallKernel *call, Expr *expr)
 {
 	if (IsA(expr, ScalarArrayOpExpr))
 		return weir_call_membership(call, (ScalarArrayOpExpr *) expr);
@@ -190,7 +191,7 @@ find_loop(Call *call, Expr *expr)
 Kernel *
 weir_kernel_call(Compiler *compiler, Expr *expr)
 {
-	Call *call = palloc0(sizeof(Call));
+	CallKernel *call = palloc0(sizeof(CallKernel));
 	List *args = describe_call(call, expr);
 	FmgrInfo *function;
 

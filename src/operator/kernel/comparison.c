@@ -57,7 +57,7 @@ keys_of(const Comparison *comparison, int side, const Datum *values, int count)
 }
 
 WEIR_SIMD static bool
-compare_keys(Call *call, const Datum *const *args, Datum *result, int count)
+compare_keys(CallKernel *call, const Datum *const *args, Datum *result, int count)
 {
 	const Comparison *comparison = call->detail;
 	const int64 *a = keys_of(comparison, 0, args[0], count);
@@ -84,7 +84,7 @@ same_text(Datum a, Datum b)
 }
 
 static bool
-compare_texts(Call *call, const Datum *const *args, Datum *result, int count)
+compare_texts(CallKernel *call, const Datum *const *args, Datum *result, int count)
 {
 	bool equal = ((const Comparison *) call->detail)->equal;
 
@@ -107,7 +107,7 @@ mark_key(const int64 *keys, int64 key, Datum mark, Datum *result, int count)
 }
 
 static bool
-find_keys(Call *call, const Datum *const *args, Datum *result, int count)
+find_keys(CallKernel *call, const Datum *const *args, Datum *result, int count)
 {
 	const Comparison *list = call->detail;
 	const int64 *keys = keys_of(list, 0, args[0], count);
@@ -129,7 +129,7 @@ find_keys(Call *call, const Datum *const *args, Datum *result, int count)
 }
 
 static bool
-find_texts(Call *call, const Datum *const *args, Datum *result, int count)
+find_texts(CallKernel *call, const Datum *const *args, Datum *result, int count)
 {
 	const Comparison *list = call->detail;
 
@@ -161,7 +161,7 @@ compare_as_keys(Oid left, Oid right)
 }
 
 bool
-weir_call_is_comparison(const Call *call)
+weir_call_is_comparison(const CallKernel *call)
 {
 	static const char *const operators[] = {"<", "<=", "=", "<>", ">=", ">"};
 
@@ -173,7 +173,7 @@ weir_call_is_comparison(const Call *call)
 
 /* NULL unless the call is a comparison that has a loop. */
 static Comparison *
-describe_comparison(const Call *call, Oid left, Oid right)
+describe_comparison(const CallKernel *call, Oid left, Oid right)
 {
 	Comparison *comparison;
 	bool ordering;
@@ -198,7 +198,7 @@ describe_comparison(const Call *call, Oid left, Oid right)
 }
 
 bool
-weir_call_comparison(Call *call)
+weir_call_comparison(CallKernel *call)
 {
 	if (call->nargs != 2 ||
 		(call->detail = describe_comparison(call, call->types[0], call->types[1])) == NULL)
@@ -210,7 +210,7 @@ weir_call_comparison(Call *call)
 
 /* Takes "= ANY" and "<> ALL" over a constant array that is not empty and holds no NULL. */
 bool
-weir_call_membership(Call *call, const ScalarArrayOpExpr *expr)
+weir_call_membership(CallKernel *call, const ScalarArrayOpExpr *expr)
 {
 	ArrayType *array;
 	Comparison *list;

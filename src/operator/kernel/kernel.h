@@ -73,10 +73,10 @@ extern Kernel *weir_kernel_regex(Compiler *compiler, Expr *expr);
  * raises no error of its own: at an overflow or any other oddity it returns
  * false, and the function itself is called for each row.
  */
-typedef struct Call Call;
-typedef bool (*CallLoop)(Call *call, const Datum *const *args, Datum *result, int count);
+typedef struct CallKernel CallKernel;
+typedef bool (*CallLoop)(CallKernel *call, const Datum *const *args, Datum *result, int count);
 
-struct Call
+struct CallKernel
 {
 	Kernel kernel;
 	Oid function;
@@ -97,17 +97,17 @@ struct Call
 };
 
 /* Calls the function itself for one row. */
-extern Datum weir_call_row(Call *call, const Datum *const *args, int row);
+extern Datum weir_call_row(CallKernel *call, const Datum *const *args, int row);
 
 /* Each gives the call a loop if it has one, and says whether it did. */
-extern bool weir_call_comparison(Call *call);
-extern bool weir_call_membership(Call *call, const ScalarArrayOpExpr *expr);
-extern bool weir_call_arithmetic(Call *call);
-extern bool weir_call_numeric(Call *call);
-extern bool weir_call_time(Call *call);
+extern bool weir_call_comparison(CallKernel *call);
+extern bool weir_call_membership(CallKernel *call, const ScalarArrayOpExpr *expr);
+extern bool weir_call_arithmetic(CallKernel *call);
+extern bool weir_call_numeric(CallKernel *call);
+extern bool weir_call_time(CallKernel *call);
 
 /* Whether it is one of the six built-in operators of order and equality. */
-extern bool weir_call_is_comparison(const Call *call);
+extern bool weir_call_is_comparison(const CallKernel *call);
 
 /* Integers of any width as int64, floats as float8.  Free the result with weir_widened_free. */
 extern const int64 *weir_widen_integers(const Datum *values, int len, int count);

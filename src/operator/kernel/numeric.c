@@ -21,7 +21,7 @@ typedef struct Operand
 } Operand;
 
 static Operand
-make_operand(const Call *call, const Datum *const *args, int arg)
+make_operand(const CallKernel *call, const Datum *const *args, int arg)
 {
 	Operand operand = {args[arg]};
 
@@ -55,7 +55,7 @@ apply(char operation, Decimal *a, Decimal b)
 }
 
 static bool
-compute_numerics(Call *call, const Datum *const *args, Datum *result, int count)
+compute_numerics(CallKernel *call, const Datum *const *args, Datum *result, int count)
 {
 	Operand left = make_operand(call, args, 0);
 	Operand right = make_operand(call, args, 1);
@@ -79,7 +79,7 @@ compute_numerics(Call *call, const Datum *const *args, Datum *result, int count)
 }
 
 static bool
-compare_numerics(Call *call, const Datum *const *args, Datum *result, int count)
+compare_numerics(CallKernel *call, const Datum *const *args, Datum *result, int count)
 {
 	Operand left = make_operand(call, args, 0);
 	Operand right = make_operand(call, args, 1);
@@ -104,7 +104,7 @@ compare_numerics(Call *call, const Datum *const *args, Datum *result, int count)
 }
 
 static bool
-cast_to_numeric(Call *call, const Datum *const *args, Datum *result, int count)
+cast_to_numeric(CallKernel *call, const Datum *const *args, Datum *result, int count)
 {
 	const int64 *wide = weir_widen_integers(args[0], get_typlen(call->types[0]), count);
 	char *room = palloc(count * WEIR_DECIMAL_BYTES);
@@ -119,7 +119,7 @@ cast_to_numeric(Call *call, const Datum *const *args, Datum *result, int count)
 }
 
 bool
-weir_call_numeric(Call *call)
+weir_call_numeric(CallKernel *call)
 {
 	if (call->nargs == 1 && strcmp(call->name, "numeric") == 0 &&
 		weir_time_is_integer(call->types[0]))

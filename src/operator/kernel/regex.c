@@ -48,12 +48,12 @@ typedef struct Regex
 	Atom *atoms;
 } Regex;
 
-typedef enum Verdict
+typedef enum RegexAnswer
 {
 	NO_MATCH,
 	MATCH,
 	UNDECIDED
-} Verdict;
+} RegexAnswer;
 
 typedef struct RegexKernel
 {
@@ -240,7 +240,7 @@ match_from(const Regex *regex, const uint8 **at, const uint8 *end, const uint8 *
 	return !regex->to_end || *at == end;
 }
 
-static Verdict
+static RegexAnswer
 search(const Regex *regex, Datum subject, const uint8 **group)
 {
 	const uint8 *start = (const uint8 *) VARDATA_ANY(DatumGetPointer(subject));
@@ -273,7 +273,7 @@ static Datum
 evaluate_row(RegexKernel *self, Datum subject, bool *isnull)
 {
 	const uint8 *group[2] = {0};
-	Verdict verdict = search(&self->regex, subject, group);
+	RegexAnswer verdict = search(&self->regex, subject, group);
 
 	if (verdict == UNDECIDED)
 	{

@@ -59,7 +59,7 @@ move_head(const FrameBound *start, Oid time_type, Partition *partition)
 
 /* Returns whether the tail is known. */
 static bool
-move_tail(const FrameBound *end, Oid time_type, Partition *partition, Horizon horizon,
+move_tail(const FrameBound *end, Oid time_type, Partition *partition, Outlook horizon,
 		  FrameWait *wait)
 {
 	PartitionHeader *header = &partition->header;
@@ -134,7 +134,7 @@ split_frame(const OverShape *shape, Partition *partition, Frame *frame)
 }
 
 bool
-weir_frame_locate(const OverShape *shape, Oid time_type, Partition *partition, Horizon horizon,
+weir_frame_locate(const OverShape *shape, Oid time_type, Partition *partition, Outlook horizon,
 				  Frame *frame, FrameWait *wait)
 {
 	PartitionHeader *header = &partition->header;

@@ -25,11 +25,11 @@ typedef struct Frame
 } Frame;
 
 /* What is known about the rows that are still to come. */
-typedef struct Horizon
+typedef struct Outlook
 {
 	bool sealed; /* none is a peer of the last row */
 	int64 floor; /* none has an earlier time */
-} Horizon;
+} Outlook;
 
 /* What, other than a new row, would let the next row go on. */
 typedef struct FrameWait
@@ -40,7 +40,7 @@ typedef struct FrameWait
 
 /* Returns false, and fills *wait, if there is no next row or its values are not yet known. */
 extern bool weir_frame_locate(const OverShape *shape, Oid time_type, Partition *partition,
-							  Horizon horizon, Frame *frame, FrameWait *wait);
+							  Outlook horizon, Frame *frame, FrameWait *wait);
 
 /* The nth row of a frame from 0, and its last row; -1 if there is none. */
 extern int64 weir_frame_nth(const Frame *frame, int64 n);

@@ -22,8 +22,8 @@
 #include "batch/guard.h"
 #include "operator/over/calls.h"
 #include "operator/over/strategy.h"
-#include "operator/slice.h"
 #include "operator/timers.h"
+#include "shared/slice.h"
 
 /* Rows whose sliding aggregates share a subtransaction. */
 #define CHUNK_ROWS 64
@@ -225,7 +225,7 @@ finish_row(InOrder *self, int position)
 }
 
 static FrameWait
-emit_ready_rows(InOrder *self, Horizon horizon)
+emit_ready_rows(InOrder *self, Outlook horizon)
 {
 	MemoryContext caller = MemoryContextSwitchTo(self->chunk_context);
 	FrameWait wait;
@@ -273,7 +273,7 @@ wait_for_seal(InOrder *self, Slice timeline)
 
 /* Emits what is ready in the open partition, and closes it. */
 static void
-advance_partition(InOrder *self, Slice timeline, Horizon horizon)
+advance_partition(InOrder *self, Slice timeline, Outlook horizon)
 {
 	Partition *partition = self->partition;
 	PartitionHeader *header = &partition->header;
@@ -327,7 +327,7 @@ weir_in_order_push(InOrder *self, const Batch *batch)
 		self->partition = weir_partition_open(self->partitions, groups.keys[group], true);
 		weir_partition_append(self->partition, batch, rows + first, ends[group] - first);
 		advance_partition(self, weir_timers_timeline(self->timers, batch, rows[first]),
-						  (Horizon){.floor = WEIR_TIME_MIN});
+						  (Outlook){.floor = WEIR_TIME_MIN});
 		MemoryContextReset(self->partition_context);
 	}
 	MemoryContextSwitchTo(caller);
@@ -342,11 +342,11 @@ fire_timer(WeirOp *op, const Timer *timer)
 	if (self->partition == NULL || self->partition->header.timer != timer->value)
 		return;
 	self->partition->header.timer = WEIR_TIME_MAX;
-	advance_partition(self, timer->timeline, (Horizon){.sealed = true, .floor = timer->limit});
+	advance_partition(self, timer->timeline, (Outlook){.sealed = true, .floor = timer->limit});
 }
 
 void
-weir_in_order_settle(InOrder *self)
+weir_in_order_drain(InOrder *self)
 {
 	MemoryContext caller = MemoryContextSwitchTo(self->partition_context);
 
@@ -358,7 +358,7 @@ weir_in_order_settle(InOrder *self)
 		self->partition = weir_partition_open(self->partitions, unsealed->key, false);
 		self->partition->header.unsealed = false;
 		advance_partition(self, unsealed->timeline,
-						  (Horizon){.sealed = true, .floor = WEIR_TIME_MIN});
+						  (Outlook){.sealed = true, .floor = WEIR_TIME_MIN});
 		MemoryContextReset(self->partition_context);
 	}
 	self->unsealed = NIL;

@@ -35,14 +35,14 @@ over_push(WeirOp *op, int input, const Batch *batch)
 }
 
 static void
-over_settle(WeirOp *op)
+over_drain(WeirOp *op)
 {
 	OverOp *over = (OverOp *) op;
 
 	if (over->in_order != NULL)
-		weir_in_order_settle(over->in_order);
+		weir_in_order_drain(over->in_order);
 	else
-		weir_recompute_settle(over->recompute);
+		weir_recompute_drain(over->recompute);
 }
 
 static void
@@ -78,7 +78,7 @@ const OperatorMethods weir_over_methods = {
 	.size = sizeof(OverOp),
 	.init = over_init,
 	.push = over_push,
-	.settle = over_settle,
+	.drain = over_drain,
 	.explain = over_explain,
 	.revise = over_revise,
 	.recall = over_recall,

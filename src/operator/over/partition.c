@@ -22,15 +22,15 @@
 /* A stored row is its place, without the padding, and then its columns. */
 #define PLACE_SIZE ((int) (offsetof(RowPlace, rejected) + sizeof(bool)))
 
-typedef struct RowKey
+typedef struct PartitionRowKey
 {
 	int64 partition;
 	int64 index;
-} RowKey;
+} PartitionRowKey;
 
 typedef struct CachedRow
 {
-	RowKey key;
+	PartitionRowKey key;
 	OverRow row;
 } CachedRow;
 
@@ -141,7 +141,7 @@ weir_partition_open(Partitions *partitions, Slice key, bool create)
 }
 
 static CachedRow *
-load_row(Partitions *partitions, RowKey key)
+load_row(Partitions *partitions, PartitionRowKey key)
 {
 	MemoryContext caller = MemoryContextSwitchTo(partitions->cache_context);
 	Slice stored = weir_store_copy(partitions->rows, WEIR_SLICE(&key, sizeof(key)));
@@ -163,7 +163,7 @@ load_row(Partitions *partitions, RowKey key)
 }
 
 static OverRow *
-stored_row(Partitions *partitions, RowKey key)
+stored_row(Partitions *partitions, PartitionRowKey key)
 {
 	CachedRow **slot;
 
@@ -188,7 +188,7 @@ weir_partition_row(Partition *partition, int64 index)
 	Assert(index >= 0 && index < partition->header.count);
 	CHECK_FOR_INTERRUPTS();
 	if (position < 0)
-		return stored_row(partition->owner, (RowKey){partition->header.id, index});
+		return stored_row(partition->owner, (PartitionRowKey){partition->header.id, index});
 	row->place = partition->places[position];
 	weir_batch_get_row(partition->batch, partition->batch_rows[position], row->values, row->isnull);
 	return row;
@@ -197,7 +197,7 @@ weir_partition_row(Partition *partition, int64 index)
 void
 weir_partition_mark_rejected(Partition *partition, int64 index)
 {
-	RowKey key = {partition->header.id, index};
+	PartitionRowKey key = {partition->header.id, index};
 	Slice key_bytes = WEIR_SLICE(&key, sizeof(key));
 	Space *rows = partition->owner->rows;
 
@@ -258,8 +258,8 @@ weir_partition_append(Partition *partition, const Batch *batch, const int32 *row
 static void
 delete_rows(Partition *partition, int64 end)
 {
-	RowKey key = {partition->header.id,
-				  Max(partition->header.kept, partition->owner->shape->first_rows)};
+	PartitionRowKey key = {partition->header.id,
+						   Max(partition->header.kept, partition->owner->shape->first_rows)};
 
 	for (; key.index < Min(end, partition->first_new); key.index++)
 	{
@@ -279,7 +279,8 @@ weir_partition_save(Partition *partition, int64 keep_from)
 	header->kept = Max(header->kept, keep_from);
 
 	initStringInfo(&bytes);
-	for (RowKey key = {header->id, partition->first_new}; key.index < header->count; key.index++)
+	for (PartitionRowKey key = {header->id, partition->first_new}; key.index < header->count;
+		 key.index++)
 	{
 		int64 position = key.index - partition->first_new;
 

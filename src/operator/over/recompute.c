@@ -20,10 +20,10 @@
 
 #include "batch/guard.h"
 #include "operator/over/strategy.h"
-#include "operator/slice.h"
 #include "operator/stored_rows.h"
 #include "operator/subquery.h"
 #include "operator/timers.h"
+#include "shared/slice.h"
 
 /* What queueing a partition costs in memory, beyond its key. */
 #define QUEUE_ENTRY_BYTES 64
@@ -96,7 +96,7 @@ compare_rows(const Recompute *self, const PlanNode *source, Slice a, Slice b)
 	int64 arrival_b = weir_slice_int64(b, 0);
 	int order;
 
-	if (source->changing)
+	if (source->updating)
 		return weir_row_order(self->row_format, row_of(a), row_of(b));
 	order = weir_row_compare(self->row_format, self->node->nsort, row_of(a), row_of(b));
 	return order != 0 ? order : (arrival_a > arrival_b) - (arrival_a < arrival_b);
@@ -507,7 +507,7 @@ weir_recompute_push(Recompute *self, const Batch *batch)
 	for (int row = 0; row < batch->nrows; row++)
 	{
 		int64 arrival =
-			self->node->node.inputs[0]->changing ? 0 : weir_store_next_id(self->op->store);
+			self->node->node.inputs[0]->updating ? 0 : weir_store_next_id(self->op->store);
 
 		resetStringInfo(&item);
 		appendBinaryStringInfo(&item, (char *) &arrival, sizeof(arrival));
@@ -531,7 +531,7 @@ close_partition(WeirOp *op, const Timer *timer)
 }
 
 void
-weir_recompute_settle(Recompute *self)
+weir_recompute_drain(Recompute *self)
 {
 	compute_queue(self);
 	weir_timers_fire(self->timers, close_partition);
@@ -568,7 +568,7 @@ weir_recompute_explain(const Recompute *self, OperatorInfo *info)
 	bool closes = weir_timers_active(self->timers);
 
 	info->label = "OVER by partition";
-	info->unbounded = !closes && !self->node->node.inputs[0]->changing;
+	info->unbounded = !closes && !self->node->node.inputs[0]->updating;
 	if (closes)
 		info->bound = "the partitions that the watermark has not closed";
 	else

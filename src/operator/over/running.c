@@ -16,7 +16,7 @@
 #include "batch/guard.h"
 #include "operator/aggregate/accumulate.h"
 #include "operator/over/calls.h"
-#include "operator/slice.h"
+#include "shared/slice.h"
 
 struct RunningCalls
 {

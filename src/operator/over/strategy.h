@@ -22,12 +22,12 @@ typedef struct OverOp
 
 extern InOrder *weir_in_order_create(OverOp *over);
 extern void weir_in_order_push(InOrder *self, const Batch *batch);
-extern void weir_in_order_settle(InOrder *self);
+extern void weir_in_order_drain(InOrder *self);
 extern void weir_in_order_explain(const InOrder *self, OperatorInfo *info);
 
 extern Recompute *weir_recompute_create(OverOp *over);
 extern void weir_recompute_push(Recompute *self, const Batch *batch);
-extern void weir_recompute_settle(Recompute *self);
+extern void weir_recompute_drain(Recompute *self);
 extern void weir_recompute_revise(Recompute *self);
 extern void weir_recompute_recall(Recompute *self, Refill *refill);
 extern void weir_recompute_explain(const Recompute *self, OperatorInfo *info);

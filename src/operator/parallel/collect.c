@@ -19,7 +19,7 @@
 #include "state/overlay.h"
 
 /* A place in one share's file. */
-typedef struct Cursor
+typedef struct ShareCursor
 {
 	BufFile *file;
 	DealRecord next; /* whose body is yet to be read */
@@ -30,18 +30,18 @@ typedef struct Cursor
 	const int32 *causes;
 	bool traced;
 	int row;
-} Cursor;
+} ShareCursor;
 
 typedef struct Collection
 {
 	Pipeline *pipeline;
 	WeirOp *op;
 	const Deal *deal;
-	Cursor *cursors;
+	ShareCursor *cursors;
 	MemoryContext scratch;
 	WeirOp *last; /* whose rows the shares have */
 
-	const Parcel *parcel; /* NULL for what came of settling */
+	const Parcel *parcel; /* NULL for what came of draining */
 	int32 parcel_number;
 
 	/* The parcels are read again only as far as a reject needs one. */
@@ -54,7 +54,7 @@ typedef struct Collection
 /* Rows of one cursor that come next to each other. */
 typedef struct Stretch
 {
-	const Cursor *cursor;
+	const ShareCursor *cursor;
 	int first;
 	int count;
 } Stretch;
@@ -67,7 +67,7 @@ typedef struct Description
 } Description;
 
 static StringInfoData
-take_body(Cursor *cursor)
+take_body(ShareCursor *cursor)
 {
 	StringInfoData body = weir_deal_body(cursor->file, &cursor->next);
 
@@ -138,20 +138,20 @@ reject(Collection *self, StringInfo body)
 }
 
 static inline bool
-has_rows(const Cursor *cursor)
+has_rows(const ShareCursor *cursor)
 {
 	return cursor->batch != NULL && cursor->row < cursor->batch->nrows;
 }
 
 /* Whether the cursor's file has more that came of the present parcel. */
 static inline bool
-goes_on(const Collection *self, const Cursor *cursor)
+goes_on(const Collection *self, const ShareCursor *cursor)
 {
 	return cursor->next.kind <= RECORD_REJECTION && cursor->next.parcel == self->parcel_number;
 }
 
 static void
-refill(Collection *self, Cursor *cursor)
+refill(Collection *self, ShareCursor *cursor)
 {
 	MemoryContext caller = MemoryContextSwitchTo(cursor->context);
 
@@ -180,11 +180,11 @@ refill(Collection *self, Cursor *cursor)
 static Stretch
 next_stretch(const Collection *self, int most)
 {
-	const Cursor *best = NULL;
+	const ShareCursor *best = NULL;
 	int64 rival = PG_INT64_MAX; /* the stretch ends before this cause */
 	Stretch stretch = {0};
 
-	for (const Cursor *cursor = self->cursors; cursor < self->cursors + self->deal->nshares;
+	for (const ShareCursor *cursor = self->cursors; cursor < self->cursors + self->deal->nshares;
 		 cursor++)
 	{
 		if (!has_rows(cursor))
@@ -294,7 +294,7 @@ merge_rows(Collection *self)
 	while (nrows < WEIR_BATCH_ROWS)
 	{
 		Stretch stretch = next_stretch(self, WEIR_BATCH_ROWS - nrows);
-		Cursor *cursor = unconstify(Cursor *, stretch.cursor);
+		ShareCursor *cursor = unconstify(ShareCursor *, stretch.cursor);
 
 		if (cursor == NULL || (nstretches > 0 && cursor->traced != stretches[0].cursor->traced))
 			break;
@@ -356,7 +356,8 @@ add_timers(WeirOp *op, StringInfo body)
 static void
 collect_rest(Collection *self, DealRecordKind kind)
 {
-	for (Cursor *cursor = self->cursors; cursor < self->cursors + self->deal->nshares; cursor++)
+	for (ShareCursor *cursor = self->cursors; cursor < self->cursors + self->deal->nshares;
+		 cursor++)
 	{
 		while (cursor->next.kind == kind)
 		{
@@ -372,7 +373,7 @@ collect_rest(Collection *self, DealRecordKind kind)
 }
 
 static void
-end_share(Collection *self, Cursor *cursor, OperatorCounts *sums)
+end_share(Collection *self, ShareCursor *cursor, OperatorCounts *sums)
 {
 	const OperatorCounts *counts;
 
@@ -395,7 +396,7 @@ OperatorCounts *
 weir_deal_collect(Pipeline *pipeline, const Deal *deal, List *parcels)
 {
 	Collection self = {pipeline, pipeline->stages[deal->node].op, deal,
-					   palloc0(deal->nshares * sizeof(Cursor)), child_context()};
+					   palloc0(deal->nshares * sizeof(ShareCursor)), child_context()};
 	OperatorCounts *sums = palloc0((deal->nfollowers + 1) * sizeof(OperatorCounts));
 	MemoryContext caller;
 	ListCell *cell;

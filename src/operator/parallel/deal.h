@@ -18,7 +18,7 @@
 /* In the place of a share's number, for the file of parcels. */
 #define WEIR_PARCELS (-1)
 
-/* What an operator does when it settles comes of no parcel, and after all. */
+/* What an operator does when it drains comes of no parcel, and after all. */
 #define WEIR_NO_PARCEL PG_INT32_MAX
 
 /* A share's file has the first two kinds by parcel, and then the others in this order. */

@@ -17,6 +17,7 @@
 #include "utils/timestamp.h"
 
 #include "operator/parallel/deal.h"
+#include "shared/settings.h"
 
 /* Until they are measured: what a row costs on the general path, and what dealing it does. */
 #define GUESSED_ROW_NS 5000
@@ -330,7 +331,7 @@ collect(Dealer *dealer, const Hand *hand)
 						&counts[place]);
 }
 
-/* A deal has the operator settle, which may_deal must allow. */
+/* A deal has the operator drain, which may_deal must allow. */
 static void
 play_hand(Dealer *dealer, int node, bool may_deal)
 {
@@ -360,7 +361,7 @@ play_hand(Dealer *dealer, int node, bool may_deal)
 	*hand = (Hand){.pushed = !dealt};
 }
 
-/* In the middle of a lap.  Rows that tie in a window's order must not be parted by settling. */
+/* In the middle of a lap.  Rows that tie in a window's order must not be parted by draining. */
 static void
 play_early(Dealer *dealer, int node)
 {

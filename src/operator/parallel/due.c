@@ -15,6 +15,7 @@
 #include "compat.h"
 #include "operator/parallel/deal.h"
 #include "operator/timers.h"
+#include "shared/settings.h"
 
 #define SAMPLE_TIMERS 32
 

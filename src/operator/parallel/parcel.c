@@ -106,7 +106,7 @@ weir_parcel_read(BufFile *file, const DealRecord *record, TupleDesc desc, const 
 	return batch;
 }
 
-/* Timers are dealt from within the operator's settle, so that must not be called again. */
+/* Timers are dealt from within the operator's drain, so that must not be called again. */
 void
 weir_parcel_feed(WeirOp *op, const Deal *deal, int input, const Batch *batch)
 {

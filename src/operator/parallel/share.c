@@ -2,7 +2,7 @@
  * share.c
  *		Runs an operator on one share of a deal, and writes down what it does.
  *
- * The operator is pushed its rows and settles, as in any lap.  But what it stores
+ * The operator is pushed its rows and drains, as in any lap.  But what it stores
  * goes to an overlay, and its rows, rejects and new timers go to the share's file.  No
  * timer fires: all keys' timers are in one list, which is left to the leader.
  *
@@ -33,7 +33,7 @@ struct Share
 	List *timers; /* the bodies of RECORD_TIMERS */
 
 	int32 parcel;
-	const Batch *pushed;				 /* NULL while it settles */
+	const Batch *pushed;				 /* NULL while it drains */
 	int32 built_causes[WEIR_BATCH_ROWS]; /* by row of the operator's builder */
 };
 
@@ -211,10 +211,10 @@ run(Share *share, const Deal *deal, int number)
 		WeirOp *op = weir_deal_operator(pipeline, deal, place);
 
 		if (place > 0 || deal->timers < 0)
-			weir_call_operator(op, op->methods->settle);
+			weir_call_operator(op, op->methods->drain);
 		op->share = NULL;
 
-		/* The leader's operator has yet to settle for good. */
+		/* The leader's operator has yet to drain for good. */
 		if (pipeline->dealer == NULL)
 			MemoryContextReset(op->step_context);
 	}

@@ -3,7 +3,7 @@
  *		What a pipeline needs of the runtime to run on several workers, and what it offers.
  *
  * The worker that takes the step is the leader.  It alone reads the logs and writes
- * anything.  It holds the rows of a costly operator until the operator is to settle,
+ * anything.  It holds the rows of a costly operator until the operator is to drain,
  * and then deals them out in shares, which it and its deputies take one at a time.
  * A share changes nothing, but says what the operator emitted, rejected and stored.
  * So the leader can take all shares itself, or forget them and push the rows as usual.

@@ -46,18 +46,18 @@ typedef struct Table
 } Table;
 
 /* A table's part in a class of equal expressions. */
-typedef struct Member
+typedef struct ClassMember
 {
 	int table;
 	double values;
-} Member;
+} ClassMember;
 
 struct Estimator
 {
 	const Planner *planner;
 	const Query *query;
 	List *tables;  /* the largest first */
-	List *classes; /* lists of Members, in the order of the tables */
+	List *classes; /* lists of ClassMembers, in the order of the tables */
 	List *others;  /* the Relids of each other condition on several tables */
 };
 
@@ -67,7 +67,7 @@ static bool
 has_statistics(const Planner *planner, const RangeTblEntry *entry)
 {
 	return entry->rtekind == RTE_RELATION && !weir_is_stream(entry->relid) &&
-		   weir_plan_entry_is_changing(planner, entry);
+		   weir_plan_entry_is_streaming(planner, entry);
 }
 
 /* The rows of SELECT [DISTINCT distinct] FROM table WHERE conditions. */
@@ -108,7 +108,7 @@ values_of(const Planner *planner, const Query *query, Node *expr)
 	if (has_statistics(planner, entry))
 		return ask_postgres(query, rti, expr, NIL);
 	if (entry->rtekind != RTE_SUBQUERY || !IsA(var, Var) || var->varattno <= 0 ||
-		!weir_plan_entry_is_changing(planner, entry))
+		!weir_plan_entry_is_streaming(planner, entry))
 		return UNKNOWN;
 	return values_of(planner, entry->subquery,
 					 (Node *) get_tle_by_resno(entry->subquery->targetList, var->varattno)->expr);
@@ -132,7 +132,7 @@ entry_tuples(const Estimator *estimator, int rti)
 {
 	const RangeTblEntry *entry = rt_fetch(rti, estimator->query->rtable);
 
-	if (entry->lateral || !weir_plan_entry_is_changing(estimator->planner, entry))
+	if (entry->lateral || !weir_plan_entry_is_streaming(estimator->planner, entry))
 		return 1;
 	if (entry->rtekind == RTE_SUBQUERY)
 		return query_rows(estimator->planner, entry->subquery);
@@ -209,7 +209,7 @@ make_class(const Estimator *estimator, List *exprs)
 	foreach(cell, estimator->tables)
 	{
 		const Table *table = lfirst(cell);
-		Member *member = NULL;
+		ClassMember *member = NULL;
 
 		foreach(expr, exprs)
 		{
@@ -217,7 +217,7 @@ make_class(const Estimator *estimator, List *exprs)
 				return NIL;
 			if (member != NULL || !bms_is_member(table->rti, weir_plan_relids(lfirst(expr))))
 				continue;
-			member = palloc(sizeof(Member));
+			member = palloc(sizeof(ClassMember));
 			member->table = foreach_current_index(cell);
 			member->values = values_of(estimator->planner, estimator->query, lfirst(expr));
 			member->values = Min(member->values, table->tuples);
@@ -273,7 +273,7 @@ key_values(const Estimator *estimator, List *members, int table, Relids relids, 
 	*partner = table;
 	foreach(cell, members)
 	{
-		const Member *member = lfirst(cell);
+		const ClassMember *member = lfirst(cell);
 		const Table *owner = list_nth(estimator->tables, member->table);
 
 		if (member->table == table && *partner < table)
@@ -337,7 +337,7 @@ branch_rows(const Planner *planner, const Query *query)
 
 	foreach(cell, query->rtable)
 		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_SUBQUERY &&
-			weir_plan_entry_is_changing(planner, lfirst(cell)))
+			weir_plan_entry_is_streaming(planner, lfirst(cell)))
 			rows += query_rows(planner, lfirst_node(RangeTblEntry, cell)->subquery);
 	return rows;
 }

@@ -18,9 +18,9 @@
 #include "plan/optimize/optimize.h"
 
 static bool
-is_changing(const Level *level, int rti)
+is_streaming(const Level *level, int rti)
 {
-	return weir_plan_entry_is_changing(level->planner, rt_fetch(rti, level->query->rtable));
+	return weir_plan_entry_is_streaming(level->planner, rt_fetch(rti, level->query->rtable));
 }
 
 /* What must hold of the given relation for the condition to hold, or NULL if that is nothing. */
@@ -66,7 +66,7 @@ filters_from_or(const Level *level, Node *condition)
 	if (!is_orclause(condition) || bms_num_members(used) < 2)
 		return NIL;
 	while ((rti = bms_next_member(used, rti)) >= 0)
-		if (is_changing(level, rti))
+		if (is_streaming(level, rti))
 			filters = list_concat(filters, weir_plan_conjuncts((Node *) restriction(
 											   condition, bms_make_singleton(rti))));
 	return filters;
@@ -105,7 +105,7 @@ filters_from_class(const Level *level, List *members, List *conditions)
 		int rti;
 
 		if (bms_get_singleton_member(weir_plan_relids((Node *) member), &rti) &&
-			is_changing(level, rti) && weir_condition_is_safe((Node *) member) &&
+			is_streaming(level, rti) && weir_condition_is_safe((Node *) member) &&
 			!is_stated(conditions, member, constant))
 			filters = lappend(filters, weir_condition_equal(member, constant));
 	}

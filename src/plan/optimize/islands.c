@@ -59,7 +59,7 @@ add_item(List *islands, const Query *query, Node *item)
 }
 
 static bool
-has_changing_rows(const Planner *planner, const Query *query, Relids island)
+has_streaming_rows(const Planner *planner, const Query *query, Relids island)
 {
 	int rti = -1;
 
@@ -67,7 +67,7 @@ has_changing_rows(const Planner *planner, const Query *query, Relids island)
 	{
 		const RangeTblEntry *entry = rt_fetch(rti, query->rtable);
 
-		if (weir_plan_entry_is_changing(planner, entry) &&
+		if (weir_plan_entry_is_streaming(planner, entry) &&
 			(entry->rtekind != RTE_SUBQUERY || !weir_query_is_total(entry->subquery)))
 			return true;
 	}
@@ -84,7 +84,7 @@ weir_optimize_islands(const Planner *planner, const Query *query)
 	foreach(cell, query->jointree->fromlist)
 		islands = add_item(islands, query, lfirst(cell));
 	foreach(cell, islands)
-		if (!has_changing_rows(planner, query, lfirst(cell)))
+		if (!has_streaming_rows(planner, query, lfirst(cell)))
 			islands = foreach_delete_current(islands, cell);
 	return islands;
 }
@@ -100,7 +100,7 @@ weir_optimize_has_product(const Planner *planner, const Query *query)
 	{
 		const RangeTblEntry *entry = lfirst(cell);
 
-		if (entry->rtekind == RTE_SUBQUERY && weir_plan_entry_is_changing(planner, entry) &&
+		if (entry->rtekind == RTE_SUBQUERY && weir_plan_entry_is_streaming(planner, entry) &&
 			weir_optimize_has_product(planner, entry->subquery))
 			return true;
 	}

@@ -28,7 +28,7 @@ typedef struct JoinOrder
 	Node *test;
 } JoinOrder;
 
-/* implied.c.  Further conditions, each on one changing relation, that follow from these. */
+/* implied.c.  Further conditions, each on one streaming relation, that follow from these. */
 extern List *weir_optimize_implied(const Level *level, List *conditions);
 
 /* outer.c.  Makes inner joins of those whose unmatched rows the conditions would drop. */
@@ -39,7 +39,7 @@ extern List *weir_optimize_for_kept_side(const Level *level, Relids kept, List *
 extern Query *weir_optimize_subquery(const Level *level, Index rti, List **conditions);
 
 /*
- * order.c.  trees are the changing items of an inner join that refer to no others, and
+ * order.c.  trees are the streaming items of an inner join that refer to no others, and
  * has_others says if there are more.  Returns NULL if they are best taken as they are
  * written.  Otherwise the conditions are changed to suit the order, and lose its tests.
  */

@@ -71,7 +71,7 @@ add_test(const Level *level, Ordering *ordering, Node *condition, Parts timed)
 	bool on_none = bms_is_empty(weir_plan_relids(condition));
 
 	if ((!on_none && (pg_popcount64(items) != 1 || items == timed)) ||
-		graph->nparts == WEIR_MAX_PARTS || !weir_plan_is_changing(level->planner, condition))
+		graph->nparts == WEIR_MAX_PARTS || !weir_plan_is_streaming(level->planner, condition))
 		return false;
 	graph->tested[graph->nparts++] = on_none ? PG_UINT64_MAX : items;
 	ordering->parts = lappend(ordering->parts, condition);

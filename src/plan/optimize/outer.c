@@ -40,7 +40,7 @@ changes(const Level *level, Node *tree)
 	int rti = -1;
 
 	while ((rti = bms_next_member(relids, rti)) >= 0)
-		if (weir_plan_entry_is_changing(level->planner, rt_fetch(rti, level->query->rtable)))
+		if (weir_plan_entry_is_streaming(level->planner, rt_fetch(rti, level->query->rtable)))
 			return true;
 	return false;
 }

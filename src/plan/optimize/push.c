@@ -104,7 +104,7 @@ takes_conditions(const Planner *planner, const Query *query)
 		return false;
 	return !weir_query_limits(query) && !query->hasTargetSRFs && query->cteList == NIL &&
 		   !weir_plan_is_shared(query) &&
-		   weir_plan_is_changing(planner, (Node *) unconstify(Query *, query));
+		   weir_plan_is_streaming(planner, (Node *) unconstify(Query *, query));
 }
 
 static Node *

@@ -20,21 +20,21 @@
 #define MAX_EXHAUSTIVE 12
 
 /* The best way so far to join some parts. */
-typedef struct Way
+typedef struct JoinWay
 {
 	Parts parts; /* 0 if none is known */
 	double rows;
 	int keyless;
 	double cost;
-	const struct Way *left;
-	const struct Way *right;
-} Way;
+	const struct JoinWay *left;
+	const struct JoinWay *right;
+} JoinWay;
 
-typedef struct Search
+typedef struct JoinSearch
 {
 	const JoinGraph *graph;
 	const Estimator *estimator;
-} Search;
+} JoinSearch;
 
 static bool
 has_items(const JoinGraph *graph, Parts parts)
@@ -68,7 +68,7 @@ weir_graph_can_join(const JoinGraph *graph, Parts left, Parts right)
 }
 
 static double
-rows_of(const Search *search, Parts parts)
+rows_of(const JoinSearch *search, Parts parts)
 {
 	Relids relids = NULL;
 	double share = 1;
@@ -86,24 +86,24 @@ rows_of(const Search *search, Parts parts)
 }
 
 /* A join without a key looks at every pair, whatever it then gives. */
-static Way
-join(const Search *search, const Way *left, const Way *right, double rows)
+static JoinWay
+join(const JoinSearch *search, const JoinWay *left, const JoinWay *right, double rows)
 {
 	bool has_key = weir_graph_has_key(search->graph, left->parts, right->parts);
 
-	return (Way){.parts = left->parts | right->parts,
-				 .rows = rows,
-				 .keyless = left->keyless + right->keyless + (has_key ? 0 : 1),
-				 .cost = left->cost + right->cost + (has_key ? rows : left->rows * right->rows),
-				 .left = left,
-				 .right = right};
+	return (JoinWay){.parts = left->parts | right->parts,
+					 .rows = rows,
+					 .keyless = left->keyless + right->keyless + (has_key ? 0 : 1),
+					 .cost = left->cost + right->cost + (has_key ? rows : left->rows * right->rows),
+					 .left = left,
+					 .right = right};
 }
 
 /* Joins the two ways that give the fewest rows, by a key if any two have one. */
 static List *
-join_smallest(const Search *search, List *ways)
+join_smallest(const JoinSearch *search, List *ways)
 {
-	Way *best = palloc0(sizeof(Way));
+	JoinWay *best = palloc0(sizeof(JoinWay));
 	bool best_has_key = false;
 	ListCell *cell;
 	ListCell *other;
@@ -113,8 +113,8 @@ join_smallest(const Search *search, List *ways)
 		CHECK_FOR_INTERRUPTS();
 		for_each_from(other, ways, foreach_current_index(cell) + 1)
 		{
-			const Way *left = lfirst(cell);
-			const Way *right = lfirst(other);
+			const JoinWay *left = lfirst(cell);
+			const JoinWay *right = lfirst(other);
 			bool has_key = weir_graph_has_key(search->graph, left->parts, right->parts);
 			double rows;
 
@@ -132,21 +132,21 @@ join_smallest(const Search *search, List *ways)
 	foreach(cell, ways)
 		if (lfirst(cell) == best->left)
 			lfirst(cell) = best;
-	return list_delete_ptr(ways, unconstify(Way *, best->right));
+	return list_delete_ptr(ways, unconstify(JoinWay *, best->right));
 }
 
 /* The left side has the subset's first way, so each split is tried once.  Tests come last. */
 static void
-try_splits(const Search *search, Way *best, uint32 subset)
+try_splits(const JoinSearch *search, JoinWay *best, uint32 subset)
 {
 	uint32 rest = subset & (subset - 1);
-	Way *found = &best[subset];
+	JoinWay *found = &best[subset];
 
 	for (uint32 split = rest; split != 0; split = (split - 1) & rest)
 	{
-		const Way *left = &best[subset - split];
-		const Way *right = &best[split];
-		Way way;
+		const JoinWay *left = &best[subset - split];
+		const JoinWay *right = &best[split];
+		JoinWay way;
 
 		if (left->parts == 0 || right->parts == 0 ||
 			(found->parts != 0 && left->keyless + right->keyless > found->keyless) ||
@@ -162,7 +162,7 @@ try_splits(const Search *search, Way *best, uint32 subset)
 }
 
 static char *
-describe(const Way *way)
+describe(const JoinWay *way)
 {
 	if (way->left == NULL)
 		return psprintf("%d", pg_rightmost_one_pos64(way->parts) + 1);
@@ -172,15 +172,15 @@ describe(const Way *way)
 char *
 weir_graph_search(const JoinGraph *graph, const Estimator *estimator)
 {
-	const Search search = {graph, estimator};
+	const JoinSearch search = {graph, estimator};
 	List *ways = NIL;
 	uint32 all;
-	Way *best;
+	JoinWay *best;
 	ListCell *cell;
 
 	for (int part = 0; part < graph->nparts; part++)
 	{
-		Way *way = palloc0(sizeof(Way));
+		JoinWay *way = palloc0(sizeof(JoinWay));
 
 		way->parts = WEIR_PART(part);
 		way->rows = rows_of(&search, way->parts);
@@ -190,9 +190,9 @@ weir_graph_search(const JoinGraph *graph, const Estimator *estimator)
 		ways = join_smallest(&search, ways);
 
 	all = (1U << list_length(ways)) - 1;
-	best = palloc0((all + 1) * sizeof(Way));
+	best = palloc0((all + 1) * sizeof(JoinWay));
 	foreach(cell, ways)
-		best[1U << foreach_current_index(cell)] = *(Way *) lfirst(cell);
+		best[1U << foreach_current_index(cell)] = *(JoinWay *) lfirst(cell);
 	for (uint32 subset = 1; subset <= all; subset++)
 	{
 		CHECK_FOR_INTERRUPTS();

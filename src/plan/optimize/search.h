@@ -21,7 +21,7 @@ typedef struct JoinKey
 
 /*
  * The parts to be put in order: first the items, then the tests.  A test is a condition
- * on one item with a changing subquery.  It is a join too, and stores the rows that it
+ * on one item with a streaming subquery.  It is a join too, and stores the rows that it
  * tests, so it may be better applied to the few that some other joins leave.
  */
 typedef struct JoinGraph

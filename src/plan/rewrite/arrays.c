@@ -44,7 +44,7 @@ rewrite(Node *node, Planner *planner)
 	const SubLink *link = (const SubLink *) node;
 
 	if (node != NULL && IsA(node, SubLink) && link->subLinkType == ARRAY_SUBLINK &&
-		weir_plan_is_changing(planner, link->subselect))
+		weir_plan_is_streaming(planner, link->subselect))
 		return (Node *) as_aggregate(link);
 	return expression_tree_mutator(node, rewrite, planner);
 }

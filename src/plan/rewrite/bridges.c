@@ -28,7 +28,7 @@ connects_islands(const Planner *planner, const Query *query, Node *condition)
 
 	if (!IsA(link, SubLink) ||
 		(link->subLinkType != EXISTS_SUBLINK && link->subLinkType != ANY_SUBLINK) ||
-		!weir_plan_is_changing(planner, link->subselect) || weir_query_refers_up(condition, 1))
+		!weir_plan_is_streaming(planner, link->subselect) || weir_query_refers_up(condition, 1))
 		return false;
 	foreach(cell, weir_optimize_islands(planner, query))
 		count += bms_overlap(lfirst(cell), weir_plan_relids(condition)) ? 1 : 0;

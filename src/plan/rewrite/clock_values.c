@@ -192,7 +192,7 @@ lift_in_levels(Node *node, Planner *planner)
 	query_tree_walker(query, lift_in_levels, planner, QTW_IGNORE_JOINALIASES);
 
 	/* A level that goes to PostgreSQL's planner still has the Vars of its joins. */
-	if (query->setOperations || (has_joins(query, false) && !weir_plan_is_changing(planner, node)))
+	if (query->setOperations || (has_joins(query, false) && !weir_plan_is_streaming(planner, node)))
 		return false;
 	for (int rti = 1; rti <= list_length(query->rtable); rti++)
 		if (rt_fetch(rti, query->rtable)->rtekind == RTE_SUBQUERY)

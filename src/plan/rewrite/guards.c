@@ -27,14 +27,14 @@
 #include "plan/rewrite/rewrite.h"
 
 /* A place in the outer query. */
-typedef struct Place
+typedef struct GuardedPlace
 {
 	const Planner *planner;
 	List *keys;	  /* of GROUP BY */
 	bool grouped; /* it is evaluated for groups */
 	List *guards; /* each is evaluated only if those before it hold */
 	bool gap;	  /* one that should come before any further guard is missing */
-} Place;
+} GuardedPlace;
 
 /* A place in a subquery, so many levels down. */
 typedef struct Within
@@ -165,8 +165,8 @@ has_ungrouped_column(Node *node, List *keys)
 }
 
 /* The place that is reached from another if a condition holds. */
-static Place
-where(Place place, Expr *condition)
+static GuardedPlace
+where(GuardedPlace place, Expr *condition)
 {
 	Node *guard = (Node *) condition;
 
@@ -191,10 +191,10 @@ fill_placeholder(Node *node, Expr *value)
 	return expression_tree_mutator(node, fill_placeholder, value);
 }
 
-static Node *visit(Node *node, Place *place);
+static Node *visit(Node *node, GuardedPlace *place);
 
 static Node *
-visit_case(CaseExpr *choice, Place place)
+visit_case(CaseExpr *choice, GuardedPlace place)
 {
 	ListCell *cell;
 
@@ -203,7 +203,7 @@ visit_case(CaseExpr *choice, Place place)
 	{
 		CaseWhen *when = lfirst(cell);
 		Expr *test = (Expr *) fill_placeholder((Node *) when->expr, choice->arg);
-		Place branch = where(place, weir_expr_is(test, IS_TRUE));
+		GuardedPlace branch = where(place, weir_expr_is(test, IS_TRUE));
 
 		when->expr = (Expr *) visit((Node *) when->expr, &place);
 		when->result = (Expr *) visit((Node *) when->result, &branch);
@@ -215,7 +215,7 @@ visit_case(CaseExpr *choice, Place place)
 
 /* For COALESCE, AND and OR, which go on to their next argument while the result is open. */
 static Node *
-visit_in_turn(Node *node, List *args, Place place)
+visit_in_turn(Node *node, List *args, GuardedPlace place)
 {
 	ListCell *cell;
 
@@ -234,7 +234,7 @@ visit_in_turn(Node *node, List *args, Place place)
 
 /* The planner itself applies the other parts of such a condition ahead of a subquery. */
 static Node *
-visit_conjuncts(Node *condition, Place *place)
+visit_conjuncts(Node *condition, GuardedPlace *place)
 {
 	ListCell *cell;
 
@@ -246,12 +246,12 @@ visit_conjuncts(Node *condition, Place *place)
 }
 
 static Node *
-visit_subquery(SubLink *link, Place *place)
+visit_subquery(SubLink *link, GuardedPlace *place)
 {
 	Node *changed;
 
 	link = (SubLink *) expression_tree_mutator((Node *) link, visit, place);
-	if (place->guards == NIL || !weir_plan_is_changing(place->planner, link->subselect))
+	if (place->guards == NIL || !weir_plan_is_streaming(place->planner, link->subselect))
 		return (Node *) link;
 	changed = guard_calls((Node *) link, &(Within){place->guards, 0});
 	return !equal(changed, link) && weir_plan_rule_applies(place->planner, "guarded subqueries")
@@ -260,9 +260,9 @@ visit_subquery(SubLink *link, Place *place)
 }
 
 static Node *
-visit(Node *node, Place *place)
+visit(Node *node, GuardedPlace *place)
 {
-	Place afresh = {place->planner, place->keys};
+	GuardedPlace afresh = {place->planner, place->keys};
 
 	if (node == NULL || IsA(node, Query) || !checkExprHasSubLink(node))
 		return node;
@@ -289,7 +289,7 @@ visit(Node *node, Place *place)
 }
 
 static void
-visit_joins(Node *tree, Place *place)
+visit_joins(Node *tree, GuardedPlace *place)
 {
 	JoinExpr *join = (JoinExpr *) tree;
 
@@ -304,7 +304,7 @@ visit_joins(Node *tree, Place *place)
 void
 weir_rewrite_guards(Planner *planner, Query *query)
 {
-	Place place = {planner, get_sortgrouplist_exprs(query->groupClause, query->targetList)};
+	GuardedPlace place = {planner, get_sortgrouplist_exprs(query->groupClause, query->targetList)};
 	ListCell *cell;
 
 	foreach(cell, query->jointree->fromlist)

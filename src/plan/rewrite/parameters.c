@@ -105,14 +105,14 @@ add_keys(Node *node, Extraction *extraction)
 	return false;
 }
 
-/* A filter on the rows' numbers can follow a changing input or the clock by itself. */
+/* A filter on the rows' numbers can follow a streaming input or the clock by itself. */
 static bool
 limit_is_parameter(const Planner *planner, Node *limit)
 {
 	if (weir_plan_is_repeatable(limit))
 		return false;
 	return contain_volatile_functions(limit) ||
-		   !(weir_query_refers_up(limit, 1) || weir_plan_is_changing(planner, limit) ||
+		   !(weir_query_refers_up(limit, 1) || weir_plan_is_streaming(planner, limit) ||
 			 weir_clock_moves(planner, limit));
 }
 

@@ -67,7 +67,7 @@ pull_from_item(const Planner *planner, Query *query, Node *item, List **where)
 
 		if (subquery == NULL || !weir_query_refers_up((Node *) subquery, 2))
 			return true;
-		return weir_plan_is_changing(planner, (Node *) subquery) &&
+		return weir_plan_is_streaming(planner, (Node *) subquery) &&
 			   !weir_query_is_total(subquery) && pull_up(planner, subquery, rti, where);
 	}
 	if (join->jointype == JOIN_INNER)

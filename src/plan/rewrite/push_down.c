@@ -132,7 +132,7 @@ find_carrier(const Planner *planner, const Query *query)
 
 		if (entry && entry->subquery && weir_plan_lateral_vars(entry) == NIL &&
 			weir_query_is_correlated(entry->subquery) && !weir_query_is_total(entry->subquery) &&
-			weir_plan_entry_is_changing(planner, entry))
+			weir_plan_entry_is_streaming(planner, entry))
 			return rti;
 	}
 	return 0;

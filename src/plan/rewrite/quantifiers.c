@@ -28,13 +28,13 @@
 #include "plan/rewrite/rewrite.h"
 
 /* What the place of a boolean expression makes of NULL. */
-typedef enum Place
+typedef enum NullMeaning
 {
 	AS_VALUE,
 	AS_CONJUNCT, /* false, and the planner takes ANY here as it stands */
 	AS_FALSE,
 	AS_TRUE
-} Place;
+} NullMeaning;
 
 typedef struct Rewriting
 {
@@ -155,7 +155,7 @@ some_row_is_null(Query *subquery, Expr *test)
 }
 
 static Expr *
-spell_out_any(Query *subquery, Expr *test, Place place)
+spell_out_any(Query *subquery, Expr *test, NullMeaning place)
 {
 	List *unknown;
 
@@ -173,8 +173,8 @@ spell_out_any(Query *subquery, Expr *test, Place place)
 										 (Expr *) makeBoolConst(false, false)));
 }
 
-static Place
-under_not(Place place)
+static NullMeaning
+under_not(NullMeaning place)
 {
 	return place == AS_VALUE ? AS_VALUE : place == AS_TRUE ? AS_FALSE : AS_TRUE;
 }
@@ -186,11 +186,11 @@ is_quantifier(const Rewriting *rewriting, const Node *node)
 
 	return IsA(node, SubLink) &&
 		   (link->subLinkType == ANY_SUBLINK || link->subLinkType == ALL_SUBLINK) &&
-		   weir_plan_is_changing(rewriting->planner, link->subselect);
+		   weir_plan_is_streaming(rewriting->planner, link->subselect);
 }
 
 static Node *
-rewrite_quantifier(const SubLink *original, Place place, Rewriting *rewriting)
+rewrite_quantifier(const SubLink *original, NullMeaning place, Rewriting *rewriting)
 {
 	SubLink *link = castNode(SubLink, copyObjectImpl(original));
 	Query *subquery = castNode(Query, link->subselect);
@@ -205,7 +205,7 @@ rewrite_quantifier(const SubLink *original, Place place, Rewriting *rewriting)
 }
 
 static Node *
-rewrite(Node *node, Place place, Rewriting *rewriting)
+rewrite(Node *node, NullMeaning place, Rewriting *rewriting)
 {
 	BoolExpr *logic = (BoolExpr *) node;
 	List *args = NIL;

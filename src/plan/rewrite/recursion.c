@@ -34,11 +34,11 @@
 #include "plan/rewrite/unnest.h"
 
 /* A reference to the working table, and how many levels down it is from where the search began. */
-typedef struct Reference
+typedef struct WorkReference
 {
 	RangeTblEntry *entry;
 	int depth;
-} Reference;
+} WorkReference;
 
 typedef struct ReferenceSearch
 {
@@ -70,9 +70,9 @@ collect_references(Node *node, ReferenceSearch *search)
 				  strcmp(entry->ctename, search->work->enrname) == 0
 			: entry->rtekind == RTE_NAMEDTUPLESTORE && entry->enrtuples == search->work->enrtuples)
 	{
-		Reference *reference = palloc(sizeof(Reference));
+		WorkReference *reference = palloc(sizeof(WorkReference));
 
-		*reference = (Reference){entry, search->depth};
+		*reference = (WorkReference){entry, search->depth};
 		search->found = lappend(search->found, reference);
 	}
 	return false;
@@ -96,7 +96,7 @@ redefine(List *references, const RangeTblEntry *like)
 
 	foreach(cell, references)
 	{
-		RangeTblEntry *entry = ((Reference *) lfirst(cell))->entry;
+		RangeTblEntry *entry = ((WorkReference *) lfirst(cell))->entry;
 		Alias *names = entry->eref;
 
 		*entry = *castNode(RangeTblEntry, copyObjectImpl(like));
@@ -373,7 +373,7 @@ correlate_with_runs(Query *term, RangeTblEntry *work, RangeTblEntry *domain, int
 
 	foreach(cell, references_in(original, work, false))
 	{
-		const Reference *reference = lfirst(cell);
+		const WorkReference *reference = lfirst(cell);
 		RangeTblEntry *entry = linitial(weir_query_wrap(weir_query_from(work))->rtable);
 		List *run = copyObject(keys);
 

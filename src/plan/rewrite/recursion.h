@@ -1,10 +1,10 @@
 /*
  * recursion.h
- *		The form that a recursive CTE over changing inputs has in the planner.
+ *		The form that a recursive CTE over streaming inputs has in the planner.
  *
  * It is a subquery, SELECT * FROM result, whose range table also has its two terms.
  * They are not in FROM, and no Var refers to them.  So to any rule it looks like a
- * query of one changing relation, and what is added to its clauses applies to the
+ * query of one streaming relation, and what is added to its clauses applies to the
  * finished result, as it should.  But the three entries must stay together, in
  * their places, and the terms must keep all their columns.
  *

@@ -44,7 +44,7 @@ apply_to_levels(Node *node, Pass *pass)
 		return false;
 	if (!IsA(node, Query))
 		return expression_tree_walker(node, apply_to_levels, pass);
-	if (!weir_plan_is_changing(pass->planner, node))
+	if (!weir_plan_is_streaming(pass->planner, node))
 		return false;
 	CHECK_FOR_INTERRUPTS();
 	query_tree_walker((Query *) node, apply_to_levels, pass, QTW_IGNORE_JOINALIASES);

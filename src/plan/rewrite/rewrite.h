@@ -5,7 +5,7 @@
  * The stage runs between prepare.c, which leaves plain subqueries and Vars, and
  * the physical planner, which turns each clause into nodes.  It takes the rules
  * of rewrite.c in order, and applies each to every level of the query that reads
- * a changing input, the innermost first.  Other levels go to PostgreSQL's own
+ * a streaming input, the innermost first.  Other levels go to PostgreSQL's own
  * planner, and must stay as they are.
  *
  * To add a rule:

@@ -119,7 +119,7 @@ sorted_item(Planner *planner, Query *query)
 	const RangeTblEntry *entry = rti ? rt_fetch(rti, query->rtable) : NULL;
 
 	if (entry == NULL || entry->rtekind != RTE_SUBQUERY ||
-		!weir_plan_entry_is_changing(planner, entry) || !has_order(planner, entry->subquery))
+		!weir_plan_entry_is_streaming(planner, entry) || !has_order(planner, entry->subquery))
 		return NULL;
 	return entry->subquery;
 }
@@ -211,7 +211,7 @@ union_order(Planner *planner, Query *query, List **targets)
 		Query *branch = lfirst(cell);
 		bool sorted =
 			branch->sortClause != NIL ||
-			(weir_plan_is_changing(planner, (Node *) branch) && has_order(planner, branch));
+			(weir_plan_is_streaming(planner, (Node *) branch) && has_order(planner, branch));
 		List *own = NIL;
 
 		weir_query_nest(branch);

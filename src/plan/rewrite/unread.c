@@ -24,12 +24,12 @@
 #include "plan/rewrite/rewrite.h"
 #include "plan/shared.h"
 
-typedef struct Search
+typedef struct UnreadSearch
 {
 	const Planner *planner;
 	const Query *query;
 	bool for_state; /* the value goes into an aggregate or a window function */
-} Search;
+} UnreadSearch;
 
 static bool
 aggregate_may_raise(Oid function)
@@ -65,17 +65,17 @@ idle_column(const Query *query, AttrNumber column)
 	return target;
 }
 
-static bool expression_is_risky(Node *node, Search *search);
+static bool expression_is_risky(Node *node, UnreadSearch *search);
 
 /* Whether an operator may fail for the sake of that column alone. */
 static bool
-column_is_risky(Search search, AttrNumber column)
+column_is_risky(UnreadSearch search, AttrNumber column)
 {
 	const TargetEntry *target = idle_column(search.query, column);
 	ListCell *cell;
 
 	CHECK_FOR_INTERRUPTS();
-	if (target == NULL || !weir_plan_is_changing(search.planner, (Node *) search.query))
+	if (target == NULL || !weir_plan_is_streaming(search.planner, (Node *) search.query))
 		return false;
 	if (search.query->setOperations == NULL)
 		return expression_is_risky((Node *) target->expr, &search);
@@ -89,9 +89,9 @@ column_is_risky(Search search, AttrNumber column)
 }
 
 static bool
-expression_is_risky(Node *node, Search *search)
+expression_is_risky(Node *node, UnreadSearch *search)
 {
-	Search within = *search;
+	UnreadSearch within = *search;
 
 	if (node == NULL)
 		return false;
@@ -104,7 +104,7 @@ expression_is_risky(Node *node, Search *search)
 		return within.query != NULL && column_is_risky(within, var->varattno);
 	}
 	if (IsA(node, SubLink))
-		return search->for_state || weir_plan_is_changing(search->planner, node);
+		return search->for_state || weir_plan_is_streaming(search->planner, node);
 	if (IsA(node, Aggref) && aggregate_may_raise(((Aggref *) node)->aggfnoid))
 		return true;
 	if (IsA(node, WindowFunc) && aggregate_may_raise(((WindowFunc *) node)->winfnoid))
@@ -121,7 +121,7 @@ drop_column(Planner *planner, Query *query, AttrNumber column)
 	ListCell *cell;
 
 	check_stack_depth();
-	if (target == NULL || !weir_plan_is_changing(planner, (Node *) query))
+	if (target == NULL || !weir_plan_is_streaming(planner, (Node *) query))
 		return;
 	if (query->setOperations == NULL)
 	{
@@ -161,7 +161,7 @@ weir_rewrite_unread(Planner *planner, Query *query)
 
 		for (int column = 1; column <= ncolumns; column++)
 			if (!is_read(query, rti, (AttrNumber) column) &&
-				column_is_risky((Search){planner, subquery}, (AttrNumber) column) &&
+				column_is_risky((UnreadSearch){planner, subquery}, (AttrNumber) column) &&
 				weir_plan_rule_applies(planner, "unread columns"))
 				drop_column(planner, subquery, (AttrNumber) column);
 	}

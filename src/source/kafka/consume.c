@@ -56,7 +56,7 @@ typedef struct Message
 	int64 time;		  /* the least possible if it has none that counts */
 } Message;
 
-typedef struct Partition
+typedef struct TopicPartition
 {
 	int number;
 	int64 next;		/* the offset to save, or -1 before the first turn */
@@ -72,7 +72,7 @@ typedef struct Partition
 
 	/* The buffer's rows, which last one turn, as the stream's columns may change. */
 	MemoryContext row_context;
-} Partition;
+} TopicPartition;
 
 typedef enum Filling
 {
@@ -81,7 +81,7 @@ typedef enum Filling
 	EXPIRED /* the offset has, and the connection must start afresh */
 } Filling;
 
-typedef struct Merge
+typedef struct TopicMerge
 {
 	Source *source;
 	const Decoder *decoder;
@@ -98,28 +98,28 @@ typedef struct Merge
 	Oid time_type;
 	int64 latest; /* a later time is an outlier's, which must not hold its partition back */
 
-	Partition *decoding;
+	TopicPartition *decoding;
 	Message *message;
 	int nevents; /* of that message, so far */
 	Payload *piece;
 	int count;
-} Merge;
+} TopicMerge;
 
 static const KafkaMethods *kafka;
 
-static Partition *
+static TopicPartition *
 partition_of(Connection *connection, int number)
 {
 	MemoryContext caller;
-	Partition *partition;
+	TopicPartition *partition;
 	ListCell *cell;
 
 	foreach(cell, connection->partitions)
-		if (((Partition *) lfirst(cell))->number == number)
+		if (((TopicPartition *) lfirst(cell))->number == number)
 			return lfirst(cell);
 	caller = MemoryContextSwitchTo(connection->context);
-	partition = palloc(sizeof(Partition));
-	*partition = (Partition){.number = number, .next = -1, .fetched = -1, .landmark = -1};
+	partition = palloc(sizeof(TopicPartition));
+	*partition = (TopicPartition){.number = number, .next = -1, .fetched = -1, .landmark = -1};
 	partition->buffer_context =
 		AllocSetContextCreate(connection->context, "Weir Kafka messages", ALLOCSET_DEFAULT_SIZES);
 	partition->row_context =
@@ -153,13 +153,13 @@ open_consumer(const Source *source, Connection *connection)
 {
 	for (const char *text = position_item(source, KAFKA_OFFSETS, ""); *text;)
 	{
-		Partition *partition = partition_of(connection, (int) take_number(&text));
+		TopicPartition *partition = partition_of(connection, (int) take_number(&text));
 
 		partition->next = take_number(&text);
 	}
 	for (const char *text = position_item(source, KAFKA_LANDMARKS, ""); *text;)
 	{
-		Partition *partition = partition_of(connection, (int) take_number(&text));
+		TopicPartition *partition = partition_of(connection, (int) take_number(&text));
 
 		partition->landmark = take_number(&text);
 		partition->checksum = (pg_crc32c) take_number(&text);
@@ -168,7 +168,7 @@ open_consumer(const Source *source, Connection *connection)
 }
 
 static void
-start_partition(Merge *merge, Partition *partition, int64 oldest)
+start_partition(TopicMerge *merge, TopicPartition *partition, int64 oldest)
 {
 	if (partition->next >= 0 && partition->next < oldest)
 	{
@@ -187,7 +187,7 @@ start_partition(Merge *merge, Partition *partition, int64 oldest)
 
 /* Finds the partitions, new ones too, and where they end. */
 static void
-survey(Merge *merge)
+survey(TopicMerge *merge)
 {
 	const Source *source = merge->source;
 	Connection *connection = merge->connection;
@@ -203,7 +203,7 @@ survey(Merge *merge)
 		(void) partition_of(connection, i);
 	foreach(cell, connection->partitions)
 	{
-		numbers = lappend_int(numbers, ((Partition *) lfirst(cell))->number);
+		numbers = lappend_int(numbers, ((TopicPartition *) lfirst(cell))->number);
 		if (llast_int(numbers) >= existing)
 			ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 					errmsg("Kafka topic \"%s\" has no partition %d", source->channel,
@@ -213,7 +213,7 @@ survey(Merge *merge)
 	ends = kafka->offsets(connection->client, numbers, true);
 	foreach(cell, connection->partitions)
 	{
-		Partition *partition = lfirst(cell);
+		TopicPartition *partition = lfirst(cell);
 
 		partition->end = ends[foreach_current_index(cell)];
 		if (partition->next > partition->end)
@@ -231,7 +231,7 @@ survey(Merge *merge)
 }
 
 static void
-open_stream(Merge *merge)
+open_stream(TopicMerge *merge)
 {
 	const Source *source = merge->source;
 	const StreamOptions *options;
@@ -253,7 +253,7 @@ open_stream(Merge *merge)
 static void
 note_time(void *arg, const JsonRow *row)
 {
-	Merge *merge = arg;
+	TopicMerge *merge = arg;
 	int64 time;
 
 	if (merge->clock == NULL || merge->message->time != PG_INT64_MIN ||
@@ -268,7 +268,7 @@ note_time(void *arg, const JsonRow *row)
 static void
 note_event(void *arg, const JsonRow *row)
 {
-	Merge *merge = arg;
+	TopicMerge *merge = arg;
 
 	note_time(merge, row);
 	merge->message->payload.row =
@@ -277,7 +277,7 @@ note_event(void *arg, const JsonRow *row)
 }
 
 static void
-decode_message(Merge *merge, Message *message)
+decode_message(TopicMerge *merge, Message *message)
 {
 	Payload *payload = &message->payload;
 
@@ -300,7 +300,7 @@ decode_message(Merge *merge, Message *message)
 static void
 decode_messages(void *arg, int first, int count)
 {
-	Merge *merge = arg;
+	TopicMerge *merge = arg;
 	Message *messages = merge->decoding->buffer + merge->decoding->taken + first;
 	MemoryContext scratch =
 		AllocSetContextCreate(CurTransactionContext, "Weir Kafka decoding", ALLOCSET_DEFAULT_SIZES);
@@ -319,7 +319,7 @@ decode_messages(void *arg, int first, int count)
 static void
 read_time(void *arg)
 {
-	Merge *merge = arg;
+	TopicMerge *merge = arg;
 
 	weir_events_read(merge->clock, &merge->message->payload, note_time, merge);
 }
@@ -331,7 +331,7 @@ read_time(void *arg)
 static void
 note_error(void *arg, int row, ErrorData *error)
 {
-	Merge *merge = arg;
+	TopicMerge *merge = arg;
 	Message *message = merge->message = &merge->decoding->buffer[merge->decoding->taken + row];
 
 	message->payload.row = NULL;
@@ -343,7 +343,7 @@ note_error(void *arg, int row, ErrorData *error)
 
 /* Decodes the messages that are yet to be taken. */
 static void
-decode_buffer(Merge *merge, Partition *partition)
+decode_buffer(TopicMerge *merge, TopicPartition *partition)
 {
 	static const GuardMethods methods = {.attempt = decode_messages, .reject = note_error};
 	MemoryContext caller;
@@ -377,7 +377,8 @@ checksum_of(const KafkaMessage *message)
 
 /* For a message below the saved offset.  There was none between the landmark and that. */
 static void
-check_landmark(const Merge *merge, const Partition *partition, const KafkaMessage *message)
+check_landmark(const TopicMerge *merge, const TopicPartition *partition,
+			   const KafkaMessage *message)
 {
 	if (message->offset != partition->landmark || checksum_of(message) != partition->checksum)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -389,7 +390,7 @@ check_landmark(const Merge *merge, const Partition *partition, const KafkaMessag
 
 /* Reads ahead in a partition whose buffer is used up. */
 static Filling
-fill_buffer(Merge *merge, Partition *partition)
+fill_buffer(TopicMerge *merge, TopicPartition *partition)
 {
 	int npartitions = list_length(merge->connection->partitions);
 	int capacity = Max(MIN_BUFFER_ROWS, SOURCE_PIECE_ROWS / npartitions);
@@ -438,7 +439,7 @@ fill_buffer(Merge *merge, Partition *partition)
 }
 
 static void
-write_piece(Merge *merge)
+write_piece(TopicMerge *merge)
 {
 	if (merge->count == 0)
 		return;
@@ -450,7 +451,7 @@ write_piece(Merge *merge)
 }
 
 static void
-set_landmark(Partition *partition)
+set_landmark(TopicPartition *partition)
 {
 	const KafkaMessage *last = &partition->buffer[partition->taken - 1].kafka;
 
@@ -459,7 +460,7 @@ set_landmark(Partition *partition)
 }
 
 static void
-take_message(Merge *merge, Partition *partition)
+take_message(TopicMerge *merge, TopicPartition *partition)
 {
 	Message *message = &partition->buffer[partition->taken++];
 	bool is_tombstone = message->payload.text.data == NULL;
@@ -480,15 +481,15 @@ take_message(Merge *merge, Partition *partition)
 }
 
 /* The partition whose next message is earliest, or one that must be read to know; or NULL. */
-static Partition *
+static TopicPartition *
 next_partition(const Connection *connection)
 {
-	Partition *first = NULL;
+	TopicPartition *first = NULL;
 	ListCell *cell;
 
 	foreach(cell, connection->partitions)
 	{
-		Partition *partition = lfirst(cell);
+		TopicPartition *partition = lfirst(cell);
 
 		if (partition->taken == partition->count)
 		{
@@ -504,10 +505,10 @@ next_partition(const Connection *connection)
 
 /* Sets *filling to how the last buffer was filled. */
 static TurnOutcome
-merge_partitions(Merge *merge, Filling *filling)
+merge_partitions(TopicMerge *merge, Filling *filling)
 {
 	TurnPace pace = {.began = GetCurrentTimestamp()};
-	Partition *partition;
+	TopicPartition *partition;
 	bool took = false;
 
 	while (*filling == FILLED && (partition = next_partition(merge->connection)) != NULL)
@@ -530,7 +531,7 @@ merge_partitions(Merge *merge, Filling *filling)
 }
 
 static List *
-new_position(const Merge *merge)
+new_position(const TopicMerge *merge)
 {
 	StringInfo offsets = makeStringInfo();
 	StringInfo landmarks = makeStringInfo();
@@ -538,7 +539,7 @@ new_position(const Merge *merge)
 
 	foreach(cell, merge->connection->partitions)
 	{
-		Partition *partition = lfirst(cell);
+		TopicPartition *partition = lfirst(cell);
 
 		appendStringInfo(offsets, "%s%d:%lld", offsets->len > 0 ? " " : "", partition->number,
 						 (long long) partition->next);
@@ -557,13 +558,13 @@ TurnOutcome
 weir_kafka_turn(Source *source, void *arg)
 {
 	const char *saved = position_item(source, KAFKA_OFFSETS, "");
-	Merge merge = {.source = source,
-				   .decoder = weir_decoder_of(source),
-				   .connection = weir_connection_take(source, saved),
-				   .is_stream = weir_source_has_log(source),
-				   .tombstones = pg_strtoint64(position_item(source, KAFKA_TOMBSTONES, "0")),
-				   .expired = pg_strtoint64(position_item(source, KAFKA_EXPIRED, "0")),
-				   .piece = palloc(SOURCE_PIECE_ROWS * sizeof(Payload))};
+	TopicMerge merge = {.source = source,
+						.decoder = weir_decoder_of(source),
+						.connection = weir_connection_take(source, saved),
+						.is_stream = weir_source_has_log(source),
+						.tombstones = pg_strtoint64(position_item(source, KAFKA_TOMBSTONES, "0")),
+						.expired = pg_strtoint64(position_item(source, KAFKA_EXPIRED, "0")),
+						.piece = palloc(SOURCE_PIECE_ROWS * sizeof(Payload))};
 	Filling filling = FILLED;
 	TurnOutcome outcome;
 	List *position;

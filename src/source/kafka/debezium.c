@@ -6,7 +6,7 @@
  * that, and the key, under "payload" and beside a "schema", unless told not to.
  *
  * Debezium writes 2024-03-04 as 19786 and 19.90 as "B8Y=", and only the schema says
- * so.  Without it, what a column's type cannot settle is an error and not a guess.
+ * so.  Without it, what a column's type cannot decide is an error and not a guess.
  */
 #include "postgres.h"
 
@@ -26,15 +26,15 @@
 #define UNAVAILABLE_UUID "b68a35a7-17ad-35b3-af2a-ae46edb4545a"
 
 /* What is known of a value.  All may be missing. */
-typedef struct Meaning
+typedef struct ValueSchema
 {
 	const char *logical;
 	bool is_bytes;
 	int scale;
 	JsonbValue *schema;
-} Meaning;
+} ValueSchema;
 
-static void append_value(StringInfo out, JsonbValue *value, Meaning meaning);
+static void append_value(StringInfo out, JsonbValue *value, ValueSchema meaning);
 
 static bool
 is_object(const JsonbValue *value)
@@ -106,13 +106,13 @@ schema_of_field(const JsonbValue *schema, const char *name)
 	return NULL;
 }
 
-static Meaning
+static ValueSchema
 meaning_by_schema(JsonbValue *schema)
 {
-	return (Meaning){.logical = string_of(member(schema, "name")),
-					 .is_bytes = strcmp(string_of(member(schema, "type")), "bytes") == 0,
-					 .scale = (int) integer_of(member(member(schema, "parameters"), "scale")),
-					 .schema = schema};
+	return (ValueSchema){.logical = string_of(member(schema, "name")),
+						 .is_bytes = strcmp(string_of(member(schema, "type")), "bytes") == 0,
+						 .scale = (int) integer_of(member(member(schema, "parameters"), "scale")),
+						 .schema = schema};
 }
 
 /* Text such as "1234" is both a decimal and the base64 of a negative one. */
@@ -122,7 +122,7 @@ may_be_base64(const char *text)
 	return strlen(text) % 4 == 0 && strchr(text, '.') == NULL && text[0] != '-';
 }
 
-static Meaning
+static ValueSchema
 meaning_by_column(TupleDesc columns, const char *name, JsonbValue *value)
 {
 	Oid type = InvalidOid;
@@ -144,11 +144,11 @@ meaning_by_column(TupleDesc columns, const char *name, JsonbValue *value)
 		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
 				errmsg("the value of \"%s\" cannot be read without its schema", name),
 				errdetail("The connector needs schemas.enable=true for its converters."));
-	return (Meaning){.logical = type == DATEOID						  ? LOGICAL_DATE
-								: type == JSONBOID || type == JSONOID ? LOGICAL_JSON
-								: type == NUMERICOID				  ? LOGICAL_VARIABLE_DECIMAL
-																	  : NULL,
-					 .is_bytes = type == BYTEAOID};
+	return (ValueSchema){.logical = type == DATEOID						  ? LOGICAL_DATE
+									: type == JSONBOID || type == JSONOID ? LOGICAL_JSON
+									: type == NUMERICOID				  ? LOGICAL_VARIABLE_DECIMAL
+																		  : NULL,
+						 .is_bytes = type == BYTEAOID};
 }
 
 /* Debezium's mark for a value that it lacks: as text or bytes, or in an array or a map. */
@@ -219,7 +219,7 @@ append_object(StringInfo out, JsonbValue *value, const JsonbValue *schema, Tuple
 }
 
 static void
-append_array(StringInfo out, const JsonbValue *array, Meaning meaning)
+append_array(StringInfo out, const JsonbValue *array, ValueSchema meaning)
 {
 	if (meaning.schema != NULL)
 		meaning = meaning_by_schema(member(meaning.schema, "items"));
@@ -234,7 +234,7 @@ append_array(StringInfo out, const JsonbValue *array, Meaning meaning)
 }
 
 static void
-append_value(StringInfo out, JsonbValue *value, Meaning meaning)
+append_value(StringInfo out, JsonbValue *value, ValueSchema meaning)
 {
 	bool is_logical = meaning.logical != NULL && meaning.logical[0] != '\0';
 

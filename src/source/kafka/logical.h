@@ -9,7 +9,7 @@
 
 #include "lib/stringinfo.h"
 
-#include "weir.h"
+#include "shared/slice.h"
 
 #define LOGICAL_DATE "date"
 #define LOGICAL_DECIMAL "decimal"

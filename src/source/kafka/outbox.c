@@ -31,11 +31,11 @@
 
 #define CHUNK_BYTES (256 * 1024)
 
-typedef struct Run
+typedef struct OutboxRun
 {
 	StringInfoData bytes;
 	int64 count;
-} Run;
+} OutboxRun;
 
 /* The columns of a run that is held back. */
 enum
@@ -57,8 +57,8 @@ struct Outbox
 	int *key_columns;
 	int64 stored; /* messages, ever */
 	bool wrote;
-	Run run;
-	Run upserts;
+	OutboxRun run;
+	OutboxRun upserts;
 	TupleDesc held_desc;
 	Tuplestorestate *held; /* earlier runs of upserts */
 };
@@ -145,7 +145,7 @@ store_chunk(Outbox *outbox, Slice bytes, int64 count)
 }
 
 static void
-add_message(Outbox *outbox, Run *run, Slice key, Slice value)
+add_message(Outbox *outbox, OutboxRun *run, Slice key, Slice value)
 {
 	weir_message_put(&run->bytes, key);
 	weir_message_put(&run->bytes, value);

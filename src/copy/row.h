@@ -1,0 +1,90 @@
+/*
+ * row.h
+ *		Reads the plain rows of a COPY straight from PostgreSQL's input buffer.
+ *
+ * PostgreSQL fills the buffer, converts its encoding, and reads every row that
+ * is not plain: the first, one that crosses the buffer's end, one with an escape,
+ * the end marker, and any that is malformed.  So nothing here has an error
+ * message, and a row is either taken whole or left untouched.
+ */
+#ifndef WEIR_COPY_ROW_H
+#define WEIR_COPY_ROW_H
+
+#include "commands/copy.h"
+#include "commands/copyfrom_internal.h"
+
+#include "compat.h"
+#include "shared/slice.h"
+
+/* Text values of a row that fit in this many bytes need no allocation. */
+#define COPY_SCRATCH_BYTES 4096
+
+typedef struct CopyField
+{
+	int column;
+	Oid type; /* as declared, so a domain has no typed path */
+	int32 typmod;
+
+	/* In the current line, if it is left to the type's input function; data is NULL for NULL. */
+	bool deferred;
+	Slice text;
+
+	bool was_long; /* in the line before */
+} CopyField;
+
+typedef struct CopyReader CopyReader;
+
+struct CopyReader
+{
+	CopyFromState state;
+
+	/* Sets the columns that the input has, or returns false.  NULL if no row can be plain. */
+	bool (*read)(CopyReader *reader, Datum *values, bool *isnull);
+
+	int nfields;
+	CopyField *fields;
+	Slice line; /* the row just read, for error messages; none if PostgreSQL read it */
+
+	bool ends_field[256]; /* for text and CSV: bytes that a plain field cannot hold */
+	bool ends_quoted[256];
+	char field_ends[8]; /* the same as strings */
+	char quoted_ends[8];
+	bool same_encoding; /* for binary: text needs no conversion */
+
+	int scratch_used;
+	union
+	{
+		char bytes[COPY_SCRATCH_BYTES];
+		int32 alignment;
+	} scratch;
+};
+
+/* Each sets reader->read if the options and columns allow. */
+extern void weir_copy_prepare_text(CopyReader *reader);
+extern void weir_copy_prepare_binary(CopyReader *reader);
+
+/* Whether a field takes len bytes of text as they are. */
+static inline bool
+weir_copy_takes_text(const CopyField *field, int len)
+{
+	return field->type == TEXTOID ||
+		   (field->type == VARCHAROID && (field->typmod < 0 || len <= field->typmod - VARHDRSZ));
+}
+
+/* The result lasts until the next row is read, or the current context is reset. */
+static inline Datum
+weir_copy_make_text(CopyReader *reader, const char *bytes, int len)
+{
+	int size = INTALIGN(VARHDRSZ + len);
+	char *result = reader->scratch.bytes + reader->scratch_used;
+
+	if (size <= COPY_SCRATCH_BYTES - reader->scratch_used)
+		reader->scratch_used += size;
+	else
+		result = palloc(size);
+	SET_VARSIZE(result, VARHDRSZ + len);
+	memcpy(VARDATA(result), bytes, len);
+	return PointerGetDatum(result);
+}
+
+#endif

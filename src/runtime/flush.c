@@ -17,7 +17,6 @@
 
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "access/xlog_internal.h"
 #include "catalog/objectaddress.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
@@ -449,17 +448,19 @@ deadline_after(NullableDatum timeout)
 	return deadline;
 }
 
-/* Workers commit asynchronously, so what has been waited for may not be on disk yet. */
+/*
+ * Workers commit asynchronously, so results that have been waited for may not be on
+ * disk yet.  A step that changed only state, as for an order that does not make the
+ * top ten, need not be: a crash would lose nothing that the caller could have read.
+ */
 static void
-make_durable(void)
+make_durable(SharedDatabase *db)
 {
-	XLogRecPtr end = GetXLogInsertRecPtr();
+	XLogRecPtr end;
 
-	/* That is where the next record will begin, which on a new page is past what can be flushed. */
-	if (XLogSegmentOffset(end, wal_segment_size) == SizeOfXLogLongPHD)
-		end -= SizeOfXLogLongPHD;
-	else if (end % XLOG_BLCKSZ == SizeOfXLogShortPHD)
-		end -= SizeOfXLogShortPHD;
+	weir_cluster_lock();
+	end = db->results_end;
+	weir_cluster_unlock();
 	XLogFlush(end);
 }
 
@@ -499,6 +500,6 @@ weir_flush(PG_FUNCTION_ARGS)
 	if (OidIsValid(relid))
 		warn_of_pause(&flush);
 	if (synchronous_commit != SYNCHRONOUS_COMMIT_OFF)
-		make_durable();
+		make_durable(flush.db);
 	PG_RETURN_VOID();
 }

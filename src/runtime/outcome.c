@@ -15,6 +15,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "utils/timestamp.h"
 
 #include "batch/guard.h"
@@ -255,6 +256,13 @@ succeed(Step *step, SharedDatabase *db, TimestampTz now)
 	}
 }
 
+/* For weir.flush().  After a rollback this names an earlier commit, which does no harm. */
+static void
+note_results(SharedDatabase *db)
+{
+	db->results_end = Max(db->results_end, XactLastCommitEnd);
+}
+
 void
 weir_step_end(Step *step, SharedDatabase *db, const ErrorData *error)
 {
@@ -272,6 +280,8 @@ weir_step_end(Step *step, SharedDatabase *db, const ErrorData *error)
 		if (part->wrote)
 			weir_holds_note_step(db, part->view);
 	}
+	if (step->wrote_results)
+		note_results(db);
 	if (error == NULL && step->chosen)
 		succeed(step, db, now);
 	else
@@ -285,6 +295,7 @@ weir_step_abandon(List *views, SharedDatabase *db)
 {
 	ListCell *cell;
 
+	note_results(db);
 	foreach(cell, views)
 	{
 		SharedView *view = lfirst(cell);

@@ -41,11 +41,16 @@ check_privileges(const ViewPlan *plan)
 	}
 }
 
+/* The rows that the current part has yet to read, in this step and after it. */
 static int64
-count_backlog(const ViewProgress *progress)
+count_backlog(const Step *step)
 {
-	int64 events = 0;
+	const ViewProgress *progress = step->current->progress;
+	int64 events = step->current->table_rows;
 
+	/* The walk to the step's cut has counted them, if it has come to the end of every log. */
+	if (step->nparts == 1 && !step->stride.more && !OidIsValid(step->stride.input))
+		return events + step->stride.rows;
 	for (int i = 0; i < progress->ninputs; i++)
 		events += weir_log_backlog(&progress->inputs[i]).events;
 	return events;
@@ -212,7 +217,7 @@ evaluate(Step *step, CutRange cuts, StepResult *result)
 	StepPart *part = step->current;
 	const Runner *runner = part->runner;
 	ViewProgress *progress = part->progress;
-	int64 backlog = count_backlog(progress) + part->table_rows;
+	int64 backlog = count_backlog(step);
 	bool revises = progress->revised;
 	ViewIdentity identity;
 	TimestampTz drained_at;
@@ -365,9 +370,11 @@ weir_part_run(Step *step)
 	weir_progress_in_step = progress->id;
 	drained_at = evaluate(step, cuts, &result);
 	weir_progress_in_step = 0;
+
+	/* State and progress are written below, so whatever has taken an xid is something else. */
+	step->wrote_results = TransactionIdIsValid(GetTopTransactionIdIfAny());
 	part->must_save |= part->events > 0 || before.steps == 0 || before.adopt || before.retrying ||
-					   before.filenode != progress->filenode ||
-					   TransactionIdIsValid(GetTopTransactionIdIfAny());
+					   before.filenode != progress->filenode || step->wrote_results;
 	save(part, cuts.last, &result);
 	count_operators(step, &result, drained_at);
 	part->ran = true;

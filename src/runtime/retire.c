@@ -144,7 +144,10 @@ retire_partitions(Step *step, StepPart *part, List *expired)
 		   try_drop(part->runner->definition, list_nth_oid(expired, dropped), retirement))
 		dropped++;
 	if (dropped > 0)
+	{
+		step->wrote_results = true;
 		announce(step, part, dropped);
+	}
 	if (dropped < list_length(expired))
 		part->wake_at =
 			Min(part->wake_at, retirement->failures > 0 ? retirement->retry_at : DT_NOBEGIN);

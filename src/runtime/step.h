@@ -62,6 +62,7 @@ struct Step
 	StepPhase phase;
 	Obstacle obstacle;
 	bool wrote;
+	bool wrote_results; /* or may have: anything but state and progress */
 	bool durable;
 
 	bool chosen; /* all its views were ready, and so there is a stride */

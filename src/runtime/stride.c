@@ -35,6 +35,7 @@ typedef struct StrideWalk
 	int nlanes;
 	Lane *lanes;
 	int64 cut;
+	int64 rows;
 	int64 work;
 	int nmeetings; /* -1 until they are needed */
 	int64 *meetings;
@@ -108,6 +109,7 @@ walk_to_stop(StrideWalk *walk)
 				 weir_preview_next(lane->ahead))
 			{
 				walk->cut = Max(walk->cut, lane->ahead->cuts.last);
+				walk->rows += lane->ahead->nrows;
 				walk->work += lane->ahead->nrows + WEIR_ENTRY_WORK;
 			}
 		}
@@ -172,6 +174,7 @@ weir_stride_choose(Survey *survey, const StrideRequest *request)
 		if (stride.more)
 			break;
 		stride.cut = walk.cut;
+		stride.rows = walk.rows;
 		stride.work = walk.work;
 		walk.cut = next_cut(&walk);
 		stride.more = walk.cut != 0 && walk.work >= request->budget;

@@ -13,7 +13,8 @@
 typedef struct Stride
 {
 	int64 cut;	/* 0 if there is none at which the step could end */
-	int64 work; /* up to there */
+	int64 rows; /* in the entries up to there */
+	int64 work; /* that they are */
 	bool more;	/* the next step can go further at once */
 
 	/* If an input keeps it from going further: which, and how far that is complete. */

@@ -10,6 +10,7 @@
 #ifndef WEIR_SHARED_CLUSTER_H
 #define WEIR_SHARED_CLUSTER_H
 
+#include "access/xlogdefs.h"
 #include "storage/condition_variable.h"
 #include "storage/latch.h"
 #include "storage/lwlock.h"
@@ -92,6 +93,8 @@ typedef struct SharedDatabase
 
 	int64 cut;	  /* the last one, or the one before while its round has yet to end */
 	uint64 stirs; /* counts the times that views have been told of news upstream */
+
+	XLogRecPtr results_end; /* of the commit of the last step that may have changed a result */
 
 	/* By weir_clock_now(). */
 	TimestampTz sequence_at;

@@ -204,4 +204,27 @@ is(flushed($stamps), $before, 'what flush has waited for survives a crash');
 is($server->error('SELECT pg_switch_wal(); SELECT weir.flush()'),
 	'', 'also if the log ends with a page');
 
+# A step that only takes rows away has changed results too.  The lock keeps it until $start.
+for my $options (q{keep = '1 day'}, q{keep = '1 day', partition_by = '1 day'})
+{
+	my $holder = $server->session;
+
+	$server->sql(
+		qq{
+		CREATE STREAM ticks (ts timestamptz) WITH (time = 'ts');
+		CREATE CONTINUOUS VIEW recent WITH ($options) AS SELECT ts FROM ticks;
+		INSERT INTO ticks VALUES ('2025-01-01')});
+	is(flushed('SELECT count(*) FROM recent'), 1, "a row is kept with $options");
+	$holder->sql('BEGIN; LOCK recent IN SHARE MODE');
+	$server->sql(
+		q{SELECT weir.advance('ticks', timestamptz '2025-01-09'); SELECT weir.flush('ticks');
+		CHECKPOINT});
+	my $start = $server->sql('SELECT pg_current_wal_insert_lsn()');
+	$holder->sql('ROLLBACK');
+	$holder->quit;
+	is(flushed("SELECT pg_current_wal_flush_lsn() > '$start', count(*) FROM recent"),
+		't|0', 'and flush puts its expiry on disk');
+	$server->sql('DROP STREAM ticks CASCADE');
+}
+
 done_testing();

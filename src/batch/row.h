@@ -9,6 +9,7 @@
 #ifndef WEIR_BATCH_ROW_H
 #define WEIR_BATCH_ROW_H
 
+#include "common/hashfn.h"
 #include "lib/stringinfo.h"
 
 #include "batch/batch.h"
@@ -65,6 +66,20 @@ extern int weir_row_order(const void *format, Slice a, Slice b);
 extern bool weir_row_format_is_exact(const RowFormat *format);
 extern uint32 weir_row_hash(const RowFormat *format, Slice row);
 extern bool weir_row_equal(const RowFormat *format, Slice a, Slice b);
+
+/* The same for keys, which are rows of a format, or plain bytes if that is NULL. */
+static inline uint32
+weir_key_hash(const RowFormat *format, Slice key)
+{
+	return format ? weir_row_hash(format, key)
+				  : hash_bytes((const unsigned char *) key.data, key.len);
+}
+
+static inline bool
+weir_keys_equal(const RowFormat *format, Slice a, Slice b)
+{
+	return weir_slice_equal(a, b) || (format != NULL && weir_row_equal(format, a, b));
+}
 
 /* The rows of a batch, sorted into groups that are equal in a format's columns. */
 typedef struct RowGroups

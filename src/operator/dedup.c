@@ -41,28 +41,10 @@ typedef struct Verdicts
 
 static const Slice no_key = {"", 0};
 
-static inline int64
-item_time(Slice item)
-{
-	return weir_slice_int64(item, 0);
-}
-
-static inline Slice
-item_row(Slice item)
-{
-	return weir_slice_after(item, sizeof(int64));
-}
-
 static int
 compare_times(const void *arg, Slice a, Slice b)
 {
-	return (item_time(a) > item_time(b)) - (item_time(a) < item_time(b));
-}
-
-static bool
-is_before(const void *time, Slice item)
-{
-	return item_time(item) < *(const int64 *) time;
+	return (weir_item_time(a) > weir_item_time(b)) - (weir_item_time(a) < weir_item_time(b));
 }
 
 static void
@@ -125,17 +107,18 @@ static bool
 displace(DedupOp *dedup, Slice key, Slice item, Verdicts *verdicts)
 {
 	const DedupNode *node = dedup->node;
-	int64 from = forgets(node) ? weir_time_add(item_time(item), -node->memory) : WEIR_TIME_MIN;
-	int64 upto = forgets(node) ? weir_time_add(item_time(item), node->memory) : WEIR_TIME_MAX;
-	ListCursor *cursor = weir_list_open(dedup->shown, key, false, is_before, &from);
+	int64 from = forgets(node) ? weir_time_add(weir_item_time(item), -node->memory) : WEIR_TIME_MIN;
+	int64 upto = forgets(node) ? weir_time_add(weir_item_time(item), node->memory) : WEIR_TIME_MAX;
+	ListCursor *cursor = weir_list_open(dedup->shown, key, false, weir_item_is_before, &from);
 	bool is_first = true;
 	ListItem rival;
 
 	/* The rivals are in their sort order too, so only the first can put an end to this. */
-	while (is_first && weir_list_next(cursor, &rival) && item_time(rival.bytes) <= upto)
+	while (is_first && weir_list_next(cursor, &rival) && weir_item_time(rival.bytes) <= upto)
 	{
-		is_first = node->nsort > 0 && weir_row_compare(dedup->row_format, node->nsort,
-													   item_row(item), item_row(rival.bytes)) < 0;
+		is_first = node->nsort > 0 &&
+				   weir_row_compare(dedup->row_format, node->nsort, weir_item_rest(item),
+									weir_item_rest(rival.bytes)) < 0;
 		if (is_first)
 		{
 			MemoryContext outer = MemoryContextSwitchTo(verdicts->context);
@@ -163,7 +146,7 @@ judge_row(DedupOp *dedup, Slice key, const Batch *batch, int row, Verdicts *verd
 	}
 	else if (needs_timers(dedup))
 		weir_timers_add(dedup->timers, weir_timers_timeline(dedup->timers, batch, row),
-						weir_time_add(item_time(item), dedup->node->memory), key, 1);
+						weir_time_add(weir_item_time(item), dedup->node->memory), key, 1);
 	weir_list_add(dedup->shown, key, item, 1, 0);
 	verdicts->is_first[row] = true;
 }
@@ -185,7 +168,7 @@ emit_verdicts(DedupOp *dedup, const Batch *batch, const Verdicts *verdicts)
 					count == batch->nrows ? batch : weir_batch_gather(batch, rows, count));
 	foreach(cell, verdicts->displaced)
 	{
-		weir_row_decode(dedup->row_format, item_row(*(Slice *) lfirst(cell)), values, isnull);
+		weir_row_decode(dedup->row_format, weir_item_rest(*(Slice *) lfirst(cell)), values, isnull);
 		weir_emit_row(&dedup->op, values, isnull, -1);
 	}
 }
@@ -231,7 +214,7 @@ set_timer(DedupOp *dedup, Slice timeline, Slice key, int64 least)
 
 	if (weir_list_next(cursor, &oldest))
 	{
-		int64 due = weir_time_add(item_time(oldest.bytes), dedup->node->memory);
+		int64 due = weir_time_add(weir_item_time(oldest.bytes), dedup->node->memory);
 
 		weir_timers_add(dedup->timers, timeline, Max(due, least), key, 1);
 	}
@@ -246,7 +229,7 @@ forget(WeirOp *op, const Timer *timer)
 	int64 below = weir_time_add(timer->limit, -dedup->node->memory);
 
 	if (forgets(dedup->node))
-		weir_list_remove(dedup->shown, timer->payload, is_before, &below);
+		weir_list_remove(dedup->shown, timer->payload, weir_item_is_before, &below);
 	if (needs_timers(dedup))
 		set_timer(dedup, timer->timeline, timer->payload, timer->limit);
 	else

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "utils/memutils.h"
 
 #include "operator/held.h"
@@ -20,25 +19,12 @@ typedef struct HeldSlot
 	char status;
 } HeldSlot;
 
-static inline uint32
-hash_key(const RowFormat *format, Slice key)
-{
-	return format ? weir_row_hash(format, key)
-				  : hash_bytes((const unsigned char *) key.data, key.len);
-}
-
-static inline bool
-keys_equal(const RowFormat *format, Slice a, Slice b)
-{
-	return format ? weir_row_equal(format, a, b) : weir_slice_compare(a, b) == 0;
-}
-
 #define SH_PREFIX held
 #define SH_ELEMENT_TYPE HeldSlot
 #define SH_KEY_TYPE const Slice *
 #define SH_KEY key
-#define SH_HASH_KEY(table, key) hash_key((table)->private_data, *(key))
-#define SH_EQUAL(table, a, b) keys_equal((table)->private_data, *(a), *(b))
+#define SH_HASH_KEY(table, key) weir_key_hash((table)->private_data, *(key))
+#define SH_EQUAL(table, a, b) weir_keys_equal((table)->private_data, *(a), *(b))
 #define SH_STORE_HASH
 #define SH_GET_HASH(table, slot) (slot)->hash
 #define SH_SCOPE static inline
@@ -111,7 +97,7 @@ weir_held_enter(HeldTable *table, const Slice *keys, int count)
 	MemoryContext caller;
 
 	for (int i = 0; i < count; i++)
-		hashes[i] = hash_key(table->format, keys[i]);
+		hashes[i] = weir_key_hash(table->format, keys[i]);
 	caller = MemoryContextSwitchTo(table->context);
 
 	/* A run that begins with a large batch is likely to be much like the last. */

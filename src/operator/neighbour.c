@@ -69,25 +69,13 @@ typedef struct NeighbourLimit
 
 static const Slice no_match = {0};
 
-static inline int64
-time_of(Slice item)
-{
-	return weir_slice_int64(item, 0);
-}
-
-static inline Slice
-row_of(Slice item)
-{
-	return weir_slice_after(item, sizeof(int64));
-}
-
 /* Right rows of one time are in the order of their ties. */
 static int
 compare_items(const void *right_rows, Slice a, Slice b)
 {
-	if (time_of(a) != time_of(b))
-		return time_of(a) < time_of(b) ? -1 : 1;
-	return right_rows ? weir_stored_rows_order(right_rows, row_of(a), row_of(b))
+	if (weir_item_time(a) != weir_item_time(b))
+		return weir_item_time(a) < weir_item_time(b) ? -1 : 1;
+	return right_rows ? weir_stored_rows_order(right_rows, weir_item_rest(a), weir_item_rest(b))
 					  : weir_slice_compare(a, b);
 }
 
@@ -96,7 +84,8 @@ is_within(const void *arg, Slice item)
 {
 	const NeighbourLimit *limit = arg;
 
-	return time_of(item) < limit->time || (time_of(item) == limit->time && !limit->strict);
+	return weir_item_time(item) < limit->time ||
+		   (weir_item_time(item) == limit->time && !limit->strict);
 }
 
 /* The left rows that reach a right row of that time. */
@@ -167,7 +156,7 @@ static void
 emit_with(NeighbourOp *join, Slice match, int64 copies)
 {
 	if (match.data != NULL)
-		weir_stored_rows_decode(join->right_rows, row_of(match), join->values + join->nleft,
+		weir_stored_rows_decode(join->right_rows, weir_item_rest(match), join->values + join->nleft,
 								join->isnull + join->nleft);
 	if (match.data == NULL || !is_close(join))
 	{
@@ -206,19 +195,13 @@ find_before(NeighbourOp *join, Slice key, int64 time)
 {
 	Slice last = find_right(join, key, (NeighbourLimit){time, true}, true);
 
-	return last.data && join->node->nearest ? find_from(join, key, time_of(last)) : last;
-}
-
-static bool
-is_same(Slice a, Slice b)
-{
-	return a.len == b.len && (a.len == 0 || weir_slice_compare(a, b) == 0);
+	return last.data && join->node->nearest ? find_from(join, key, weir_item_time(last)) : last;
 }
 
 static uint64
 distance(int64 time, Slice item)
 {
-	return (uint64) Max(time, time_of(item)) - (uint64) Min(time, time_of(item));
+	return (uint64) Max(time, weir_item_time(item)) - (uint64) Min(time, weir_item_time(item));
 }
 
 static Slice
@@ -228,7 +211,8 @@ nearer(const NeighbourOp *join, int64 time, Slice a, Slice b)
 		return a.data ? a : b;
 	if (distance(time, a) != distance(time, b))
 		return distance(time, a) < distance(time, b) ? a : b;
-	return weir_stored_rows_order(join->right_rows, row_of(a), row_of(b)) <= 0 ? a : b;
+	return weir_stored_rows_order(join->right_rows, weir_item_rest(a), weir_item_rest(b)) <= 0 ? a
+																							   : b;
 }
 
 /*
@@ -241,24 +225,27 @@ emit_range(NeighbourOp *join, Slice key, int64 time, const Slice *before, Slice 
 	bool nearest = join->node->nearest;
 	Slice previous = find_before(join, key, time);
 	Slice next = nearest ? find_right(join, key, (NeighbourLimit){time, false}, false) : no_match;
-	NeighbourLimit from = reaching(join, previous.data ? time_of(previous) : 0);
-	NeighbourLimit to = reaching(join, !nearest ? time : next.data ? time_of(next) : PG_INT64_MAX);
+	NeighbourLimit from = reaching(join, previous.data ? weir_item_time(previous) : 0);
+	NeighbourLimit to = reaching(join, !nearest	   ? time
+									   : next.data ? weir_item_time(next)
+												   : PG_INT64_MAX);
 	ListCursor *cursor =
 		weir_list_open(join->lists[0], key, false, previous.data ? is_within : NULL, &from);
 	ListItem item;
 
 	while (weir_list_next(cursor, &item) && is_within(&to, item.bytes))
 	{
-		int64 own = time_of(item.bytes);
+		int64 own = weir_item_time(item.bytes);
 		MemoryContext outer = MemoryContextSwitchTo(join->pair_context);
 		Slice rival = nearest ? nearer(join, own, previous, next) : no_match;
 		Slice former = before ? nearer(join, own, rival, *before) : no_match;
 		Slice match = nearer(join, own, rival, after);
 
 		CHECK_FOR_INTERRUPTS();
-		if (before == NULL || !is_same(former, match))
+		if (before == NULL || !weir_slice_equal(former, match))
 		{
-			weir_row_decode(join->left_format, row_of(item.bytes), join->values, join->isnull);
+			weir_row_decode(join->left_format, weir_item_rest(item.bytes), join->values,
+							join->isnull);
 			if (before)
 				emit_with(join, former, -item.count);
 			emit_with(join, match, item.count);
@@ -272,20 +259,20 @@ emit_range(NeighbourOp *join, Slice key, int64 time, const Slice *before, Slice 
 static void
 change_right(NeighbourOp *join, const ItemChange *change)
 {
-	int64 time = time_of(change->item);
+	int64 time = weir_item_time(change->item);
 	Slice before = find_from(join, change->key, time);
 	Slice after;
 
 	weir_list_add(join->lists[1], change->key, change->item, change->weight, 0);
 	after = find_from(join, change->key, time);
-	if (join->op.node->updating && !is_same(before, after))
+	if (join->op.node->updating && !weir_slice_equal(before, after))
 		emit_range(join, change->key, time, &before, after);
 }
 
 static void
 change_left(NeighbourOp *join, const ItemChange *change)
 {
-	int64 time = time_of(change->item);
+	int64 time = weir_item_time(change->item);
 	int64 before = weir_list_add(join->lists[0], change->key, change->item, change->weight, 0);
 	Slice match;
 
@@ -295,7 +282,7 @@ change_left(NeighbourOp *join, const ItemChange *change)
 		find_right(join, change->key, (NeighbourLimit){time, !join->node->bounds[0].strict}, false);
 	if (join->node->nearest)
 		match = nearer(join, time, find_before(join, change->key, time), match);
-	weir_row_decode(join->left_format, row_of(change->item), join->values, join->isnull);
+	weir_row_decode(join->left_format, weir_item_rest(change->item), join->values, join->isnull);
 	emit_with(join, match, change->weight);
 }
 
@@ -305,8 +292,8 @@ compare_changes(const void *a, const void *b, void *arg)
 	const NeighbourOp *join = arg;
 	const ItemChange *x = lfirst((const ListCell *) a);
 	const ItemChange *y = lfirst((const ListCell *) b);
-	uint32 x_place = murmurhash32((uint32) time_of(x->item));
-	uint32 y_place = murmurhash32((uint32) time_of(y->item));
+	uint32 x_place = murmurhash32((uint32) weir_item_time(x->item));
+	uint32 y_place = murmurhash32((uint32) weir_item_time(y->item));
 
 	if (x->weight != y->weight)
 		return y->weight - x->weight;

@@ -257,11 +257,11 @@ simplify(Node *node, void *planner)
 	return query_tree_walker((Query *) node, simplify, planner, QTW_IGNORE_JOINALIASES);
 }
 
-/* The OIDs of the relations in any FROM, without their descendants. */
+/* The range table entries of the relations in any FROM, other than plain views. */
 static List *
 named_relations(const ViewPlan *plan)
 {
-	List *relids = NIL;
+	List *entries = NIL;
 	ListCell *cell;
 
 	foreach(cell, plan->privileges)
@@ -270,19 +270,25 @@ named_relations(const ViewPlan *plan)
 
 		foreach(entry_cell, lfirst_node(Query, cell)->rtable)
 		{
-			const RangeTblEntry *entry = lfirst(entry_cell);
+			RangeTblEntry *entry = lfirst(entry_cell);
 
 			if (entry->rtekind == RTE_RELATION && entry->relkind != RELKIND_VIEW)
-				relids = list_append_unique_oid(relids, entry->relid);
+				entries = lappend(entries, entry);
 		}
 	}
-	return relids;
+	return entries;
 }
 
+/* A descendant of a table that the query names does not count. */
 bool
 weir_plan_names_relation(const ViewPlan *plan, Oid relid)
 {
-	return list_member_oid(named_relations(plan), relid);
+	ListCell *cell;
+
+	foreach(cell, named_relations(plan))
+		if (lfirst_node(RangeTblEntry, cell)->relid == relid)
+			return true;
+	return false;
 }
 
 static void
@@ -301,19 +307,14 @@ weir_plan_add_idle_input(Planner *planner)
 {
 	ListCell *cell;
 
-	foreach(cell, planner->plan->privileges)
+	foreach(cell, named_relations(planner->plan))
 	{
-		ListCell *entry_cell;
+		const RangeTblEntry *entry = lfirst(cell);
 
-		foreach(entry_cell, lfirst_node(Query, cell)->rtable)
+		if (weir_plan_entry_is_streaming(planner, entry))
 		{
-			const RangeTblEntry *entry = lfirst(entry_cell);
-
-			if (entry->rtekind == RTE_RELATION && weir_plan_entry_is_streaming(planner, entry))
-			{
-				(void) weir_plan_source(planner, entry->relid, !entry->inh);
-				return;
-			}
+			(void) weir_plan_source(planner, entry->relid, !entry->inh);
+			return;
 		}
 	}
 	refuse_without_input();
@@ -325,8 +326,12 @@ names_stream_or_view(const ViewPlan *plan)
 	ListCell *cell;
 
 	foreach(cell, named_relations(plan))
-		if (weir_is_stream(lfirst_oid(cell)) || weir_is_view(lfirst_oid(cell)))
+	{
+		Oid relid = lfirst_node(RangeTblEntry, cell)->relid;
+
+		if (weir_is_stream(relid) || weir_is_view(relid))
 			return true;
+	}
 	return false;
 }
 

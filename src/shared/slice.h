@@ -39,6 +39,13 @@ weir_slice_copy(Slice slice)
 	return WEIR_SLICE(memcpy(palloc(slice.len), slice.data, slice.len), slice.len);
 }
 
+/* An empty slice may have no data. */
+static inline bool
+weir_slice_equal(Slice a, Slice b)
+{
+	return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
+}
+
 /* As memcmp(), and a prefix first.  Most slices differ so early that a call would cost more. */
 static inline int
 weir_slice_compare(Slice a, Slice b)

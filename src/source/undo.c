@@ -34,7 +34,7 @@ typedef struct UndoneRow
 #define SH_KEY_TYPE Slice
 #define SH_KEY image
 #define SH_HASH_KEY(table, key) hash_bytes((const unsigned char *) (key).data, (key).len)
-#define SH_EQUAL(table, a, b) ((a).len == (b).len && memcmp((a).data, (b).data, (a).len) == 0)
+#define SH_EQUAL(table, a, b) weir_slice_equal(a, b)
 #define SH_STORE_HASH
 #define SH_GET_HASH(table, row) (row)->hash
 #define SH_SCOPE static inline

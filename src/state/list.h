@@ -30,6 +30,26 @@ typedef struct ListItem
 	int64 note;	 /* the owner's to use; 0 in a new item */
 } ListItem;
 
+/* Many lists have items that begin with a time, as an int64, and go on with a row or a key. */
+static inline int64
+weir_item_time(Slice item)
+{
+	return weir_slice_int64(item, 0);
+}
+
+static inline Slice
+weir_item_rest(Slice item)
+{
+	return weir_slice_after(item, sizeof(int64));
+}
+
+/* An ItemBefore for such items, whose argument points to a time. */
+static inline bool
+weir_item_is_before(const void *time, Slice item)
+{
+	return weir_item_time(item) < *(const int64 *) time;
+}
+
 /* The rest is as for weir_store_space().  A NULL compare orders items by their bytes. */
 extern SortedLists *weir_lists_create(Store *store, int node, const char *name,
 									  const RowFormat *key, ItemCompare compare, const void *arg);

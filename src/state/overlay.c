@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
 
@@ -33,31 +32,12 @@ typedef struct ChangeSlot
 	char status;
 } ChangeSlot;
 
-static inline uint32
-hash_key(const RowFormat *format, Slice key)
-{
-	return format ? weir_row_hash(format, key)
-				  : hash_bytes((const unsigned char *) key.data, key.len);
-}
-
-static inline bool
-same_bytes(Slice a, Slice b)
-{
-	return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
-}
-
-static inline bool
-keys_equal(const RowFormat *format, Slice a, Slice b)
-{
-	return same_bytes(a, b) || (format != NULL && weir_row_equal(format, a, b));
-}
-
 #define SH_PREFIX changes
 #define SH_ELEMENT_TYPE ChangeSlot
 #define SH_KEY_TYPE OverlayChange *
 #define SH_KEY change
-#define SH_HASH_KEY(table, change) hash_key((table)->private_data, (change)->key)
-#define SH_EQUAL(table, a, b) keys_equal((table)->private_data, (a)->key, (b)->key)
+#define SH_HASH_KEY(table, change) weir_key_hash((table)->private_data, (change)->key)
+#define SH_EQUAL(table, a, b) weir_keys_equal((table)->private_data, (a)->key, (b)->key)
 #define SH_STORE_HASH
 #define SH_GET_HASH(table, slot) (slot)->hash
 #define SH_SCOPE static inline
@@ -124,7 +104,7 @@ find_change(ChangedSpace *changed, Slice key)
 
 	if (changed == NULL)
 		return NULL;
-	if (same_bytes(changed->recent->key, key))
+	if (weir_slice_equal(changed->recent->key, key))
 		return changed->recent;
 	slot = changes_lookup(changed->table, &(OverlayChange){key});
 	return slot ? (changed->recent = slot->change) : NULL;

@@ -375,7 +375,7 @@ emit_outcome(Grouping *g, Slice outcome, int weight)
 bool
 weir_grouping_emit(Grouping *g, const GroupName *name, Slice before, Slice after)
 {
-	if (before.len == after.len && (after.len == 0 || weir_slice_compare(before, after) == 0))
+	if (weir_slice_equal(before, after))
 		return false;
 	set_name(g, name);
 	emit_outcome(g, before, -1);

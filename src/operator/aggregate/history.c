@@ -28,12 +28,6 @@ compare_rows(const void *arg, Slice a, Slice b)
 }
 
 static bool
-is_before(const void *time, Slice item)
-{
-	return weir_slice_int64(item, 0) < *(const int64 *) time;
-}
-
-static bool
 is_by(const void *time, Slice item)
 {
 	return weir_slice_int64(item, 0) <= *(const int64 *) time;
@@ -67,8 +61,8 @@ weir_history_add(GroupHistory *history, Slice key, int64 time, const Batch *batc
 int64
 weir_history_nearest(GroupHistory *history, Slice key, int64 time, bool backward)
 {
-	ListCursor *cursor =
-		weir_list_open(history->lists, key, backward, backward ? is_by : is_before, &time);
+	ListCursor *cursor = weir_list_open(history->lists, key, backward,
+										backward ? is_by : weir_item_is_before, &time);
 	ListItem item;
 
 	weir_aggregate_check_state(weir_list_next(cursor, &item));
@@ -105,7 +99,7 @@ Slice
 weir_history_split(GroupHistory *history, Slice key, int64 first, int64 last, Slice *state)
 {
 	Grouping *g = history->grouping;
-	ListCursor *cursor = weir_list_open(history->lists, key, false, is_before, &first);
+	ListCursor *cursor = weir_list_open(history->lists, key, false, weir_item_is_before, &first);
 	BatchBuilder *builder = weir_builder_create(g->input);
 	Datum *values = palloc(g->input->natts * sizeof(Datum));
 	bool *isnull = palloc(g->input->natts * sizeof(bool));

@@ -118,18 +118,12 @@ key_at(Series *series, int64 reading)
 	return encode(series, series->grouping->key_format);
 }
 
-static bool
-is_below(const void *value, Slice item)
-{
-	return weir_slice_int64(item, 0) < *(const int64 *) value;
-}
-
 /* The first window from this one on that has a group, if it is below limit. */
 static int64
 end_of_gap(Series *series, int64 value, int64 limit)
 {
-	ListCursor *cursor =
-		weir_list_open(series->windows, encode(series, series->format), false, is_below, &value);
+	ListCursor *cursor = weir_list_open(series->windows, encode(series, series->format), false,
+										weir_item_is_before, &value);
 	ListItem item;
 
 	if (weir_list_next(cursor, &item))

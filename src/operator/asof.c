@@ -6,6 +6,10 @@
  * and still early enough.  Right rows are listed by key and time, the best of
  * those that tie last.  Once the watermark has passed a right row, those before
  * it can never be the latest again, and are removed.
+ *
+ * With prices at 09:00 and 10:00, a trade at 10:02 waits until the watermark passes
+ * 10:02, as a price of 10:01 may still come.  The price of 09:00 is removed when the
+ * watermark passes 10:00.
  */
 #include "postgres.h"
 

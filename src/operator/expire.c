@@ -6,6 +6,10 @@
  * column.  When the clock overtakes it, it is retracted, or, if that is when it
  * begins, emitted.  So a row is in the list exactly if it has one change ahead.
  *
+ * In "WHERE ts > now() - interval '1 hour'", a row of 10:00 is emitted when it comes,
+ * and is listed until 11:00, when it is retracted.  In "WHERE due <= now()", a row that
+ * is due at 10:00 is listed until then, and is emitted and forgotten.
+ *
  * Until a stream has a watermark, a comparison with it is NULL.  Rows that would
  * pass are listed meanwhile, and emitted together once there is one.
  *
@@ -32,12 +36,6 @@ typedef struct ExpireOp
 } ExpireOp;
 
 static const Slice no_key = {"", 0};
-
-static bool
-is_overtaken(const void *limit, Slice item)
-{
-	return weir_slice_int64(item, 0) < *(const int64 *) limit;
-}
 
 static void
 expire_init(WeirOp *op)
@@ -149,7 +147,7 @@ emit_waiting(ExpireOp *expire, const int64 *limit, int sign)
 
 	while (weir_list_next(cursor, &item))
 	{
-		if (limit != NULL && !is_overtaken(limit, item.bytes))
+		if (limit != NULL && !weir_item_is_before(limit, item.bytes))
 		{
 			await_turn(expire, weir_slice_int64(item.bytes, 0));
 			break;
@@ -177,11 +175,11 @@ expire_drain(WeirOp *op)
 		if (limit == WEIR_TIME_MIN)
 			return;
 		weir_store_put(expire->started, no_key, WEIR_SLICE("", 1));
-		weir_list_remove(expire->waiting, no_key, is_overtaken, &limit);
+		weir_list_remove(expire->waiting, no_key, weir_item_is_before, &limit);
 		emit_waiting(expire, NULL, 1);
 	}
 	if (emit_waiting(expire, &limit, node->begins ? 1 : -1))
-		weir_list_remove(expire->waiting, no_key, is_overtaken, &limit);
+		weir_list_remove(expire->waiting, no_key, weir_item_is_before, &limit);
 }
 
 static void

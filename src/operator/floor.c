@@ -2,9 +2,18 @@
  * floor.c
  *		Evaluates floors.
  *
- * Expressions in a floor are date and integer arithmetic, which can fail only
- * at the ends of a type's range.  Out there the floor stays where it was, which
- * only makes windows close later.
+ * A floor is a small tree with the clock at its leaves; plan/floors.c has examples.
+ * Operators ask two things of it.  For date_trunc('hour', ts):
+ *
+ *		weir_floor_at(10:07) is 10:00       "what is over at this watermark?"
+ *		weir_floor_passes(10:00) is 11:00   "at which watermark will this be over?"
+ *
+ * The second is the inverse of the first.  It is found by search, so no function needs
+ * an inverse of its own.
+ *
+ * Expressions in a floor are date and integer arithmetic, which can fail only at the
+ * ends of a type's range.  Out there the floor stays where it was, which only makes
+ * windows close later.
  */
 #include "postgres.h"
 
@@ -85,9 +94,11 @@ apply(void *arg)
 }
 
 /*
- * What works for two arguments works for all between them, and needs no guard.
- * Watermarks move on, so try one that is well ahead too.  It must be finite:
- * infinity works where the times just below it fail.
+ * Notes that the expression has worked for an argument.  A guard costs a
+ * subtransaction, and since the expression fails only at the ends of the range, it
+ * needs none between two arguments that have worked.  Watermarks move on, so one that
+ * is well ahead is tried too.  That one must be finite: infinity works where the times
+ * just below it fail.
  */
 static void
 widen_applied(FloorState *state, int64 argument)
@@ -102,6 +113,7 @@ widen_applied(FloorState *state, int64 argument)
 		FreeErrorData(error);
 }
 
+/* Evaluates the floor's expression in the time zone that it was planned in.  Never fails. */
 static int64
 apply_in_zone(FloorState *state, int64 argument)
 {
@@ -218,7 +230,11 @@ has_bucket(const Floor *floor)
 		   (floor->kind == FLOOR_BUCKET || has_bucket(floor->input) || has_bucket(floor->other));
 }
 
-/* A value is near its reading, unless it has another scale.  Then the last reading may be. */
+/*
+ * Where to begin the search.  The hour 10:00 is passed at a reading near 10:00.  But a
+ * bucket may be on another scale, such as seconds since 1970, and then the last reading
+ * is closer.
+ */
 static int64
 first_guess(const FloorState *state, int64 value)
 {
@@ -281,7 +297,10 @@ weir_floor_passes(FloorState *state, int64 value)
 	return state->passed_at;
 }
 
-/* For the floor of a function that can step back, how far it looks ahead; else 0. */
+/*
+ * If this is a floor that apply_looking_ahead() in plan/floors.c has made, returns how
+ * far it looks ahead.  Otherwise 0.
+ */
 static int64
 look_ahead(const Floor *floor)
 {
@@ -315,6 +334,10 @@ weir_floor_caught_up(FloorState *state, int64 reading)
 	reading = weir_floor_caught_up(call->input, reading);
 	argument = weir_floor_at(call->input, reading);
 
+	/*
+	 * If the function is less far ahead of its argument a step later than a step
+	 * before, it steps back in between.  Two steps on, it has surely made up for that.
+	 */
 	if (step > 0 && offset_at(call, weir_time_add(argument, -step)) >
 						offset_at(call, weir_time_add(argument, step)))
 		return weir_floor_passes(call->input, weir_time_add(argument, 2 * step));

@@ -26,8 +26,7 @@ typedef struct HeldTable
 	Size free_bytes;
 } HeldTable;
 
-/* An entry has that size, and begins with its key as a Slice.  Keys are as in weir_store_space().
- */
+/* An entry has that size, and begins with its key as a Slice.  See weir_store_space() for keys. */
 extern HeldTable *weir_held_create(const RowFormat *key, Size entry_size);
 
 /* The entry of each key.  A new one is zero but for a copy of the key. */

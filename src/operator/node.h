@@ -56,19 +56,23 @@ typedef enum NodeKind
 	NODE_RECURSION
 } NodeKind;
 
-/* What is known about one output column. */
+/*
+ * What is known about one output column.
+ *
+ * Columns are "tied" if they rise with one and the same time, so that a bound on one
+ * says something about the others.  That time is known by a number above 0, its "base".
+ * ts, ts + '5 min' and date_trunc('hour', ts) have the same base, as each is exactly
+ * its floor's function of ts.  A hopping window's start is not: an event at 10:07 has
+ * both 10:00 and 10:05.  It is only at least that function of ts, so the base of ts is
+ * its lower_base.  weir_plan_hold_floors() shows what ties are for.
+ */
 typedef struct ColumnTraits
 {
-	const Floor *floor;
-
-	/*
-	 * Columns with the same base above 0 are each exactly their floor's
-	 * function of one and the same time, so they rise and fall together.
-	 */
+	const Floor *floor; /* NULL if the watermark says nothing about it */
 	int base;
-	int lower_base; /* the column is only known to be at least its floor's function of that time */
-	bool timeline;	/* it holds the timeline that the floors also apply to */
-	bool identity;	/* it helps tell a row that changed from one that went and one that came */
+	int lower_base;
+	bool timeline; /* it holds the timeline that the floors also apply to */
+	bool identity; /* it helps tell a row that changed from one that went and one that came */
 	bool identity_if_shown; /* but is not worth carrying as a hidden column */
 } ColumnTraits;
 
@@ -93,7 +97,7 @@ typedef struct PlanNode
  * When something is over: once its value in column is below the floor.  Late
  * rows are taken until the floor at grace before the watermark has passed them
  * too, and state is kept as long.  With a timeline column, each of its values
- * goes by that timeline's watermark.
+ * goes by that timeline's watermark.  plan/deadline.c has a worked example.
  */
 typedef struct Deadline
 {
@@ -424,8 +428,7 @@ typedef struct ViewPlan
 	List *privileges; /* Queries, and OIDs of aggregates, for weir_plan_check_privileges() */
 	List *aggregates;
 	List *followed;	 /* OIDs of tables that it follows unasked; see plan/constant.c */
-	bool reads_once; /* rows that come when the view begins call a function whose result may change
-					  */
+	bool reads_once; /* rows that need no event call a function whose result may change */
 	List *remarks;	 /* for the author of a new query; see plan/remarks.c */
 	List *choices;	 /* DefElems: what the planner has decided; see plan/choices.c */
 } ViewPlan;

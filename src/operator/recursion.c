@@ -11,6 +11,15 @@
  * their round.  What it yields goes back to the working table (work.c) for the next
  * round.  That edge is not in the plan, which so stays free of cycles.
  *
+ * Take the nodes that can be reached from a, over the edges a-b and b-c:
+ *
+ *		WITH RECURSIVE r(n) AS (SELECT 'a' UNION SELECT dst FROM r JOIN edges ON src = n)
+ *
+ * The join in the body then holds a in round 0, b in round 1 and c in round 2.  When
+ * the edge c-d comes, it finds c there and yields d, which is queued for round 3.  At
+ * the end of the step only that round runs.  It sends d through the join, which finds
+ * no edge, and that is all.
+ *
  * Rounds run only when the step ends, with all changes of all inputs in place.  So
  * a cycle that is there only halfway through a transaction is never followed.  And
  * nothing is emitted before the last round: a row that only moves to another round
@@ -132,7 +141,10 @@ recursion_push(WeirOp *op, int input, const Batch *batch)
 		feed_back((RecursionOp *) op, batch);
 }
 
-/* These hold nothing back.  To drain one would end its lookup, for the next round to begin anew.
+/*
+ * Whether an operator holds nothing back, and so need not be drained after each round.
+ * To drain a map would also end its lookup, which the next round would have to begin
+ * anew.
  */
 static bool
 emits_at_once(const WeirOp *op)
@@ -140,7 +152,11 @@ emits_at_once(const WeirOp *op)
 	return op->node->kind == NODE_MAP || op->node->kind == NODE_JOIN;
 }
 
-/* Each round pushes to this operator, which resets the current context.  So this keeps nothing. */
+/*
+ * Each round pushes rows to this very operator, and the end of each push resets the
+ * current memory context.  So nothing that is allocated here may be used across a
+ * round.
+ */
 static void
 run_rounds(RecursionOp *recursion)
 {

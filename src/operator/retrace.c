@@ -391,8 +391,7 @@ weir_retrace_reject(Retrace *retrace, const PlanNode *node, const Batch *batch, 
 	MemoryContextSwitchTo(caller);
 }
 
-/* Adds to the count of a failed row, unless that would make it negative.  Returns whether it did.
- */
+/* Adds to the count of a failed row, unless that would make it negative.  True if it did. */
 static bool
 count_failed(const Waypoint *input, Slice route, const Batch *batch, int row, int change)
 {

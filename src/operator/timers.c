@@ -2,6 +2,12 @@
  * timers.c
  *		Tells an operator which rows are too late, and when stored things are over.
  *
+ * An operator learns of a new watermark only when it drains, so in push its own may be
+ * old.  Say that a step begins at the watermark 10:00, and reads an event of 11:05 and
+ * then one of 10:30, from a stream without lateness.  The sequencer has marked the
+ * second with 11:05, the watermark at its place in the log.  A final hourly count goes
+ * by that mark and rejects it, just as it would if the step had ended between the two.
+ *
  * Each timeline has one sorted list, whose items are a value and a payload.
  * Without a timeline column there is a single list, under the empty key.
  *
@@ -69,12 +75,6 @@ typedef struct FiredUpTo
 
 static const Slice no_key = {"", 0};
 
-static inline Slice
-item_payload(Slice item)
-{
-	return weir_slice_after(item, sizeof(int64));
-}
-
 static int
 compare_items(const void *arg, Slice a, Slice b)
 {
@@ -85,8 +85,8 @@ compare_items(const void *arg, Slice a, Slice b)
 	if (a_value != b_value)
 		return a_value < b_value ? -1 : 1;
 	if (timers->compare)
-		return timers->compare(timers->compare_arg, item_payload(a), item_payload(b));
-	return weir_slice_compare(item_payload(a), item_payload(b));
+		return timers->compare(timers->compare_arg, weir_item_rest(a), weir_item_rest(b));
+	return weir_slice_compare(weir_item_rest(a), weir_item_rest(b));
 }
 
 Timers *
@@ -190,7 +190,14 @@ weir_timers_timeline(const Timers *timers, const Batch *batch, int row)
 	return timeline;
 }
 
-/* What was over under a shorter grace than the present one stays over. */
+/*
+ * The value below which everything is over at a reading: the floor as it was a grace
+ * earlier.
+ *
+ * CREATE OR REPLACE can lengthen the grace.  If correct_for goes from one hour to a day
+ * at 12:00, the state from before 11:00 is gone all the same, and closed_at remembers
+ * that.
+ */
 static int64
 limit_at(Timers *timers, int64 reading)
 {
@@ -240,7 +247,10 @@ weir_timers_admit(Timers *timers, const Batch *batch)
 	int32 *rows;
 	int count = 0;
 
-	/* The sequencer has marked every event that is late in time.  A retried one is so by position.
+	/*
+	 * The sequencer marks every event that is late in time, so a batch from a log that
+	 * has no marks has no late rows.  That does not hold for positions: an event that
+	 * weir.retry() sends again has its old one.
 	 */
 	if (timers->floor == NULL ||
 		(batch->origin != NULL && timers->deadline.floor->clock != CLOCK_POSITION &&
@@ -400,7 +410,7 @@ warm_keys(const Timers *timers, const ListCursor *cursor)
 
 	for (count = 0; count < nitems && weir_slice_int64(keys[count], 0) < timers->firing_below;
 		 count++)
-		keys[count] = item_payload(keys[count]);
+		keys[count] = weir_item_rest(keys[count]);
 	if (timers->keyed_space != NULL)
 		weir_store_warm(timers->keyed_space, keys, count);
 	if (timers->keyed_lists != NULL)
@@ -425,7 +435,7 @@ fire_run(Timers *timers, Slice timeline, FireFunction fire, StringInfo last)
 	timers->disturbed = false;
 	while (!timers->disturbed && weir_list_next(cursor, &item))
 	{
-		Timer timer = {timeline, weir_slice_int64(item.bytes, 0), item_payload(item.bytes),
+		Timer timer = {timeline, weir_slice_int64(item.bytes, 0), weir_item_rest(item.bytes),
 					   item.count, timers->firing_below};
 
 		if (timer.value >= timer.limit)

@@ -83,7 +83,11 @@ can_wait_for_watermark(const JoinNode *join, const Rows *sides)
 		   (weir_join_floor(&sides[0], bound->columns[0]) || !sides[0].node->updating);
 }
 
-/* A right row is past when neither a left row nor another right one can come before it. */
+/*
+ * When a right row makes those before it useless.  Once the floors of both times have
+ * passed a price of 10:00, every trade still to come is later, so none can match the
+ * price of 09:00.
+ */
 static Deadline
 right_deadline(const JoinNode *join, const Rows *sides)
 {

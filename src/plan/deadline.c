@@ -2,7 +2,22 @@
  * deadline.c
  *		Decides when operators may free their state, and which late rows they take.
  *
- * Also makes the nodes that do nothing but wait for time or turn rows away.
+ * A floor says when no punctual row can come.  A deadline adds a grace, for which late
+ * rows are still taken.  Take this view, over a stream whose time is ts:
+ *
+ *		CREATE CONTINUOUS VIEW hourly WITH (correct_for = '30 min', keep = '1 day') AS
+ *		    SELECT date_trunc('hour', ts), count(*) FROM s GROUP BY 1;
+ *
+ * This is what becomes of the group of 10:00 as the watermark moves:
+ *
+ *		11:00            The floor passes it.  An event of 10:59 is now late, but counts.
+ *		11:30            The grace ends.  Its state is freed, and such an event is rejected.
+ *		11:00 next day   Its row is removed from the result table.
+ *
+ * State is freed and rows are rejected by one and the same test, so no row can reach a
+ * group whose state is gone.  Whoever changes one half of that must change the other.
+ *
+ * This file also makes the nodes that do nothing but wait for time or turn rows away.
  */
 #include "postgres.h"
 
@@ -20,6 +35,10 @@ parse_option(const char *option, const char *value, FloorClock clock)
 	return weir_duration_parse(option, value, clock == CLOCK_INTEGER ? INT8OID : TIMESTAMPTZOID);
 }
 
+/*
+ * The option "keep".  If the view has had it and has it no more, this is WEIR_AGES, so
+ * that the plan keeps the operators that the option brought, and their state.
+ */
 int64
 weir_plan_keep(const Planner *planner, FloorClock clock)
 {
@@ -38,7 +57,11 @@ weir_plan_is_limited(const Planner *planner)
 		   weir_plan_recall(planner, WEIR_CHOICE_SETTLES);
 }
 
-/* How long after closing a window still takes late rows. */
+/*
+ * For how long after closing a window still takes late rows.  That is correct_for, or
+ * else keep, or else for ever.  A final row is never corrected, and no event is late by
+ * its position, so those have no grace.
+ */
 static int64
 grace_on(const Planner *planner, FloorClock clock)
 {
@@ -58,7 +81,11 @@ grace_on(const Planner *planner, FloorClock clock)
 	return grace;
 }
 
-/* The length of one of the windows that a floor steps through. */
+/*
+ * The length of one of the windows that a floor steps through, such as an hour for
+ * date_trunc('hour', ts).  It measures an arbitrary one, so for months it is only a
+ * guide.
+ */
 uint64
 weir_plan_window_length(const Floor *floor)
 {
@@ -69,6 +96,12 @@ weir_plan_window_length(const Floor *floor)
 	return (uint64) end - (uint64) weir_floor_passes(state, weir_time_add(value, -1));
 }
 
+/*
+ * Whether a is the better floor to go by.  In GROUP BY day, hour either is correct,
+ * since a group is over once any one of its keys is, but the hour frees state sooner.
+ * Event time is preferred to a position, a plain time to a window, and a short window
+ * to a long one.
+ */
 static bool
 closes_sooner(const Floor *a, const Floor *b)
 {
@@ -79,7 +112,10 @@ closes_sooner(const Floor *a, const Floor *b)
 			weir_plan_window_length(a) < weir_plan_window_length(b));
 }
 
-/* Of the given columns, or with NULL the first so many, the one with the finest floor; or -1. */
+/*
+ * Of count columns, returns the one with the best floor, or -1 if none has a floor.  If
+ * columns is NULL, they are the node's first count.
+ */
 int
 weir_plan_time_column(const PlanNode *node, const int *columns, int count)
 {
@@ -96,7 +132,11 @@ weir_plan_time_column(const PlanNode *node, const int *columns, int count)
 	return best;
 }
 
-/* The deadline on one column, for an operator with the given keys. */
+/*
+ * The deadline on one column, for an operator with the given keys.  If the stream's
+ * timeline is among the keys, as in GROUP BY device, hour with a timeline for each
+ * device, then each device's hours close by that device's own watermark.
+ */
 Deadline
 weir_plan_deadline_on(Planner *planner, const PlanNode *node, int column, const int *keys,
 					  int nkeys)
@@ -125,7 +165,10 @@ weir_plan_deadline(Planner *planner, const PlanNode *node, const int *keys, int 
 								 nkeys);
 }
 
-/* When a map may forget a row.  It turns none away, so this is no use of correct_for. */
+/*
+ * When a map may forget what it has computed for a row.  Every map is given this, so it
+ * must not count as a use of the option "correct_for".  Hence the copy of the planner.
+ */
 Deadline
 weir_plan_map_deadline(const Planner *planner, const PlanNode *input)
 {
@@ -134,7 +177,10 @@ weir_plan_map_deadline(const Planner *planner, const PlanNode *input)
 	return weir_plan_deadline(&scratch, input, NULL, input->desc->natts);
 }
 
-/* Several paths may lead to a node: two for each correlated subquery above it, and so on. */
+/*
+ * Each correlated subquery above a node doubles the paths that lead to it, so it takes
+ * the list of visited nodes to keep this linear.
+ */
 static void
 forbid_late(PlanNode *node, List **visited)
 {
@@ -153,8 +199,13 @@ forbid_late(PlanNode *node, List **visited)
 }
 
 /*
- * The node's reader takes no late rows.  Have the first operator that would see
- * a late event reject it, while it is still that event and not a correction.
+ * For a node whose reader takes no late rows: takes the grace away from the operators
+ * beneath.
+ *
+ * Say that hourly counts feed a join that is bounded in time.  If the count took a late
+ * event, it would withdraw "09:00, 41" and emit "09:00, 42", and the join would reject
+ * those two rows, which the user never wrote.  Without a grace the count rejects the
+ * event itself.
  */
 void
 weir_plan_forbid_late(PlanNode *node)
@@ -180,9 +231,16 @@ goes_by_time(PlanNode *node)
 }
 
 /*
- * A join that goes by timelines holds a row until the other input has reached
- * it in that very timeline, which can be long after both streams' watermarks
- * have.  So if a reader goes by those watermarks, the join must too.
+ * Makes a join go by its streams' watermarks, and not by timelines, if an operator
+ * above it frees state by time.
+ *
+ * Take a LEFT JOIN of a and b on the device, which is the timeline of both.  If device
+ * 7 has sent a row to a at 10:00 and has never sent to b, that row may still be waiting
+ * when both streams' watermarks are at noon.  An hourly count above the join would have
+ * closed 10:00 long before the row came out unmatched.
+ *
+ * Nodes are visited from the root down, so timed[] is complete for each when its turn
+ * comes.
  */
 void
 weir_plan_confine_timelines(const ViewPlan *plan)
@@ -205,7 +263,11 @@ weir_plan_confine_timelines(const ViewPlan *plan)
 	}
 }
 
-/* Whether a join that still goes by timelines can emit rows behind the view's watermark. */
+/*
+ * Whether a join that still goes by timelines can emit rows behind the view's
+ * watermark, as in the example above.  Views that read this one then get no floors from
+ * it.
+ */
 bool
 weir_plan_lags_watermark(const ViewPlan *plan)
 {
@@ -236,8 +298,11 @@ weir_plan_gate(Planner *planner, Rows *rows)
 }
 
 /*
- * For rows with several readers, one of which groups them by keys: turns away for all
- * what is too late for that one.  If in the end nothing is, the gate is left out.
+ * For rows with several readers, one of which groups them by keys.  The domain of a
+ * correlated subquery is such a reader: if it alone rejected a late row, the outer row
+ * would go on and find no result.  So a gate ahead of them all rejects what is too late
+ * for that one.  weir_plan_forbid_late() may yet shorten its grace; if that stays
+ * endless, the gate is left out of the finished plan.
  */
 void
 weir_plan_shared_gate(Planner *planner, Rows *rows, const int *keys, int nkeys)
@@ -251,6 +316,10 @@ weir_plan_shared_gate(Planner *planner, Rows *rows, const int *keys, int nkeys)
 	((GateNode *) rows->node)->shared = true;
 }
 
+/*
+ * Adds a reorder buffer, which releases rows in the order of the deadline's column, and
+ * then of ties.  A late row would be out of order, so none is taken.
+ */
 void
 weir_plan_order(Rows *rows, Deadline deadline, int nties, SortColumn *ties)
 {
@@ -278,6 +347,10 @@ weir_plan_order(Rows *rows, Deadline deadline, int nties, SortColumn *ties)
 	rows->node = node;
 }
 
+/*
+ * Adds a sliding window.  It withdraws a row, or with begins emits it, long after the
+ * watermark has passed that row, so no column keeps its floor.
+ */
 void
 weir_plan_expire(Rows *rows, int column, const Floor *limit, int clock_input, bool begins)
 {
@@ -296,8 +369,12 @@ weir_plan_expire(Rows *rows, int column, const Floor *limit, int clock_input, bo
 }
 
 /*
- * Applies keep and correct_for ahead of an operator that has no windows of its
- * own, and would otherwise hold these rows for ever.
+ * Applies keep and correct_for ahead of an operator that has no windows of its own, and
+ * would otherwise hold these rows for ever.
+ *
+ * In "a JOIN b USING (id)" with keep = '1 day', each side gets a gate and a sliding
+ * window of a day.  The join then forgets a row because the row is withdrawn, and its
+ * pairs go with it.
  */
 void
 weir_plan_limit_history(Planner *planner, Rows *rows)

@@ -8,6 +8,10 @@
  * outer rows' own node, so both sides of the join back see the same values, even
  * volatile or looked-up ones.
  *
+ * For "SELECT (SELECT count(*) FROM b WHERE b.x < a.x) FROM a", where a.x is 1, 1 and
+ * 5, the domain is 1 and 5.  It is joined to b by the condition, counted by its own
+ * value, and each of the three rows of a then finds its count by an equal key.
+ *
  * A time among the values keeps its floor on the way.  So where the conditions bound
  * the inner join, the watermark also frees the domain, the groups and the join back.
  */

@@ -2,10 +2,27 @@
  * floors.c
  *		Works out the floors of computed columns.
  *
- * A function that never decreases turns the floor of its argument into the
- * floor of its result.  Local times and months are not quite such functions:
- * their results step back when clocks do, and at the ends of long months.
- * Their floors look ahead by the greatest such step, and allow for one coming.
+ * A function that never decreases turns the floor of its argument into the floor of its
+ * result.  For a stream whose time is ts, in UTC, with the watermark at 10:07:
+ *
+ *		ts                                     10:07   FLOOR_CLOCK
+ *		ts + '5 min'                           10:12   FLOOR_SHIFT
+ *		date_bin('5 min', ts, '2000-01-01')    10:05   FLOOR_BIN
+ *		date_trunc('hour', ts)                 10:00   FLOOR_APPLY
+ *		extract(hour FROM ts)                  none, as it starts again at midnight
+ *
+ * So in GROUP BY date_trunc('hour', ts) the group of 09:00 is over, and that of 10:00
+ * stays open until the watermark reaches 11:00.  Expressions that this file does not
+ * know are offered to buckets.c.
+ *
+ * The two possible mistakes are not equally bad.  A floor that is too low, or missing,
+ * only keeps state for longer.  One that is too high closes a window that punctual rows
+ * are still coming for.  Floors also decide which operators a plan has, so a new
+ * derivation must ask weir_plan_rule_applies(), or old views would not find their
+ * state.
+ *
+ * The other job of this file is to say what is left of the floors above an operator
+ * that holds rows back.  See weir_plan_hold_floors().
  */
 #include "postgres.h"
 
@@ -22,9 +39,9 @@
 
 struct Derivation
 {
-	Planner *planner; /* NULL for a limit, which is the expression's exact value */
+	Planner *planner; /* NULL when called from weir_plan_limit() */
 	const ColumnTraits *input;
-	List *derived; /* Deriveds, as buckets.c asks about a part again for each that is around it */
+	List *derived; /* Deriveds: a cache, since buckets.c asks about the same parts many times */
 };
 
 typedef struct Derived
@@ -116,9 +133,10 @@ shifts_or_rounds_down(const Floor *floor)
 }
 
 /*
- * The floor of the time that a column shifts and rounds down: the clock, or a
- * time made from it, such as a local one.  The column is at most that time plus
- * *shifts.
+ * Strips the shifts and roundings off a floor, and adds up the shifts.  For
+ * "date_trunc('hour', ts) + '5 min'" it returns the floor of ts, and five minutes in
+ * *shifts.  Rounding only lowers a value, so the column is at most ts + *shifts.  What
+ * is returned is the clock, or another time made from it, such as a local one.
  */
 static const Floor *
 unrounded(const Floor *floor, int64 *shifts)
@@ -138,7 +156,11 @@ bin(const Floor *floor, int64 size, int64 origin)
 	return binned;
 }
 
-/* Every bin counts as a value, also one that no hour of an hourly rollup begins in. */
+/*
+ * The floor of a column that is rounded down to bins.  Every bin counts as a value that
+ * the column can have.  So quarters of an hour over an hourly rollup have rows only at
+ * full hours, but the option "fill" makes one for 10:15 too.
+ */
 const Floor *
 weir_floor_bin(const Floor *floor, int64 size, int64 origin)
 {
@@ -170,7 +192,10 @@ lesser(const Floor *a, const Floor *b)
 	return least;
 }
 
-/* For a column with the rows of both.  NULL unless both are floors, on one clock. */
+/*
+ * The floor of a column that has the rows of both, as in a UNION.  It is NULL unless
+ * both are floors on one clock: a timestamp says nothing about a position.
+ */
 const Floor *
 weir_floor_least(const Floor *a, const Floor *b)
 {
@@ -187,7 +212,12 @@ weir_floor_is_shifted_clock(const Floor *floor)
 	return unshifted(floor)->kind == FLOOR_CLOCK;
 }
 
-/* The same function, of another floor instead of a part.  NULL if it depends on more than that. */
+/*
+ * Substitutes one floor for another within a third.  With the clock as part, and the
+ * clock less five minutes as with, date_trunc('hour', clock) becomes date_trunc('hour',
+ * clock - '5 min').  Returns NULL if the floor also reaches the clock by a way that
+ * does not lead through part.
+ */
 static const Floor *
 replace_part(const Floor *floor, const Floor *part, const Floor *with)
 {
@@ -210,7 +240,11 @@ replace_clock(const Floor *floor, const Floor *with)
 	return replace_part(floor, weir_floor_clock(floor->clock), with);
 }
 
-/* The same floor, on a clock that is set back. */
+/*
+ * The floor as it was that long ago, which is not the same as a shift.  At 12:00 an
+ * hourly floor that is delayed by 90 minutes is 10:00, and one that is shifted back is
+ * 10:30.
+ */
 const Floor *
 weir_floor_delay(const Floor *floor, int64 amount)
 {
@@ -218,8 +252,10 @@ weir_floor_delay(const Floor *floor, int64 amount)
 }
 
 /*
- * The floor of a column that is tied to a held one, whose floor is lowered.
- * NULL unless it is made from the time that the held column rounds down.
+ * Case 2 of weir_plan_hold_floors().  The held column is at most its time plus some
+ * shifts, and is still at least lowered.  So that time is at least lowered less the
+ * shifts, and any floor that is a function of the time can be computed from there.
+ * Returns NULL if this floor is not.
  */
 static const Floor *
 lower_with(const Floor *floor, const Floor *held, const Floor *lowered)
@@ -241,7 +277,11 @@ weir_plan_drop_floors(ColumnTraits *traits, int count)
 	}
 }
 
-/* Unties columns from all others, even those that come from the same stream. */
+/*
+ * Gives columns new bases, so that they stay tied to each other but to no other column.
+ * In a self-join a.ts and b.ts come from one node, and so have one base.  But in a
+ * joined row they are the times of two events, and do not rise together.
+ */
 void
 weir_plan_renew_bases(Planner *planner, ColumnTraits *traits, int count)
 {
@@ -258,8 +298,10 @@ weir_plan_renew_bases(Planner *planner, ColumnTraits *traits, int count)
 }
 
 /*
- * For the floor of a time plus days or months, the most that the sum can be
- * ahead of that time.  WEIR_TIME_MAX for any other floor.
+ * Case 3 of weir_plan_hold_floors().  For the floor of a time plus days or months,
+ * returns the most that the sum can be ahead of the time, or WEIR_TIME_MAX for any
+ * other floor.  For a timestamptz plus '1 day' that is 26 hours, since clocks may
+ * change in between.  This recognizes the shape that apply_looking_ahead() makes.
  */
 static int64
 greatest_lead(const Floor *floor)
@@ -315,7 +357,11 @@ rises_with(const ColumnTraits *traits, int count, const ColumnTraits *column, in
 	return column != NULL;
 }
 
-/* Keeps the ties of a node's columns that led through columns of its input that it leaves out. */
+/*
+ * Keeps columns tied when a map leaves out the column that tied them.  In a hop of a
+ * hop, the second window_start rises with the first, and the first with ts.  If only ts
+ * and the second are selected, the second is tied to ts directly.
+ */
 void
 weir_plan_bridge_bases(PlanNode *node, const PlanNode *input)
 {
@@ -335,9 +381,23 @@ weir_plan_bridge_bases(PlanNode *node, const PlanNode *input)
 }
 
 /*
- * An operator may emit a row for as long as its value in one column is not
- * below until.  That lowers the floors of the columns that are tied to that
- * one, and leaves the others without.
+ * Lowers the floors in traits, for an operator that may emit a row for as long as the
+ * row's value in one column, the held one, is not below until.
+ *
+ * In "b.ts BETWEEN a.ts AND a.ts + '5 min'", a row of a waits for its matches until the
+ * floor of b.ts has passed a.ts + '5 min', which is the held column.  With the
+ * watermark at 10:02, the columns of a have these floors below and above the join:
+ *
+ *		a.ts + '5 min'              10:07   10:02   the held column
+ *		a.ts                        10:02   09:57   case 1
+ *		date_trunc('hour', a.ts)    10:00   09:00   case 2
+ *		a's position in its log     some    none    it is not tied to the held column
+ *
+ * So an hourly count over this join closes 09:00 at 10:05, and not at 10:00.
+ *
+ * Case 1 is a column that is a fixed distance from the held one.  Case 2 is any other
+ * function of the time that the held column is made from.  Case 3 is that time when the
+ * held column adds days or months to it, whose length varies.
  */
 void
 weir_plan_hold_floors(ColumnTraits *traits, int count, int column, const Floor *until)
@@ -360,7 +420,10 @@ weir_plan_hold_floors(ColumnTraits *traits, int count, int column, const Floor *
 			floor = weir_floor_shift(lowered, shift_of(floor) - shift_of(held.floor));
 		else if (rounded)
 		{
-			/* The time is at least the held value, but is no longer what this floor maps. */
+			/*
+			 * If the held column is an hour, the floor of ts is now that hour too.  But
+			 * ts itself is not rounded, so it is no longer its floor's function of a base.
+			 */
 			floor = rounded;
 			if (!weir_floor_is_shifted_clock(lowered))
 				traits[i].base = traits[i].lower_base = 0;
@@ -407,6 +470,20 @@ apply_rising(const FlooredCall *call)
 	return with_values(apply(call, input), apply(call, weir_floor_values(input)));
 }
 
+/*
+ * The floor of a function f whose result can step back, by at most step.  It is the
+ * lesser of f(input) and f(input + step) - step, which sees a step back coming.
+ *
+ * Take "ts AT TIME ZONE 'Europe/Oslo'" on the night when clocks go back from 03:00 to
+ * 02:00, which they do at 01:00 UTC.  At the watermark 00:40 UTC, f gives 02:40,
+ * although rows of 02:00 are still to come.  Two hours later f gives 03:40, so the
+ * floor is 01:40.  On other days both terms are equal, and nothing is delayed.
+ *
+ * Months do the same: 30 January 23:00 plus a month is later than 31 January 01:00 plus
+ * a month, since both fall on the last of February.
+ *
+ * greatest_lead() and look_ahead() in operator/floor.c recognize this shape.
+ */
 static const Floor *
 apply_looking_ahead(const FlooredCall *call, const Floor *input, int64 step)
 {
@@ -431,7 +508,11 @@ weir_floor_bucket(const Floor *floor, Expr *expr, Oid input_type)
 					   bucket(weir_floor_values(floor), expr, input_type));
 }
 
-/* For a function whose result can step back, by at most that much. */
+/*
+ * The traits of a call whose result can step back, by at most step.  Its floor is not
+ * the function itself, so the column gets a base of its own, and is only known to rise
+ * with that of its argument.
+ */
 static ColumnTraits
 apply_wavering(const Derivation *derivation, const FlooredCall *call, int64 step)
 {
@@ -477,6 +558,11 @@ interval_length(const Interval *interval, int64 *length)
 		   !pg_add_s64_overflow(*length, interval->time, length) && *length != WEIR_TIME_MIN;
 }
 
+/*
+ * A time plus or minus an interval.  That is a plain shift unless the interval has
+ * months, or has days and the time is a timestamptz, whose days may have 23 or 25
+ * hours.
+ */
 static ColumnTraits
 add_interval(const Derivation *derivation, const FlooredCall *call, int sign)
 {
@@ -492,6 +578,10 @@ add_interval(const Derivation *derivation, const FlooredCall *call, int sign)
 						  WEIR_GREATEST_CLOCK_CHANGE + (interval->month != 0 ? USECS_PER_DAY : 0));
 }
 
+/*
+ * Integer time.  The built-in functions are known by their names, as there is one for
+ * each pair of widths: int4pl, int48pl and so on, and int8 for a cast.
+ */
 static ColumnTraits
 derive_integer_call(const FlooredCall *call)
 {
@@ -648,7 +738,12 @@ weir_plan_traits(Planner *planner, Expr *expr, const ColumnTraits *input)
 	return weir_plan_derive(&(Derivation){planner, input}, expr);
 }
 
-/* The value of a planned expression whose one Var is a clock, if it rises with it; else NULL. */
+/*
+ * For the bound of a sliding window, such as "now() - interval '1 hour'", with the
+ * clock as its one Var.  Returns the expression in the form of a floor, or NULL unless
+ * it rises with the clock.  Rows are compared with it, so it is the exact value and
+ * never looks ahead.
+ */
 const Floor *
 weir_plan_limit(Expr *expr, const Floor *clock)
 {

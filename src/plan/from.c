@@ -89,8 +89,7 @@ make_item(const Level *level, Node *tree)
 		const Item *left = make_item(level, join->larg);
 		const Item *right = make_item(level, join->rarg);
 
-		/* Only in an unnested subquery can ON refer to other items.  PostgreSQL would not take it.
-		 */
+		/* ON can refer to other items only after unnesting, and PostgreSQL cannot plan that. */
 		item->relids = bms_union(left->relids, right->relids);
 		add_outside(item, weir_plan_vars(join->quals, NULL, NULL));
 		item->streaming = item->outside != NIL || left->streaming || right->streaming ||

@@ -2,11 +2,24 @@
  * join.c
  *		Plans a join between two streaming inputs.
  *
- * The conditions are sorted into equal keys, bounds and the rest, and each side
- * computes its half of a key or bound as a column.  A row can retire when its
- * half of a bound is below the floor of the other half: b.ts <= a.ts + '5 min'
- * retires a once b's watermark passes a.ts + '5 min'.  An equal key is a bound
- * both ways, which is how equal windows free their state.
+ * The conditions are sorted into equal keys, bounds in time and the rest, and each side
+ * computes its half of a key or bound as a column.  Take
+ *
+ *		a JOIN b ON a.id = b.id AND b.ts BETWEEN a.ts AND a.ts + '5 min'
+ *
+ * That is one key and two bounds.  A bound lets the side with its greater half forget
+ * rows:
+ *
+ *		a.ts <= b.ts             a row of b retires when the floor of a.ts passes its b.ts
+ *		b.ts <= a.ts + '5 min'   a row of a retires when that of b.ts passes its a.ts + '5 min'
+ *
+ * So a row of a at 10:00 is kept until the watermark passes 10:05, and a row of b at
+ * 10:00 until it passes 10:00.  With the second bound alone, rows of b would be kept
+ * for ever.  An equal key is a bound both ways, which is how equal windows free their
+ * state.
+ *
+ * Once rows retire, a late row might find only some of its matches.  So such a join
+ * rejects late rows, whatever the view's options say.
  */
 #include "postgres.h"
 
@@ -176,7 +189,16 @@ weir_join_shares_clock(const Rows *sides)
 	return weir_floor_least(floors[0], floors[1]) != NULL;
 }
 
-/* Lets a side retire by a pair of columns in which its own must not be the lesser. */
+/*
+ * Lets a side's rows retire by a pair of columns, of which a match needs the other
+ * side's to be at most this side's, or with strict to be less.  Only a side's first
+ * such pair counts.
+ *
+ * A row retires when its value is below the other column's floor.  Under a strict bound
+ * it can match nothing once it equals that floor either, hence the shift by one.  The
+ * other side must then admit no row below its floor, which would miss the rows that
+ * have retired.
+ */
 void
 weir_join_retire(JoinNode *join, const Rows *sides, int side, const int *columns, bool strict)
 {
@@ -195,6 +217,10 @@ weir_join_retire(JoinNode *join, const Rows *sides, int side, const int *columns
 		join->sides[side].admit = (Deadline){own, columns[side], -1, 0};
 }
 
+/*
+ * If the join is on the timelines of both sides, a row can match only within its own
+ * timeline, and need not wait for the slowest.  But see weir_plan_confine_timelines().
+ */
 void
 weir_join_use_timelines(JoinNode *join, const Rows *sides)
 {
@@ -224,7 +250,11 @@ set_deadlines(JoinNode *join, const Rows *sides)
 	weir_join_use_timelines(join, sides);
 }
 
-/* Describes one side's columns in the output. */
+/*
+ * Describes one side's columns in the output.  A stored row is emitted whenever a match
+ * comes, so its floors hold only as far as it retires.  A side that may be filled with
+ * NULLs keeps none.
+ */
 static void
 describe_side(JoinNode *join, int side, bool nullable)
 {
@@ -320,8 +350,10 @@ compute_one_sided(const JoinConditions *split, Rows *sides)
 }
 
 /*
- * Keeps rows that fail a condition on their own side out of the state.  A left row must
- * still be shown as unmatched, so it gets a further key that is NULL.
+ * Keeps rows that fail a condition on their own side out of the state.  On the right
+ * side that is a filter.  A left row must still be shown as unmatched, so it gets a
+ * further key, which is NULL if it fails: a row with a NULL key matches nothing, and is
+ * not stored.
  */
 static void
 sift(JoinConditions *split, Rows *sides)
@@ -382,7 +414,11 @@ shows_unmatched_early(const JoinNode *join)
 			(join->type == JOIN_FULL && join->sides[1].retire.floor == NULL));
 }
 
-/* One that the watermark bounds, or that has one row on a side, makes few pairs without a key. */
+/*
+ * Whether the join would compare each row with all rows of the other side.  One that
+ * the watermark bounds, or that has a single row on one side, makes few pairs even
+ * without a key.
+ */
 static bool
 lacks_key(const JoinConditions *split, const Rows *sides)
 {

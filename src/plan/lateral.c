@@ -14,7 +14,10 @@
 #include "plan/lateral.h"
 #include "plan/optimize/optimize.h"
 
-/* Applies the conditions on the outer rows alone first.  They may guard a key that can fail. */
+/*
+ * Applies the conditions that need only the outer rows before the join.  They may guard
+ * a key that can fail, as in "a.n <> 0 AND b.k = 100 / a.n".
+ */
 static void
 filter_outer_rows(Level *level, Rows *rows, JoinClause *clause)
 {

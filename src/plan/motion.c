@@ -2,14 +2,30 @@
  * motion.c
  *		Works out how an expression moves from how its arguments do.
  *
- * In "now() - ts < ttl" the difference paces and ttl is still, so the comparison
- * changes at most once.  It becomes a turn, and between turns it is still itself.
- * Something that goes round, like the minute of a time, rises between the turns of
- * the next larger unit.  Of any other function nothing is known, but if its
- * arguments move in steps then it is still between those.
+ * A motion is a set of trends, and a list of "turns": expressions such that the trends
+ * hold for as long as none of them changes its value.  It is worked out from the leaves
+ * up.  For "extract(hour FROM now()) >= opens":
+ *
+ *		now()               paces
+ *		opens               is still
+ *		extract(hour ...)   rises, between the turns of date_trunc('day', now())
+ *		... >= opens        is still, between those and the turn of the comparison itself
+ *
+ * A comparison whose one side only gains on the other changes at most once, so it can
+ * be a turn, and operator/turns.c finds by bisection when it changes.  For a row with
+ * opens = 9, at 08:15, that gives 09:00, then midnight, then 09:00 again.  In between
+ * the row costs nothing.
+ *
+ * Of a function that is not listed here nothing is known.  But if its arguments move in
+ * steps, as current_date does, then it is still between those steps.
+ *
+ * To say that nothing is known is always safe.  To claim a trend that does not hold is
+ * not: bisection would miss a change, and buckets.c would derive a floor that is too
+ * high.
  *
  * Sums with months or local days step back a little at the end of a long month and
- * where clocks go back.  They count as rising, and are marked as irregular.
+ * where clocks go back.  They count as rising, and are marked as irregular, which keeps
+ * buckets.c from using them.
  */
 #include "postgres.h"
 
@@ -96,6 +112,10 @@ negated(int trends)
 		   (trends & TREND_FALLS ? TREND_RISES : 0);
 }
 
+/*
+ * The trends of a + b.  Each row follows one trend of a and one of b, so the result
+ * must cover every pair.  If one may rise while the other falls, nothing is known.
+ */
 static int
 sum_of(int a, int b)
 {
@@ -105,7 +125,10 @@ sum_of(int a, int b)
 		   (a & TREND_UP && b & TREND_UP ? TREND_RISES : 0) | (a & b & TREND_FALLS);
 }
 
-/* The trends of a - b.  What paces gains nothing on another that does. */
+/*
+ * The trends of a - b, for a comparison.  Unlike a sum with negated(b), this knows that
+ * two values which both pace keep their distance, as in "now() + x < now() + y".
+ */
 static int
 difference_of(int a, int b)
 {
@@ -125,7 +148,10 @@ difference_of(int a, int b)
 	return trends;
 }
 
-/* For a number whose sign is known.  Only an integer is exactly itself. */
+/*
+ * A numeric constant as an int64 of the same sign and order.  It is the number itself
+ * only if that is an integer: see batch/time.h.
+ */
 static int64
 constant_of(const Motion *motion)
 {
@@ -150,6 +176,11 @@ sign_of(const Motion *motion)
 	return interval->month <= 0 && interval->day <= 0 && interval->time <= 0 ? -1 : 0;
 }
 
+/*
+ * The trends of a product with, or a quotient by, a factor that must be still.  If the
+ * factor is a column, its sign is unknown, so the result rises for some rows and falls
+ * for others.
+ */
 static int
 scaled_by(int trends, const Motion *factor)
 {
@@ -209,7 +240,12 @@ make_operation(const char *name, Expr *left, Expr *right, Oid collation)
 	return operation;
 }
 
-/* Adds the turn of a < b or its like.  Returns false unless that changes at most once. */
+/*
+ * Adds the turn of "a < b", or of whichever comparison is named.  Returns false unless
+ * that changes at most once.  Where the direction is known, the turn says so:
+ * "now() > due" can only become true, so a row for which it is true already needs no
+ * search.
+ */
 static bool
 add_threshold(Motion *motion, const char *name, const Motion *a, const Motion *b)
 {
@@ -250,7 +286,12 @@ points_of(const Motion *argument)
 					 COERCE_EXPLICIT_CALL));
 }
 
-/* The trends of a condition that depends only on how each of some points lies to each other. */
+/*
+ * The trends of a condition that depends only on the order of some points.
+ * "now() = x", "now() <@ tstzrange(x, y)" and OVERLAPS can change only when one of
+ * these points reaches or passes one of those.  So each pair gets two turns, for < and
+ * for >, and the condition is still between them.
+ */
 static int
 ordering_trends(Motion *motion, List *these, List *those, AttrNumber time)
 {
@@ -318,7 +359,10 @@ is_offset_of(const Expr *expr, const Expr *other)
 			equal(linitial(sum->args), other) && IsA(lsecond(sum->args), Const));
 }
 
-/* Whether b is a % n or (a + offset) % n, so that a - b rounds a. */
+/*
+ * Whether b is a % n or (a + offset) % n.  Then a - b rounds a down, as "t - t % 60"
+ * does, and never falls, although it is the difference of two values that both rise.
+ */
 static bool
 is_remainder_of(const Motion *b, const Motion *a, AttrNumber time)
 {
@@ -451,6 +495,7 @@ calendar_trends(Motion *motion, const Motion *x)
 	return field.rises ? rising_with(x->trends) : TREND_STILL;
 }
 
+/* abs(x) falls or rises, and changes from one to the other at the turn of x < 0. */
 static int
 absolute_trends(Motion *motion, const Motion *x)
 {
@@ -621,7 +666,10 @@ add_argument(Node *node, Arguments *arguments)
 	return false;
 }
 
-/* With nothing known of a function, it is still between the steps of its arguments. */
+/*
+ * For a function of which nothing is known.  It can change only when an argument does,
+ * so is_holiday(current_date) is still between the turns of current_date.
+ */
 static void
 fall_back_on_steps(Motion *motion, List *arguments)
 {

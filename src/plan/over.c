@@ -49,7 +49,12 @@ order_deadline(Planner *planner, const PlanNode *node, const SortColumn *sort, i
 	return weir_plan_deadline_on(planner, node, column, partition, npartition);
 }
 
-/* An operator that revises whole partitions can emit any row of one until it is over. */
+/*
+ * The traits of an operator that can emit any row of a partition until the partition is
+ * over.  In the top three of each hour, an event at 10:59 can push out one of 10:00, so
+ * the floor of ts drops to that of the hour.  Without a window among the partition's
+ * keys no floor is left.
+ */
 static void
 describe_partitioned(PlanNode *node, const int *partition, int npartition, const Deadline *deadline,
 					 bool final)

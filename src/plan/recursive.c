@@ -69,8 +69,10 @@ make_work(const RangeTblEntry *result, PlanNode *start)
 }
 
 /*
- * Every round after the first has a row, or is the end.  So the first n rows, which are all
- * that a LIMIT on the result wants, come of rounds 0 to n, and round n need not be read.
+ * Ends the recursion early for a LIMIT n on its result.  Every round but the last adds
+ * a row, so rounds 0 to n have at least n rows between them.  The term's rows carry the
+ * round that they were made from, and those from round n or later are dropped.  That is
+ * how "SELECT 1 UNION ALL SELECT i + 1 FROM r" comes to an end under LIMIT 10.
  */
 static PlanNode *
 limit_rounds(Level *level, PlanNode *term)
@@ -117,7 +119,12 @@ make_recursion(Level *level)
 		weir_recursion_partition(level->query, NULL);
 	term = plan_term(level, result, work);
 
-	/* What holds for the term's rows holds for those that it reads, so plan it anew for such. */
+	/*
+	 * The working table was taken to be like the start.  But if the term joins it to a
+	 * followed table, say, then rows of later rounds can be withdrawn, and the term
+	 * reads those too.  So it must be planned again, with operators that take
+	 * withdrawals.
+	 */
 	if ((term->updating && !work->updating) || (term->grows && !work->grows))
 	{
 		work = make_work(result, work->inputs[0]);

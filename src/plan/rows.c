@@ -320,8 +320,7 @@ weir_plan_hold(Level *level, Rows *rows, List *values, List *exprs)
 	rows->exprs = list_concat(held, exprs);
 }
 
-/* Takes a place in the range table, for Vars that refer to columns which the query does not name.
- */
+/* Takes a place in the range table, for Vars of columns that the query does not name. */
 Index
 weir_plan_reserve_entry(Level *level)
 {
@@ -349,7 +348,10 @@ weir_plan_copy_values(Level *level, Rows *rows, List *values)
 	return vars;
 }
 
-/* Puts the given columns first.  Of the others it keeps, hidden, those that time and tell rows. */
+/*
+ * Puts the given columns first.  Of the others it keeps, as hidden columns, those that
+ * later nodes need: the time, the timeline, and those that tell one row from another.
+ */
 static Rows
 arrange(Level *level, const Rows *rows, const int *columns, int count)
 {

@@ -254,7 +254,10 @@ find_total(Node *node, TotalSearch *search)
 	return true;
 }
 
-/* If a subquery always has one row, that can be the row of a SELECT without FROM, and save a join.
+/*
+ * Plans a SELECT without FROM.  If it has a subquery that always has one row, as in
+ * "SELECT (SELECT count(*) FROM s) + 1", that row serves as its own, which saves a
+ * join.
  */
 Rows
 weir_plan_without_from(Level *level)

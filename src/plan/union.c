@@ -52,7 +52,11 @@ trim_branch(Level *level, const Rows *branch, int ncolumns, bool with_time)
 	return weir_plan_map(level, branch, NIL, outputs).node;
 }
 
-/* Two columns rise and fall together only if they do so in the same way in every branch. */
+/*
+ * Whether a column is the same function of a time in every branch.  Only then can it be
+ * tied to others: if one branch has ts there and another date_trunc('day', ts), the
+ * order of its values says nothing about the order of their times.
+ */
 static bool
 stay_in_step(const PlanNode *node, int column)
 {

@@ -105,7 +105,14 @@ weir_plan_window_is_grouped(const Level *level, const WindowCall *call)
 	return grouped;
 }
 
-/* The traits of the bounds of hopping windows or sessions, given the floor of the time. */
+/*
+ * The traits of the bounds of hopping windows or sessions, given the floor of the time.
+ *
+ * The floor of window_start is the first window that ends after the time's floor.  With
+ * windows of ten minutes every five, and the watermark at 10:07, that is 10:00, as the
+ * one from 09:55 is over.  A session that is still open ends after the watermark, but
+ * may have begun at any time, so only its window_end has a floor.
+ */
 void
 weir_plan_window_traits(Planner *planner, const WindowCall *call, const Floor *time,
 						ColumnTraits *start, ColumnTraits *end)

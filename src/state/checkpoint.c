@@ -6,6 +6,12 @@
  * that slice count no more, and its entries may leave memory.  So the journal holds
  * one lap, and memory holds at least what has changed in one.
  *
+ * Say that the journal has rows 100 to 130, and the hand is at slice 20, which was last
+ * saved before row 100.  A step saves slices 20 to 25, and notes that for them the
+ * journal now begins at row 131.  Slice 26 is then the one that was saved longest ago.
+ * If that was before row 103, rows 100 to 102 are deleted.  The later rows still have
+ * records of slices 20 to 25, which a load skips.
+ *
  * Two things move the hand.  A step that is about to journal a tenth of what the
  * journal may hold moves it by a tenth of a lap.  And when memory is short, and much
  * of it is unsaved, the hand goes ahead of the eviction.

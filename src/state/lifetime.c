@@ -1,6 +1,20 @@
 /*
  * lifetime.c
  *		Makes and drops a store, and begins and ends its steps.
+ *
+ * Shared memory does not roll back, so a step must find out whether what is there is
+ * what has committed.  The "stamp" tells it: the extent of the journal that memory
+ * stands for, and a flag that is set before the first change.  Say that rows 5 to 9 of
+ * the journal have committed, and a step changes some entries and writes row 10:
+ *
+ *		                                    stamp            committed   the next step
+ *		it commits                          5-10             5-10        goes on
+ *		it fails before any change          5-9              5-9         goes on
+ *		it fails after a change             5-9, changed     5-9         loads
+ *		it fails after writing row 10       5-10             5-9         loads
+ *
+ * So whatever changes a store's contents must set the flag first, and every step that
+ * has set it must write a row of the journal, even one without records.
  */
 #include "postgres.h"
 

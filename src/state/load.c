@@ -60,7 +60,10 @@ take_journalled(void *store, const Record *record, int64 part)
 	weir_store_apply(store, record, NULL, true);
 }
 
-/* An entry that release 0.1 lost gives way to the one that it began instead, which is here by now.
+/*
+ * Release 0.1 could fail to find a cold entry whose key was toasted, and then began
+ * another under an equal key.  That one has been loaded by now, and the lost one gives
+ * way to it.
  */
 static void
 take_cold(void *store, const Record *record, bool toasted)

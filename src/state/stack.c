@@ -17,6 +17,10 @@
  *		run 5					 ==========
  *		run 2	===========================
  *
+ * Here a key with a small hash is looked for in runs 9, 7, 8 and 2, and one with a
+ * large hash in 7, 6, 5 and 2.  It is a run's place in the stack that says how new its
+ * records are, and not its number: 8 was begun after 7, but holds what is older.
+ *
  * For each byte that is saved, every merge reads a few.  So a step's cost follows
  * its changes however large the runs are, and merges still end before the next
  * of their size is due.

@@ -6,13 +6,21 @@
  * disk, so one that is only read can be dropped again for nothing.  A change is
  * made in memory alone, and is journalled once, when the step ends.
  *
+ * An entry's flags say who else knows of it, and so what its deletion must leave
+ * behind:
+ *
+ *		made in this step    unsaved               nothing
+ *		after the commit     unsaved, journalled   a tombstone for the journal
+ *		after a checkpoint   stored                a tombstone for the journal and the next run
+ *
+ * Only an entry that is not unsaved may leave memory.
+ *
  * Room is made only at the start of a call, so what a call returns stays in place
  * until the next.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "common/hashfn.h"
 #include "utils/memutils.h"
 
 #include "state/store_internal.h"
@@ -189,10 +197,7 @@ remember(Space *space, Entry *entry)
 static inline uint32
 hash_key(const Space *space, Slice bytes)
 {
-	uint32 hash = space->format ? weir_row_hash(space->format, bytes)
-								: hash_bytes((const unsigned char *) bytes.data, bytes.len);
-
-	return hash ^ space->number * 0x9E3779B1;
+	return weir_key_hash(space->format, bytes) ^ space->number * 0x9E3779B1;
 }
 
 uint32

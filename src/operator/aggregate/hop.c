@@ -5,6 +5,17 @@
  * Events are added to panes, and windows are computed from those: under updates
  * each window whose panes a step has changed, and under final each that closes.
  *
+ * Take windows of ten minutes, every five.  An event at 10:07 is in those that start at
+ * 10:00 and at 10:05, but is added once, to the pane of all events that are in just
+ * these two:
+ *
+ *		panes     | 10:00 | 10:05 | 10:10 |
+ *		window    [---- 10:00 ----)
+ *		window            [---- 10:05 ----)
+ *
+ * The window of 10:00 is over when the watermark, less any grace, reaches 10:10.  The
+ * first pane is then in no other window, and is dropped.
+ *
  * A key has one timer, for its first window that is not over.  When it fires, a
  * whole run of the key's windows ends, so that their panes are read once.  Final
  * rows then wait in a queue until no other key can have an earlier one.

@@ -9,6 +9,10 @@
  * all later ones, which it drops as they leave.  Those that entered since are in
  * one running sum.  When one of the latter must leave, it starts again.  So a
  * pane is combined about twice, and nothing is ever subtracted.
+ *
+ * If a window of four panes counted as long, the panes A to G would be read like this:
+ *
+ *		ABCD    BCD + E    CD + EF    D + EFG    and then again from E
  */
 #include "postgres.h"
 

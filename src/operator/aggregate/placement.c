@@ -81,7 +81,13 @@ span_around(const AggregateNode *node, int64 time)
 					  true};
 }
 
-/* Rejects a row that misses any of its windows.  Returns whether it counts in some. */
+/*
+ * Rejects a row that misses any of its windows.  Returns whether it counts in some.
+ *
+ * With windows of ten minutes every five, and all before 10:12 over, an event at 10:07
+ * has missed the window of 10:00 but is in time for that of 10:05.  It is reported as
+ * late, and counts in the second.
+ */
 static bool
 place_row(Grouping *g, const Batch *batch, int row, const TimeSpan *span, Placement *place)
 {
@@ -101,8 +107,10 @@ place_row(Grouping *g, const Batch *batch, int row, const TimeSpan *span, Placem
 		return false;
 
 	/*
-	 * Windows that had closed for this row may not have left yet, so it gets a
-	 * pane without them.  But a retraction must find the pane of its row.
+	 * The windows that it has missed may not have left yet, so it gets a pane that is
+	 * not in them.  That cannot be done for rows that may be withdrawn, since a
+	 * retraction must find the pane of its row.  For those, runtime/timed.c sees to it
+	 * that the windows have left.
 	 */
 	place->open = (int64) weir_hop_reaching(g->node, limit);
 	if (!g->updating)

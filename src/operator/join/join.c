@@ -11,6 +11,13 @@
  * stops at those too late, and retiring takes rows off the front.  An item's
  * note counts its matches, where the kind of join needs to know.
  *
+ * In "a LEFT JOIN b ON a.id = b.id AND b.ts BETWEEN a.ts AND a.ts + '5 min'", the item
+ * of a row of a at 10:00 begins with 10:05.  A row of b at 10:03 skips the items before
+ * 10:03, emits the pair, and counts itself in the item's note.  When the watermark
+ * passes 10:05 the item is removed, and if its note is still 0 the row is emitted with
+ * NULLs.  Without the bounds that moment never comes, so the row is emitted with NULLs
+ * at once, and that is withdrawn at its first match.
+ *
  * A key has one timer, for its first row, rather than one for every row.
  *
  * In the first layout an item has the whole row.  In the second it is compact, and
@@ -136,7 +143,9 @@ join_init(WeirOp *op)
 	join->shows_pairs = node->type != JOIN_SEMI && node->type != JOIN_ANTI;
 	join->keys_only = node->nbounds == 0 && node->condition == NULL;
 
-	/* A key's left rows may retire first, and its right rows could not tell that they had a match.
+	/*
+	 * In a full join a key's left rows may retire first.  Its right rows could then not
+	 * tell from the total that they have had a match, so they need notes.
 	 */
 	if (node->type == JOIN_FULL && (node->sides[0].retire.floor || node->sides[1].retire.floor))
 		join->keys_only = false;
@@ -165,12 +174,6 @@ weir_join_arm(Side *side, Slice timeline, Slice key, int64 value)
 	weir_timers_add(side->retire, timeline, value, key, 1);
 }
 
-static bool
-is_retired(const void *limit, Slice item)
-{
-	return weir_slice_int64(item, 0) < *(const int64 *) limit;
-}
-
 /* Emits the rows that retire without a match, if they have waited for that. */
 static void
 emit_unmatched(JoinOp *join, int index, const Timer *timer)
@@ -182,7 +185,7 @@ emit_unmatched(JoinOp *join, int index, const Timer *timer)
 	if (join->keys_only && weir_list_total(join->sides[1 - index].rows, timer->payload) > 0)
 		return;
 	cursor = weir_list_open(side->rows, timer->payload, false, NULL, NULL);
-	while (weir_list_next(cursor, &item) && is_retired(&timer->limit, item.bytes))
+	while (weir_list_next(cursor, &item) && weir_item_is_before(&timer->limit, item.bytes))
 	{
 		MemoryContext outer;
 
@@ -226,7 +229,7 @@ retire(JoinOp *join, int index, const Timer *timer)
 	}
 	if (side->shows_unmatched && !join->op.node->updating)
 		emit_unmatched(join, index, timer);
-	weir_list_remove(side->rows, timer->payload, is_retired, &timer->limit);
+	weir_list_remove(side->rows, timer->payload, weir_item_is_before, &timer->limit);
 
 	cursor = weir_list_open(side->rows, timer->payload, false, NULL, NULL);
 	if (weir_list_next(cursor, &item))

@@ -119,8 +119,7 @@ weir_unnest_lift(Query *query, Index rti, Node *expr)
 		expr, &(Lift){query, rti, get_sortgrouplist_exprs(query->groupClause, query->targetList)});
 }
 
-/* Takes the expressions of the given columns out of the query, which keeps NULLs in their places.
- */
+/* Takes the given columns' expressions out of the query, and leaves NULLs in their places. */
 static void
 lift_columns(Unnested *unnested, const Bitmapset *columns)
 {

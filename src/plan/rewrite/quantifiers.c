@@ -122,7 +122,9 @@ some_row_passes(Query *subquery, Expr *test)
 	return some_row(subquery, test);
 }
 
-/* Tests of which one holds if the given test is NULL for some row.  NIL if there are no cheap ones.
+/*
+ * Returns tests of which at least one holds if the given test is NULL for some row of
+ * the subquery.  Returns NIL if there are no cheap ones.
  */
 static List *
 some_row_is_null(Query *subquery, Expr *test)

@@ -51,7 +51,9 @@ extern bool weir_query_is_total(const Query *query);
 extern int64 weir_query_plain_limit(const Query *query);
 extern void weir_query_set_limit(Query *query, int64 limit);
 
-/* Vars for the columns of a query, or of a subquery's or weir_plan_given()'s entry, as entry rti.
+/*
+ * Vars with varno rti for the columns of a query.  The second takes the entry of a
+ * subquery, or one from weir_plan_given().
  */
 extern List *weir_query_columns(const Query *query, Index rti);
 extern List *weir_query_entry_columns(const RangeTblEntry *entry, Index rti);

@@ -48,7 +48,9 @@ extern Query *weir_unnest_at_most_one_row(Query *original);
 /* Whether a left join found a row.  Ask before the subquery is planned. */
 extern Expr *weir_unnest_found(const Unnested *unnested);
 
-/* An expression of a subquery, entry rti, for the query around it.  Adds the columns that it needs.
+/*
+ * Makes an expression of a subquery, entry rti, into one of the query around it.  The
+ * subquery is given the columns that this needs.
  */
 extern Node *weir_unnest_lift(Query *query, Index rti, Node *expr);
 

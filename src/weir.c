@@ -12,7 +12,6 @@
 #include "batch/refusal.h"
 #include "compat.h"
 #include "ddl/hooks.h"
-#include "ddl/lifecycle.h"
 #include "runtime/process.h"
 #include "shared/cluster.h"
 #include "shared/crash.h"
@@ -79,7 +78,5 @@ _PG_init(void)
 	weir_refusal_install_hooks();
 	weir_send_install_hook();
 	weir_capture_install_hook();
-	weir_revive_hook = weir_lifecycle_revive;
-	weir_renew_hook = weir_lifecycle_renew;
 	weir_launcher_register();
 }

@@ -27,7 +27,6 @@
 
 #include "batch/aliases.h"
 #include "batch/value.h"
-#include "catalog/progress.h"
 #include "catalog/table.h"
 
 #define ALIASES_TABLE "aliases"
@@ -83,6 +82,7 @@ typedef struct Dictionary
 } Dictionary;
 
 /* An abort throws all of it away. */
+static int64 in_use; /* the view whose aliases apply, or 0 */
 static MemoryContext context;
 static HTAB *dictionaries;
 static uint64 transaction = 1;
@@ -247,7 +247,33 @@ at_transaction_end(XactEvent event, void *arg)
 	{
 		MemoryContextReset(context);
 		dictionaries = NULL;
+		in_use = 0;
 	}
+}
+
+static void
+initialize(void)
+{
+	if (context == NULL)
+	{
+		context = AllocSetContextCreate(TopMemoryContext, "Weir aliases", ALLOCSET_SMALL_SIZES);
+		RegisterXactCallback(at_transaction_end, NULL);
+	}
+}
+
+void
+weir_aliases_begin(int64 view_id)
+{
+	Assert(in_use == 0 && view_id != 0);
+	initialize();
+	in_use = view_id;
+}
+
+void
+weir_aliases_end(void)
+{
+	Assert(in_use != 0);
+	in_use = 0;
 }
 
 static Dictionary *
@@ -257,11 +283,7 @@ dictionary_of(int64 view_id)
 	Dictionary *dictionary;
 	bool found;
 
-	if (context == NULL)
-	{
-		context = AllocSetContextCreate(TopMemoryContext, "Weir aliases", ALLOCSET_SMALL_SIZES);
-		RegisterXactCallback(at_transaction_end, NULL);
-	}
+	initialize();
 	control.hcxt = context;
 	if (dictionaries == NULL)
 		dictionaries =
@@ -296,9 +318,9 @@ weir_alias_of(Oid type, Oid object)
 	const Known *known;
 	const char *name;
 
-	if (weir_progress_in_step == 0)
+	if (in_use == 0)
 		return weir_names_of(type, object);
-	dictionary = dictionary_of(weir_progress_in_step);
+	dictionary = dictionary_of(in_use);
 	if ((known = look_up(dictionary, (AliasKey){type, object, NULL})) != NULL)
 		return known->alias;
 	name = weir_names_of(type, object);
@@ -312,9 +334,9 @@ weir_alias_find(Oid type, const char *alias)
 	const Known *known;
 	Oid object;
 
-	if (weir_progress_in_step == 0)
+	if (in_use == 0)
 		return weir_names_find(type, alias);
-	dictionary = dictionary_of(weir_progress_in_step);
+	dictionary = dictionary_of(in_use);
 	if ((known = look_up(dictionary, (AliasKey){type, InvalidOid, alias})) != NULL)
 		return known->object;
 

@@ -11,8 +11,12 @@
 #ifndef WEIR_BATCH_ALIASES_H
 #define WEIR_BATCH_ALIASES_H
 
+/* Between these two, values are encoded with that view's aliases.  An abort ends it too. */
+extern void weir_aliases_begin(int64 view_id);
+extern void weir_aliases_end(void);
+
 /*
- * These go by the view whose step is running, and outside a step by names alone.
+ * At other times these go by names alone.
  * type is regclass or one of its like.  They return NULL and InvalidOid for none.
  */
 extern const char *weir_alias_of(Oid type, Oid object);

@@ -11,8 +11,8 @@
 #include "access/tupdesc.h"
 #include "utils/jsonb.h"
 
-#include "batch/time.h"
 #include "shared/slice.h"
+#include "shared/time.h"
 
 /* No batch has more rows.  A builder is also full at WEIR_BATCH_BYTES of values. */
 #define WEIR_BATCH_ROWS 4096

@@ -15,9 +15,9 @@
 #include "utils/jsonb.h"
 #include "utils/rel.h"
 
-#include "batch/time.h"
 #include "catalog/manifest.h"
 #include "catalog/table.h"
+#include "shared/time.h"
 
 #define MANIFEST_TABLE "manifests"
 #define MANIFEST_COLUMN 2

@@ -86,7 +86,7 @@ typedef struct Manifest
 	int nentries;
 	ManifestEntry **entries;
 
-	/* These three are comparable only with those of the same origin; see runtime/fit.c. */
+	/* These three are comparable only with those of the same origin; see lifecycle/fit.c. */
 	uint64 origin;
 	uint64 plain_views;
 	uint64 wiring;

@@ -14,11 +14,13 @@
 #include "catalog/indexing.h"
 #include "catalog/pg_type_d.h"
 #include "commands/trigger.h"
+#include "lib/ilist.h"
 #include "mb/pg_wchar.h"
 #include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -61,6 +63,15 @@ enum
 	COLUMN_TABLE_TIMES,
 	NCOLUMNS
 };
+
+typedef struct ProgressPin
+{
+	slist_node link;
+	int64 id;
+	MemoryContextCallback release;
+} ProgressPin;
+
+static slist_head pins = SLIST_STATIC_INIT(pins);
 
 PG_FUNCTION_INFO_V1(weir_progress_restored);
 
@@ -318,25 +329,35 @@ weir_progress_update_at(const ViewProgress *progress, ItemPointer place)
 	table_close(table, NoLock);
 }
 
-int64 weir_progress_in_step = 0;
-const int64 *weir_progress_of_step = NULL;
-
-static bool
-is_in_step(int64 id)
+static void
+unpin(void *pin)
 {
-	for (int i = 0; weir_progress_in_step != 0 && weir_progress_of_step[i] != 0; i++)
-		if (weir_progress_of_step[i] == id)
-			return true;
-	return false;
+	slist_delete(&pins, &((ProgressPin *) pin)->link);
+}
+
+void
+weir_progress_pin(int64 id)
+{
+	ProgressPin *pin = MemoryContextAlloc(TopTransactionContext, sizeof(ProgressPin));
+
+	*pin = (ProgressPin){.id = id, .release = {unpin, pin}};
+	MemoryContextRegisterResetCallback(TopTransactionContext, &pin->release);
+	slist_push_head(&pins, &pin->link);
 }
 
 static void
-check_not_in_step(int64 id)
+check_not_pinned(int64 id)
 {
-	if (is_in_step(id))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+	slist_iter iter;
+
+	slist_foreach(iter, &pins)
+	{
+		if (slist_container(ProgressPin, link, iter.cur)->id == id)
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("a continuous view cannot be paused, changed or dropped by its own step"),
 				errhint("Have its trigger or function notify another session."));
+	}
 }
 
 void
@@ -344,7 +365,7 @@ weir_progress_update(const ViewProgress *progress)
 {
 	ItemPointerData place;
 
-	check_not_in_step(progress->id);
+	check_not_pinned(progress->id);
 	if (weir_progress_read_at(progress->id, &place) == NULL)
 		elog(ERROR, "progress of view " INT64_FORMAT " is missing", progress->id);
 	weir_progress_update_at(progress, &place);
@@ -354,7 +375,7 @@ weir_progress_update(const ViewProgress *progress)
 void
 weir_progress_delete(int64 id)
 {
-	check_not_in_step(id);
+	check_not_pinned(id);
 	weir_table_delete(WEIR_PROGRESS_TABLE, 1, &id, id);
 	weir_reload_at_commit();
 }

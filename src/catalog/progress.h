@@ -86,11 +86,13 @@ extern List *weir_progress_list(void);
 /* The same as of a snapshot. */
 extern ViewProgress *weir_progress_of_at(Oid relid, Snapshot snapshot);
 
-/* The id of the view whose step is running its owner's code in this process, or 0. */
-extern int64 weir_progress_in_step;
-
-/* While that is so, the ids of all views of the step, and then a 0. */
-extern const int64 *weir_progress_of_step;
+/*
+ * A step holds its row in memory while it runs the owner's triggers and functions.  Were
+ * one of those to call weir.pause() on the view, no lock would stop it, as the transaction
+ * is the same, and the step would write over the change.  So a step pins the row, and until
+ * its transaction ends weir_progress_update() and weir_progress_delete() raise 55006.
+ */
+extern void weir_progress_pin(int64 id);
 
 /* These have workers read their lists again. */
 extern void weir_progress_insert(const ViewProgress *progress);

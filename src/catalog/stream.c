@@ -23,9 +23,10 @@
 #include "utils/typcache.h"
 #include "utils/varlena.h"
 
-#include "batch/time.h"
+#include "catalog/option.h"
 #include "catalog/stream.h"
 #include "compat.h"
+#include "shared/time.h"
 
 static const char *const stream_names[] = {"time",		"arrival",	   "position", "lateness",
 										   "max_ahead", "disorder",	   "timeline", "idle",
@@ -73,14 +74,11 @@ parse_word(const char *option, const char *value, const char *const *words)
 }
 
 static char *
-find_option(List *options, const char *name)
+option_text(List *options, const char *name)
 {
-	ListCell *cell;
+	DefElem *option = weir_option_find(options, name);
 
-	foreach(cell, options)
-		if (pg_strcasecmp(lfirst_node(DefElem, cell)->defname, name) == 0)
-			return defGetString(lfirst(cell));
-	return NULL;
+	return option ? defGetString(option) : NULL;
 }
 
 static void
@@ -106,7 +104,7 @@ parse_with(PGFunction parser, const char *option, Datum value)
 static int64
 parse_duration(List *options, const char *name, Oid type, const char *off, int64 absent)
 {
-	const char *value = find_option(options, name);
+	const char *value = option_text(options, name);
 
 	if (value == NULL)
 		return absent;
@@ -118,7 +116,7 @@ parse_duration(List *options, const char *name, Oid type, const char *off, int64
 static int64
 parse_max_backlog(List *options)
 {
-	const char *value = find_option(options, "max_backlog");
+	const char *value = option_text(options, "max_backlog");
 	int64 bytes;
 
 	if (value == NULL || pg_strcasecmp(value, "off") == 0)
@@ -135,7 +133,7 @@ parse_max_backlog(List *options)
 static AttrNumber
 parse_column(Oid relid, List *options, const char *name)
 {
-	const char *value = find_option(options, name);
+	const char *value = option_text(options, name);
 	AttrNumber column;
 	List *names;
 
@@ -210,10 +208,10 @@ static void
 parse_time_options(StreamOptions *stream, List *options)
 {
 	Oid type = stream->time_type;
-	const char *disorder = find_option(options, "disorder");
+	const char *disorder = option_text(options, "disorder");
 
 	for (int i = 0; !stream->time && needing_time[i] != NULL; i++)
-		if (find_option(options, needing_time[i]) != NULL)
+		if (option_text(options, needing_time[i]) != NULL)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("option \"%s\" needs a stream with a time column", needing_time[i]),
 					errhint("Name one in the option \"time\" or \"arrival\"."));
@@ -317,7 +315,7 @@ weir_stream_check_option_names(List *options)
 MessagePart
 weir_column_message_part(List *options, const char **header)
 {
-	const char *value = find_option(options, "kafka");
+	const char *value = option_text(options, "kafka");
 	int prefix = strlen("header:");
 
 	if (value == NULL)
@@ -342,11 +340,11 @@ weir_stream_validator(PG_FUNCTION_ARGS)
 	check_names(options, catalog == ForeignTableRelationId ? stream_names
 						 : catalog == AttributeRelationId  ? column_names
 														   : no_names);
-	if ((value = find_option(options, "json")) != NULL)
+	if ((value = option_text(options, "json")) != NULL)
 		parse_with(jsonpath_in, "json", CStringGetDatum(value));
-	if ((value = find_option(options, "epoch")) != NULL)
+	if ((value = option_text(options, "epoch")) != NULL)
 		parse_word("epoch", value, epoch_words);
-	if ((value = find_option(options, "encoding")) != NULL)
+	if ((value = option_text(options, "encoding")) != NULL)
 		parse_word("encoding", value, encoding_words);
 	(void) weir_column_message_part(options, &value);
 	PG_RETURN_VOID();

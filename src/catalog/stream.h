@@ -2,7 +2,7 @@
  * stream.h
  *		A stream's options, parsed.
  *
- * Durations are in the unit of the stream's time (see batch/time.h) unless
+ * Durations are in the unit of the stream's time (see shared/time.h) unless
  * their name says otherwise.
  */
 #ifndef WEIR_CATALOG_STREAM_H

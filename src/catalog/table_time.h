@@ -3,14 +3,14 @@
  *		The event time of a followed table: its options, and how far it has got.
  *
  * Both belong to a view and not to the table, since two views may go by different
- * columns.  Times and durations are as in batch/time.h.
+ * columns.  Times and durations are as in shared/time.h.
  */
 #ifndef WEIR_CATALOG_TABLE_TIME_H
 #define WEIR_CATALOG_TABLE_TIME_H
 
 #include "datatype/timestamp.h"
 
-#include "batch/time.h"
+#include "shared/time.h"
 
 typedef struct TableTimeOptions
 {

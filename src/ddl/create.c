@@ -27,11 +27,11 @@
 #include "catalog/partitioned.h"
 #include "catalog/table.h"
 #include "ddl/create.h"
-#include "ddl/definition.h"
-#include "ddl/lifecycle.h"
 #include "ddl/options.h"
 #include "ddl/partitioned.h"
 #include "ddl/replace.h"
+#include "lifecycle/definition.h"
+#include "lifecycle/start.h"
 #include "output/attach.h"
 
 bool
@@ -315,5 +315,5 @@ weir_create_view(PlannedStmt *original, const char *text,
 	check_new_table(relid, into->rel->relname,
 					options.view.partition_by ? RELKIND_PARTITIONED_TABLE : RELKIND_RELATION);
 	weir_definition_create(relid, query, &options.view);
-	prepare_table((Node *) stmt, relid, weir_lifecycle_start(relid, from_now), options.storage);
+	prepare_table((Node *) stmt, relid, weir_start_view(relid, from_now), options.storage);
 }

@@ -36,17 +36,17 @@
 #include "copy/copy.h"
 #include "ddl/alter.h"
 #include "ddl/create.h"
-#include "ddl/cycle.h"
 #include "ddl/hooks.h"
 #include "ddl/keywords.h"
-#include "ddl/lifecycle.h"
 #include "ddl/partitioned.h"
 #include "ddl/renamed.h"
 #include "ddl/replication.h"
 #include "ddl/stream.h"
 #include "ddl/stream_options.h"
 #include "ddl/types.h"
-#include "runtime/control.h"
+#include "lifecycle/cycle.h"
+#include "lifecycle/discard.h"
+#include "runtime/utility.h"
 #include "shared/shared.h"
 #include "source/follow.h"
 #include "source/kafka.h"
@@ -111,7 +111,7 @@ forget_relation(Oid relid, bool is_stream)
 	if (is_stream)
 		weir_stream_dropped(relid);
 	else
-		weir_lifecycle_forget(relid);
+		weir_discard_view(relid);
 	CommandCounterIncrement();
 }
 

@@ -16,10 +16,10 @@
 #include "utils/lsyscache.h"
 #include "utils/varlena.h"
 
-#include "batch/time.h"
 #include "catalog/stream.h"
 #include "compat.h"
 #include "ddl/options.h"
+#include "shared/time.h"
 
 static const char *const option_names[] = {
 	"continuous", "replace", "force",	 "emit", "keep",	  "correct_for",  "fill",

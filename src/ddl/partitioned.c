@@ -24,8 +24,8 @@
 #include "utils/rel.h"
 
 #include "catalog/partitioned.h"
-#include "ddl/definition.h"
 #include "ddl/partitioned.h"
+#include "lifecycle/definition.h"
 #include "plan/partitioned.h"
 #include "plan/plan.h"
 

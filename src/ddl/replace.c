@@ -18,13 +18,14 @@
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 
-#include "ddl/cycle.h"
-#include "ddl/definition.h"
-#include "ddl/lifecycle.h"
-#include "ddl/loss.h"
+#include "catalog/option.h"
 #include "ddl/replace.h"
+#include "lifecycle/cycle.h"
+#include "lifecycle/definition.h"
+#include "lifecycle/fit.h"
+#include "lifecycle/loss.h"
+#include "lifecycle/restart.h"
 #include "plan/planner.h"
-#include "runtime/fit.h"
 #include "shared/attempt.h"
 
 typedef struct Replacement
@@ -120,17 +121,6 @@ depends_on_setting(ViewPlan *plan, const char *name)
 		   (strcmp(name, "search_path") != 0 && contain_mutable_functions(query_of(plan)));
 }
 
-static DefElem *
-find_named(List *list, const char *name)
-{
-	ListCell *cell;
-
-	foreach(cell, list)
-		if (pg_strcasecmp(lfirst_node(DefElem, cell)->defname, name) == 0)
-			return lfirst(cell);
-	return NULL;
-}
-
 /* State that was made under one TimeZone cannot go on under another. */
 static void
 hold_settings(Replacement *replacement)
@@ -143,8 +133,8 @@ hold_settings(Replacement *replacement)
 	foreach(cell, list_concat_copy(new, old))
 	{
 		const char *name = lfirst_node(DefElem, cell)->defname;
-		DefElem *before = find_named(old, name);
-		DefElem *setting = find_named(new, name);
+		DefElem *before = weir_option_find(old, name);
+		DefElem *setting = weir_option_find(new, name);
 
 		if (foreach_current_index(cell) >= list_length(new) && setting != NULL)
 			continue;
@@ -162,7 +152,7 @@ hold_settings(Replacement *replacement)
 static List *
 add_choice(List *choices, const char *name)
 {
-	if (find_named(choices, name) != NULL)
+	if (weir_option_find(choices, name) != NULL)
 		return choices;
 	return lappend(list_copy(choices), makeDefElem(pstrdup(name), (Node *) makeString("on"), -1));
 }
@@ -227,7 +217,7 @@ find_carry(Replacement *replacement)
 	{
 		const char *name = lfirst_node(DefElem, cell)->defname;
 
-		if (find_named(replacement->options->given_settings, name) != NULL)
+		if (weir_option_find(replacement->options->given_settings, name) != NULL)
 			carry->obstacle = psprintf(_("it was made under another value of \"%s\""), name);
 	}
 	if (carry->obstacle != NULL)
@@ -341,7 +331,7 @@ carry_over(const Replacement *replacement)
 	ViewProgress *progress = start->old;
 
 	carry->manifest->expired_at = replacement->former->manifest->expired_at;
-	weir_manifest_output(carry->manifest)->undated_at = weir_lifecycle_newest(start);
+	weir_manifest_output(carry->manifest)->undated_at = weir_restart_newest(start);
 	weir_manifest_write(progress->id, carry->manifest);
 
 	progress->revised |= carry->has_chores;
@@ -368,9 +358,9 @@ weir_replace_end(Oid relid, PlannedView *former, const CreateOptions *options, b
 							  .from_now = from_now,
 							  .former = former ? former->manifest : NULL,
 							  .former_plan = former ? former->plan : NULL};
-	Replacement replacement = {former, options, weir_lifecycle_assess(relid, restart)};
+	Replacement replacement = {former, options, weir_restart_assess(relid, restart)};
 	Start *start = linitial(replacement.starts);
-	bool must_keep = weir_lifecycle_find_loss(replacement.starts, restart) != NULL;
+	bool must_keep = weir_restart_find_loss(replacement.starts, restart) != NULL;
 
 	if (!options->force && !from_now)
 	{
@@ -382,15 +372,15 @@ weir_replace_end(Oid relid, PlannedView *former, const CreateOptions *options, b
 			weir_cycle_check();
 			return;
 		}
-		if (weir_lifecycle_take_over(start, former ? former->plan->nresult : 0) &&
+		if (weir_restart_take_over(start, former ? former->plan->nresult : 0) &&
 			!OidIsValid(find_misfit_reader(&replacement)))
 			replacement.starts = list_make1(start);
 	}
-	if (weir_lifecycle_find_loss(replacement.starts, restart) != NULL)
-		weir_loss_refuse(weir_lifecycle_find_loss(replacement.starts, restart), start,
+	if (weir_restart_find_loss(replacement.starts, restart) != NULL)
+		weir_loss_refuse(weir_restart_find_loss(replacement.starts, restart), start,
 						 &replacement.carry);
 	weir_loss_report_restart(start);
-	weir_lifecycle_finish(replacement.starts);
+	weir_restart_finish(replacement.starts);
 	weir_cycle_check();
 }
 

@@ -7,8 +7,8 @@
 #ifndef WEIR_DDL_REPLACE_H
 #define WEIR_DDL_REPLACE_H
 
-#include "ddl/carry.h"
 #include "ddl/options.h"
+#include "lifecycle/carry.h"
 
 /* Call before the definition changes.  NULL if the view could not run under it any more. */
 extern PlannedView *weir_replace_begin(Oid relid);

@@ -17,23 +17,13 @@
 #include "nodes/makefuncs.h"
 #include "utils/rel.h"
 
+#include "catalog/option.h"
 #include "ddl/stream_options.h"
 
 static bool
 sets_options(const AlterTableCmd *command)
 {
 	return command->subtype == AT_SetRelOptions || command->subtype == AT_ResetRelOptions;
-}
-
-static DefElem *
-find_option(List *options, const char *name)
-{
-	ListCell *cell;
-
-	foreach(cell, options)
-		if (pg_strcasecmp(lfirst_node(DefElem, cell)->defname, name) == 0)
-			return lfirst(cell);
-	return NULL;
 }
 
 /* Returns the options that the stream has after the command, given those that it had before. */
@@ -48,7 +38,7 @@ translate_command(AlterTableCmd *command, List *options)
 	foreach(cell, castNode(List, command->def))
 	{
 		DefElem *given = lfirst_node(DefElem, cell);
-		DefElem *old = find_option(options, given->defname);
+		DefElem *old = weir_option_find(options, given->defname);
 
 		if (reset && given->arg != NULL)
 			ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
@@ -123,7 +113,7 @@ weir_stream_options_warn(Relation relation, const StreamOptions *stream)
 	List *options = GetForeignTable(stream->relid)->options;
 
 	for (int i = 0; i < lengthof(for_event_time) && !weir_stream_has_event_time(stream); i++)
-		if (for_event_time[i] != NULL && find_option(options, for_event_time[i]) != NULL)
+		if (for_event_time[i] != NULL && weir_option_find(options, for_event_time[i]) != NULL)
 			ereport(
 				WARNING, errcode(ERRCODE_WARNING),
 				errmsg("option \"%s\" has no effect on stream \"%s\"", for_event_time[i],

@@ -18,9 +18,9 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "batch/time.h"
 #include "functions/symbol.h"
 #include "functions/window.h"
+#include "shared/time.h"
 
 /* The most arguments after the time. */
 #define MAX_SPEC_ARGS 3

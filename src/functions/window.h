@@ -21,7 +21,7 @@ typedef enum WindowKind
 	WINDOW_SESSION
 } WindowKind;
 
-/* In the units of batch/time.h. */
+/* In the units of shared/time.h. */
 typedef struct WindowSpec
 {
 	int64 size;	 /* or a session's gap */

@@ -11,16 +11,15 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
-#include "storage/latch.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
-#include "utils/wait_event.h"
 
 #include "catalog/locks.h"
 #include "catalog/version.h"
 #include "log/backlog.h"
 #include "log/registry.h"
+#include "shared/shared.h"
 
 #define POLL_MS 20
 #define POLLS_PER_LOCK_CHECK 25
@@ -178,10 +177,7 @@ weir_backlog_wait(const LogLayout *layout, int64 bytes)
 			weir_backlog_exempt();
 			break;
 		}
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, POLL_MS,
-						 PG_WAIT_EXTENSION);
-		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
+		weir_nap(POLL_MS);
 	}
 	allowance.room_bytes -= bytes;
 }

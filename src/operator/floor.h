@@ -14,7 +14,7 @@
  * floor names the other function too.
  *
  * On an edge whose rows change, the floor binds retractions too.  Values are
- * int64 as in batch/time.h.
+ * int64 as in shared/time.h.
  */
 #ifndef WEIR_OPERATOR_FLOOR_H
 #define WEIR_OPERATOR_FLOOR_H
@@ -22,7 +22,7 @@
 #include "nodes/primnodes.h"
 #include "pgtime.h"
 
-#include "batch/time.h"
+#include "shared/time.h"
 
 #define WEIR_GREATEST_CLOCK_CHANGE (2 * USECS_PER_HOUR)
 

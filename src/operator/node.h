@@ -230,7 +230,7 @@ typedef struct OrderNode
 	SortColumn *ties;
 } OrderNode;
 
-/* left column <= right column, or the reverse, between values of batch/time.h. */
+/* left column <= right column, or the reverse, between values of shared/time.h. */
 typedef struct JoinBound
 {
 	int columns[2]; /* of the left and the right input */

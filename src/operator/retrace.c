@@ -75,6 +75,7 @@ struct Retrace
 {
 	const ViewPlan *plan;
 	Oid relid;
+	int64 view_id;
 	bool takes_none; /* the plan can take no event out of its turn */
 	Waypoint *waypoints;
 
@@ -122,6 +123,7 @@ weir_retrace_create(const ViewPlan *plan, Store *store, Oid relid)
 
 	retrace->plan = plan;
 	retrace->relid = relid;
+	retrace->view_id = weir_store_view_id(store);
 	retrace->takes_none = trusts_log_order(plan);
 	retrace->waypoints = palloc0(plan->nnodes * sizeof(Waypoint));
 	retrace->context =
@@ -221,7 +223,7 @@ close_passage(const Retrace *retrace, const Passage *passage)
 		const Deferred *held = lfirst(cell);
 
 		if (!bms_is_member(held->event, passage->multiplied))
-			held->kit->taker = weir_progress_in_step;
+			held->kit->taker = retrace->view_id;
 	}
 }
 
@@ -355,7 +357,7 @@ make_kit(const Retrace *retrace, const Way *way, const Batch *batch, int row)
 	RetryKit *kit = palloc(sizeof(RetryKit));
 
 	*kit = (RetryKit){
-		weir_progress_in_step, WEIR_SLICE_OF(&way->route),
+		retrace->view_id, WEIR_SLICE_OF(&way->route),
 		read->origin->save(read->origin, weir_batch_event(read, input_row(retrace, batch, row)))};
 	return kit;
 }

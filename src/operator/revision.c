@@ -2,7 +2,7 @@
  * revision.c
  *		Takes a pipeline's operators through the chores of a changed definition.
  *
- * runtime/revise.c says in which order, and ddl/carry.c which chores there are.
+ * runtime/revise.c says in which order, and lifecycle/carry.c which chores there are.
  */
 #include "postgres.h"
 

@@ -16,7 +16,7 @@
 #include "access/tupdesc.h"
 #include "nodes/primnodes.h"
 
-#include "batch/time.h"
+#include "shared/time.h"
 
 typedef enum TurnKind
 {

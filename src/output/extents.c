@@ -9,8 +9,8 @@
 
 #include "port/pg_bswap.h"
 
-#include "batch/time.h"
 #include "output/extents.h"
+#include "shared/time.h"
 
 #define BY_BLOCK WEIR_SLICE("b", 1)
 #define BY_TIME WEIR_SLICE("t", 1)

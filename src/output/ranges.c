@@ -18,8 +18,8 @@
 #include "utils/json.h"
 #include "utils/timestamp.h"
 
-#include "batch/time.h"
 #include "output/ranges.h"
+#include "shared/time.h"
 
 #define FIRST_YEAR 1
 #define LAST_YEAR 9999

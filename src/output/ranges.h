@@ -2,7 +2,7 @@
  * ranges.h
  *		Cuts time into the ranges that the option "partition_by" asks for.
  *
- * Times are int64 as in batch/time.h.  Call these under the view's settings:
+ * Times are int64 as in shared/time.h.  Call these under the view's settings:
  * days and months of a timestamptz are those of its TimeZone.
  */
 #ifndef WEIR_OUTPUT_RANGES_H

@@ -30,11 +30,11 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "batch/time.h"
 #include "catalog/partitioned.h"
 #include "catalog/table.h"
 #include "compat.h"
 #include "output/table.h"
+#include "shared/time.h"
 
 /* Rows that go to the access method in one call. */
 #define INSERT_ROWS 512

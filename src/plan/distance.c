@@ -16,8 +16,8 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "batch/time.h"
 #include "plan/distance.h"
+#include "shared/time.h"
 
 /* The arguments of a built-in function or operator of that name; otherwise NIL. */
 static List *

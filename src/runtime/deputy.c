@@ -127,8 +127,7 @@ run_shares(Deputy *deputy, SharedDatabase *db, const Runner *runner)
 	XactIsoLevel = XACT_REPEATABLE_READ;
 	ImportSnapshot(deputy->offer.snapshot);
 	PushActiveSnapshot(GetTransactionSnapshot());
-	weir_view_enter(runner->definition, &identity);
-	weir_progress_in_step = deputy->id;
+	weir_runner_enter(runner, &identity);
 	if (deal->uses_store)
 		weir_store_attach(runner->store, deputy->memory);
 	do
@@ -136,7 +135,7 @@ run_shares(Deputy *deputy, SharedDatabase *db, const Runner *runner)
 		weir_test_point("share-taken");
 		weir_pipeline_run_share(runner->pipeline, deal, share);
 	} while ((share = take_share(deputy, db)) >= 0);
-	weir_view_leave(&identity);
+	weir_runner_leave(&identity);
 	PopActiveSnapshot();
 	error_context_stack = callback.previous;
 }
@@ -175,7 +174,6 @@ weir_deputy_end(Deputy *deputy, SharedDatabase *db)
 {
 	SharedView *view = deputy->slot->deal != 0 ? find_dealing(deputy, db) : NULL;
 
-	weir_progress_in_step = 0;
 	deputy->slot->deal = 0;
 	if (view == NULL)
 		return;

@@ -14,11 +14,11 @@
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 
+#include "lifecycle/fit.h"
 #include "operator/parallel/split.h"
 #include "plan/pairs.h"
 #include "plan/plan.h"
 #include "runtime/access.h"
-#include "runtime/fit.h"
 #include "runtime/status.h"
 #include "shared/settings.h"
 

@@ -268,7 +268,6 @@ weir_step_end(Step *step, SharedDatabase *db, const ErrorData *error)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
-	weir_progress_in_step = 0;
 	foreach_part(part, step)
 	{
 		part->view->last_turn = now;

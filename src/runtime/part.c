@@ -223,7 +223,7 @@ evaluate(Step *step, CutRange cuts, StepResult *result)
 	TimestampTz drained_at;
 	int64 expiry;
 
-	weir_view_enter(runner->definition, &identity);
+	weir_runner_enter(runner, &identity);
 	check_privileges(runner->plan);
 	weir_store_begin(runner->store, &part->view->memory, &progress->journal, part->share_bytes);
 	step->phase = PHASE_EVALUATE;
@@ -250,7 +250,7 @@ evaluate(Step *step, CutRange cuts, StepResult *result)
 	weir_test_point("step-after-output");
 	expiry = weir_pipeline_expiry(runner->pipeline, weir_output_oldest(runner->output));
 	result->due_watermark = Min(result->due_watermark, expiry);
-	weir_view_leave(&identity);
+	weir_runner_leave(&identity);
 	step->phase = PHASE_COMMIT;
 	return drained_at;
 }
@@ -367,9 +367,7 @@ weir_part_run(Step *step)
 	part->can_narrow = !progress->adopt && part->first_reads == NULL && step->nparts == 1;
 	part->share_bytes = weir_budget_share(part->view);
 
-	weir_progress_in_step = progress->id;
 	drained_at = evaluate(step, cuts, &result);
-	weir_progress_in_step = 0;
 
 	/* State and progress are written below, so whatever has taken an xid is something else. */
 	step->wrote_results = TransactionIdIsValid(GetTopTransactionIdIfAny());

@@ -5,12 +5,6 @@
 #ifndef WEIR_RUNTIME_PROCESS_H
 #define WEIR_RUNTIME_PROCESS_H
 
-/* Starts a view that has no progress row.  That is DDL, a layer above, so _PG_init() sets it. */
-extern void (*weir_revive_hook)(Oid relid);
-
-/* Likewise weir_lifecycle_renew(). */
-extern bool (*weir_renew_hook)(Oid relid, bool whole);
-
 /* For _PG_init(). */
 extern void weir_launcher_register(void);
 

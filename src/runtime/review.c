@@ -21,9 +21,9 @@
 #include "utils/lsyscache.h"
 
 #include "batch/encoding.h"
+#include "lifecycle/restart.h"
 #include "plan/locale.h"
 #include "runtime/budget.h"
-#include "runtime/process.h"
 #include "runtime/review.h"
 #include "state/cold.h"
 
@@ -38,8 +38,6 @@ typedef struct Doubts
 	const char *locale;
 	bool lost_entries;
 } Doubts;
-
-bool (*weir_renew_hook)(Oid relid, bool whole);
 
 static bool
 has_column(const PlanNode *node, bool (*test)(Oid type))
@@ -125,13 +123,11 @@ examine(const Runner *runner, SharedView *view, ViewProgress *progress, const Do
 	ViewIdentity identity;
 	const char *fault;
 
-	weir_view_enter(runner->definition, &identity);
-	weir_progress_in_step = progress->id;
+	weir_runner_enter(runner, &identity);
 	weir_store_begin(runner->store, &view->memory, &progress->journal, weir_budget_share(view));
 	fault = weir_store_examine(runner->store,
 							   doubts->encoding ? WEIR_ENCODING_ASCII : WEIR_ENCODING_UNKNOWN);
-	weir_progress_in_step = 0;
-	weir_view_leave(&identity);
+	weir_runner_leave(&identity);
 	weir_store_commit(runner->store, &progress->journal);
 	return fault;
 }
@@ -171,7 +167,7 @@ weir_review(const Runner *runner, SharedView *view, ViewProgress *progress, char
 
 	/* No examination can show that WHERE name < 'b' still lets the same rows through. */
 	if ((cause != NULL || runner->locale[0] != '\0') &&
-		weir_renew_hook(progress->relid, doubts.lost_entries))
+		weir_restart_renew(progress->relid, doubts.lost_entries))
 	{
 		ereport(LOG, errmsg("continuous view \"%s\" is computed again, as %s",
 							get_rel_name(progress->relid),
@@ -190,7 +186,7 @@ weir_review(const Runner *runner, SharedView *view, ViewProgress *progress, char
 	fault = examine(runner, view, progress, &doubts);
 	if (fault == NULL)
 		return accept(runner, progress, encoding_is_known && doubts.encoding == NULL);
-	if (cause == NULL && weir_renew_hook(progress->relid, false))
+	if (cause == NULL && weir_restart_renew(progress->relid, false))
 		return REVIEW_RENEWED;
 	*message =
 		psprintf("%s, since %s; restore it under its old encoding and collation, or call "

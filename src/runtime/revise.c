@@ -3,7 +3,7 @@
  *		Brings a view's state into line with a changed definition.
  *
  * The statement that changed the view has only written chores into the manifest
- * (see ddl/carry.c), since state belongs to the workers.  The next step does them
+ * (see lifecycle/carry.c), since state belongs to the workers.  The next step does them
  * all before it reads on.  For "count(*)" by hour becoming "count(*), max(v)":
  *
  * 1. Each group's state is laid out anew, with an empty part for max(v).

@@ -18,11 +18,12 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "batch/aliases.h"
+#include "lifecycle/fit.h"
 #include "log/log.h"
 #include "plan/locale.h"
 #include "plan/meaning.h"
 #include "plan/plan.h"
-#include "runtime/fit.h"
 #include "runtime/runner.h"
 #include "shared/settings.h"
 
@@ -223,4 +224,18 @@ weir_runner_get(const ViewProgress *progress, Obstacle *obstacle)
 	}
 	*obstacle = OBSTACLE_NONE;
 	return runner;
+}
+
+void
+weir_runner_enter(const Runner *runner, ViewIdentity *saved)
+{
+	weir_view_enter(runner->definition, saved);
+	weir_aliases_begin(runner->id);
+}
+
+void
+weir_runner_leave(const ViewIdentity *saved)
+{
+	weir_aliases_end();
+	weir_view_leave(saved);
 }

@@ -38,6 +38,10 @@ extern void weir_runner_forget(int64 id);
 /* The same, but NULL rather than make one. */
 extern Runner *weir_runner_find(int64 id);
 
+/* Around all work on its state: as weir_view_enter(), and with the view's aliases. */
+extern void weir_runner_enter(const Runner *runner, ViewIdentity *saved);
+extern void weir_runner_leave(const ViewIdentity *saved);
+
 /* Forgets the views that have left the board or halted; with NULL, all. */
 extern void weir_runners_prune(SharedDatabase *db);
 

@@ -23,6 +23,9 @@ extern void weir_reload_at_commit(void);
 /* Has the launcher consider at once which workers are needed. */
 extern void weir_wake_launcher(void);
 
+/* Sleeps that long, or until the latch is set, and then serves interrupts.  For polling loops. */
+extern void weir_nap(long ms);
+
 /* The wall clock, which tests can stop and set for their database. */
 extern TimestampTz weir_clock_now(void);
 

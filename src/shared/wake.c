@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "utils/resowner.h"
 #include "utils/timestamp.h"
+#include "utils/wait_event.h"
 
 #include "shared/cluster.h"
 
@@ -26,6 +27,15 @@ weir_wake_launcher(void)
 
 	if (latch != NULL)
 		SetLatch(latch);
+}
+
+void
+weir_nap(long ms)
+{
+	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, ms,
+					 PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
 }
 
 /* Always taking the first idle worker keeps its caches warm, and lets the others leave. */

@@ -515,6 +515,12 @@ weir_store_survey(Store *store, RecordVisit visit, void *arg)
 }
 
 int64
+weir_store_view_id(const Store *store)
+{
+	return store->journal.id;
+}
+
+int64
 weir_store_next_id(Store *store)
 {
 	if (unlikely(store->overlay != NULL))

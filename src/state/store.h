@@ -26,6 +26,7 @@ typedef struct Space Space; /* a set of keys within a store */
 
 /* The manifest has been fitted to the plan, and lasts as long as the store. */
 extern Store *weir_store_create(int64 view_id, Manifest *manifest);
+extern int64 weir_store_view_id(const Store *store);
 extern ManifestEntry *weir_store_entry(const Store *store, int node);
 
 /*

@@ -20,11 +20,11 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "batch/time.h"
 #include "functions/match.h"
 #include "operator/node.h"
 #include "operator/over/over.h"
 #include "operator/over/shape.h"
+#include "shared/time.h"
 
 #define LONGEST_MONTH_DAYS 31
 

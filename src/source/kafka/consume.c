@@ -26,11 +26,11 @@
 #include "utils/timestamp.h"
 
 #include "batch/guard.h"
-#include "batch/time.h"
 #include "catalog/rejects.h"
 #include "catalog/stream.h"
 #include "compat.h"
 #include "shared/shared.h"
+#include "shared/time.h"
 #include "source/kafka.h"
 #include "source/kafka/config.h"
 #include "source/kafka/connection.h"

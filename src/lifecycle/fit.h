@@ -4,8 +4,8 @@
  *
  * Call these between weir_view_enter() and weir_view_leave().
  */
-#ifndef WEIR_RUNTIME_FIT_H
-#define WEIR_RUNTIME_FIT_H
+#ifndef WEIR_LIFECYCLE_FIT_H
+#define WEIR_LIFECYCLE_FIT_H
 
 #include "output/output.h"
 

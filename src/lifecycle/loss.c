@@ -11,7 +11,7 @@
 #include "lib/stringinfo.h"
 #include "utils/lsyscache.h"
 
-#include "ddl/loss.h"
+#include "lifecycle/loss.h"
 #include "log/log.h"
 
 static Oid

@@ -2,8 +2,8 @@
  * history.h
  *		Which of a view's rows depend on events that are gone.
  */
-#ifndef WEIR_DDL_HISTORY_H
-#define WEIR_DDL_HISTORY_H
+#ifndef WEIR_LIFECYCLE_HISTORY_H
+#define WEIR_LIFECYCLE_HISTORY_H
 
 #include "operator/node.h"
 

@@ -15,7 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "ddl/outlive.h"
+#include "lifecycle/outlive.h"
 #include "log/registry.h"
 #include "log/table_watermark.h"
 #include "plan/plan.h"

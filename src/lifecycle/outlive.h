@@ -2,10 +2,10 @@
  * outlive.h
  *		What a view that is computed again knows of its tables' deleted rows.
  */
-#ifndef WEIR_DDL_OUTLIVE_H
-#define WEIR_DDL_OUTLIVE_H
+#ifndef WEIR_LIFECYCLE_OUTLIVE_H
+#define WEIR_LIFECYCLE_OUTLIVE_H
 
-#include "ddl/lifecycle.h"
+#include "lifecycle/restart.h"
 
 /* The times of a view that has read nothing; NULL if none of its tables has event time. */
 extern TableTime *weir_outlive_blank(const ViewPlan *plan);

@@ -12,8 +12,8 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
-#include "batch/time.h"
 #include "compat.h"
+#include "shared/time.h"
 
 bool
 weir_time_is_type(Oid type)

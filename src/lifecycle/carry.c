@@ -27,10 +27,10 @@
 
 #include "utils/lsyscache.h"
 
-#include "ddl/carry.h"
+#include "lifecycle/carry.h"
+#include "lifecycle/fit.h"
 #include "plan/meaning.h"
 #include "plan/planner.h"
-#include "runtime/fit.h"
 #include "shared/settings.h"
 
 typedef struct Match

@@ -23,7 +23,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/partitioned.h"
-#include "ddl/history.h"
+#include "lifecycle/history.h"
 #include "plan/meaning.h"
 #include "plan/planner.h"
 #include "shared/shared.h"

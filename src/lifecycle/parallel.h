@@ -2,8 +2,8 @@
  * parallel.h
  *		Tells the author of a view with the option "parallel" what will not run so.
  */
-#ifndef WEIR_DDL_PARALLEL_H
-#define WEIR_DDL_PARALLEL_H
+#ifndef WEIR_LIFECYCLE_PARALLEL_H
+#define WEIR_LIFECYCLE_PARALLEL_H
 
 #include "catalog/view.h"
 #include "operator/pipeline.h"

@@ -2,8 +2,8 @@
  * definition.h
  *		Writes the schema objects that catalog/view.h reads.
  */
-#ifndef WEIR_DDL_DEFINITION_H
-#define WEIR_DDL_DEFINITION_H
+#ifndef WEIR_LIFECYCLE_DEFINITION_H
+#define WEIR_LIFECYCLE_DEFINITION_H
 
 #include "catalog/view.h"
 

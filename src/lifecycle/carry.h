@@ -2,8 +2,8 @@
  * carry.h
  *		Whether a view's state can serve a changed definition, and how.
  */
-#ifndef WEIR_DDL_CARRY_H
-#define WEIR_DDL_CARRY_H
+#ifndef WEIR_LIFECYCLE_CARRY_H
+#define WEIR_LIFECYCLE_CARRY_H
 
 #include "catalog/manifest.h"
 #include "catalog/progress.h"

@@ -8,7 +8,7 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
-#include "ddl/parallel.h"
+#include "lifecycle/parallel.h"
 #include "operator/parallel/split.h"
 
 static void

@@ -9,8 +9,8 @@
  * '2024-05-01 10:05'.  Those get int64s in the same order, which are good only for
  * comparing: close numbers may share one.
  */
-#ifndef WEIR_BATCH_TIME_H
-#define WEIR_BATCH_TIME_H
+#ifndef WEIR_SHARED_TIME_H
+#define WEIR_SHARED_TIME_H
 
 #include "catalog/pg_type_d.h"
 #include "common/int.h"

@@ -23,9 +23,9 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "lifecycle/fit.h"
 #include "log/registry.h"
 #include "plan/meaning.h"
-#include "runtime/fit.h"
 #include "shared/settings.h"
 #include "source/follow.h"
 #include "source/followers.h"

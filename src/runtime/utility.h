@@ -1,13 +1,13 @@
 /*
- * control.h
+ * utility.h
  *		What the runtime must know about utility statements, in any database.
  */
-#ifndef WEIR_RUNTIME_CONTROL_H
-#define WEIR_RUNTIME_CONTROL_H
+#ifndef WEIR_RUNTIME_UTILITY_H
+#define WEIR_RUNTIME_UTILITY_H
 
 #include "nodes/nodes.h"
 
-/* Sends away the workers that the statement would trip over, until the transaction ends. */
+/* The first gets workers out of its way, and the second tells them what it has changed. */
 extern void weir_runtime_before_utility(Node *stmt);
 extern void weir_runtime_after_utility(Node *stmt);
 

@@ -15,7 +15,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/view.h"
-#include "ddl/cycle.h"
+#include "lifecycle/cycle.h"
 #include "log/log.h"
 
 typedef struct DataFlow

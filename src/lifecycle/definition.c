@@ -32,7 +32,7 @@
 #include "catalog/partitioned.h"
 #include "catalog/table.h"
 #include "catalog/trigger.h"
-#include "ddl/definition.h"
+#include "lifecycle/definition.h"
 
 PG_FUNCTION_INFO_V1(weir_guard);
 

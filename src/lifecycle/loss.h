@@ -2,11 +2,11 @@
  * loss.h
  *		Tells the user, in numbers, what a change of a view would lose or leaves out.
  */
-#ifndef WEIR_DDL_LOSS_H
-#define WEIR_DDL_LOSS_H
+#ifndef WEIR_LIFECYCLE_LOSS_H
+#define WEIR_LIFECYCLE_LOSS_H
 
-#include "ddl/carry.h"
-#include "ddl/lifecycle.h"
+#include "lifecycle/carry.h"
+#include "lifecycle/restart.h"
 
 /* lost is the changed view or one of its readers.  carry is NULL for weir.rebuild(). */
 extern void weir_loss_refuse(const Start *lost, const Start *changed, const Carry *carry)

@@ -1,5 +1,5 @@
 /*
- * control.c
+ * dismiss.c
  *		Makes workers give way to the statements that need them gone.
  *
  * PostgreSQL refuses to drop, rename, move or copy a database that has other
@@ -12,33 +12,26 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
-#include "access/xlog.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_database.h"
-#include "catalog/pg_proc.h"
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
 #include "miscadmin.h"
 #include "storage/procarray.h"
 #include "utils/acl.h"
-#include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
-#include "utils/wait_event.h"
 
+#include "catalog/option.h"
 #include "catalog/table.h"
-#include "runtime/board.h"
-#include "runtime/control.h"
-#include "runtime/preempt.h"
+#include "runtime/dismiss.h"
 #include "shared/cluster.h"
-#include "source/source.h"
 
 /* As long as PostgreSQL itself waits for sessions to leave a database. */
 #define PATIENCE_MS 5000
 #define GRACE_MS 250 /* for a worker to finish its task */
 #define POLL_MS 2
-#define LISTENER_MS 2000 /* for one to start */
 
 static List *held; /* OIDs, in TopMemoryContext */
 static bool databases_changed;
@@ -96,15 +89,6 @@ has_worker(Oid database, bool listener)
 	return found;
 }
 
-static void
-nap(void)
-{
-	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, POLL_MS,
-					 PG_WAIT_EXTENSION);
-	ResetLatch(MyLatch);
-	CHECK_FOR_INTERRUPTS();
-}
-
 /* Asks the database's workers to leave, or makes them, and waits that long for it. */
 static void
 dismiss(Oid database, bool by_force, int wait_ms)
@@ -127,7 +111,7 @@ dismiss(Oid database, bool by_force, int wait_ms)
 	weir_cluster_unlock();
 
 	while (has_worker(database, false) && GetCurrentTimestamp() < deadline)
-		nap();
+		weir_nap(POLL_MS);
 }
 
 static void
@@ -159,7 +143,7 @@ clients_stay(Oid database)
 	{
 		if (GetCurrentTimestamp() >= deadline)
 			return true;
-		nap();
+		weir_nap(POLL_MS);
 	}
 	return false;
 }
@@ -195,23 +179,10 @@ permitted_database(const char *name, bool or_template)
 	return may ? database : InvalidOid;
 }
 
-static DefElem *
-find_option(List *options, const char *name)
-{
-	ListCell *cell;
-
-	foreach(cell, options)
-	{
-		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
-			return lfirst(cell);
-	}
-	return NULL;
-}
-
 static void
 before_create(const CreatedbStmt *stmt)
 {
-	DefElem *option = find_option(stmt->options, "template");
+	DefElem *option = weir_option_find(stmt->options, "template");
 	Oid database =
 		permitted_database(option && option->arg ? defGetString(option) : "template1", true);
 
@@ -238,88 +209,27 @@ before_drop_extension(const DropStmt *stmt)
 		hold(MyDatabaseId);
 }
 
-/* It goes by shared memory alone, since NOTIFY must not take the transaction's snapshot. */
 void
-weir_runtime_before_notify(void)
+weir_dismiss_before(Node *stmt)
 {
-	static bool waited;
-	TimestampTz deadline;
-	SharedDatabase *db;
-	uint64 asked;
-
-	if (waited || MyBackendType != B_BACKEND)
-		return;
-	waited = true;
-	if (RecoveryInProgress() || !weir_is_installed())
-		return;
-
-	deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), LISTENER_MS);
-	db = weir_my_database();
-	weir_cluster_lock();
-	asked = db->reloads_asked;
-	while (db->reloads_done < asked && GetCurrentTimestamp() < deadline)
-	{
-		weir_cluster_unlock();
-		nap();
-		weir_cluster_lock();
-	}
-	weir_cluster_unlock();
-	weir_sources_await_listener(deadline);
-}
-
-void
-weir_runtime_before_utility(Node *stmt)
-{
-	weir_preempt_announce(stmt);
-	if (IsA(stmt, NotifyStmt))
-		weir_runtime_before_notify();
-	else if (IsA(stmt, CreatedbStmt))
+	if (IsA(stmt, CreatedbStmt))
 		before_create((CreatedbStmt *) stmt);
 	else if (IsA(stmt, DropdbStmt))
 		before_change(((DropdbStmt *) stmt)->dbname,
-					  find_option(((DropdbStmt *) stmt)->options, "force") != NULL);
+					  weir_option_find(((DropdbStmt *) stmt)->options, "force") != NULL);
 	else if (IsA(stmt, RenameStmt) && ((RenameStmt *) stmt)->renameType == OBJECT_DATABASE &&
 			 may_create_databases())
 		before_change(((RenameStmt *) stmt)->subname, false);
 	else if (IsA(stmt, AlterDatabaseStmt) &&
-			 find_option(((AlterDatabaseStmt *) stmt)->options, "tablespace") != NULL)
+			 weir_option_find(((AlterDatabaseStmt *) stmt)->options, "tablespace") != NULL)
 		before_change(((AlterDatabaseStmt *) stmt)->dbname, false);
 	else if (IsA(stmt, DropStmt) && ((DropStmt *) stmt)->removeType == OBJECT_EXTENSION)
 		before_drop_extension((DropStmt *) stmt);
 }
 
-/*
- * A continuous view over a replaced plain view may have other inputs now, whose events would not
- * wake it.  Its step waits for the plain view's lock, and so sees the outcome of the transaction.
- */
-static void
-step_all_views(void)
-{
-	SharedDatabase *db = weir_my_database();
-
-	weir_cluster_lock();
-	foreach_view(view, db)
-	{
-		view->woken = true;
-		view->wake_at = DT_NOBEGIN;
-	}
-	weir_cluster_unlock();
-	weir_reload_at_commit();
-}
-
 void
-weir_runtime_after_utility(Node *stmt)
+weir_dismiss_after(Node *stmt)
 {
 	if (IsA(stmt, CreatedbStmt) || IsA(stmt, DropdbStmt) || IsA(stmt, AlterDatabaseStmt))
 		list_databases_at_end();
-	else if (IsA(stmt, TransactionStmt) &&
-			 ((TransactionStmt *) stmt)->kind == TRANS_STMT_COMMIT_PREPARED && weir_is_installed())
-		weir_reload_at_commit();
-	else if (IsA(stmt, ViewStmt) && ((ViewStmt *) stmt)->replace && !IsBinaryUpgrade &&
-			 weir_is_installed())
-		step_all_views();
-
-	/* Workers do not watch pg_type, but plan again whenever functions change. */
-	else if (IsA(stmt, AlterDomainStmt) && weir_is_installed())
-		CacheInvalidateCatalog(ProcedureRelationId);
 }

@@ -3,7 +3,7 @@
 import { ask } from './api.js';
 import { chartRate, chartRows, clearChart, SCOPES, startChart, wishes } from './chart.js';
 import { byId, element, fill, meter, table, terms } from './dom.js';
-import { facts } from './figures.js';
+import { facts, remark } from './figures.js';
 
 const MOST_ROWS = 50;
 const REJECT_COLUMNS = ['at', 'reason', 'message', 'event'].map((name) => ({ name }));
@@ -101,6 +101,7 @@ export function drawSummary(node) {
 	byId('detail').dataset.kind = node.kind;
 	byId('rejects-panel').hidden = !node.rejected;
 	fill(byId('name'), node.name);
+	fill(byId('remark'), remark(node));
 	fill(byId('error'), node.error ?? '');
 	fill(byId('facts'), ...terms(facts(node)));
 }

@@ -48,14 +48,16 @@ const rate = (node) => `${optional(node.rate, short) ?? '–'} ${rateUnit(node)}
 export const rejected = (node) =>
 	exact(node.rejected) + (node.kind === 'stream' && node.rejected >= REJECTS_COUNTED ? '+' : '');
 
+const isCatchingUp = (node) => node.status === 'running' && node.backfill != null;
+
 // A word for how the node is doing, and whether that is good, a warning or bad.
 export function condition(node) {
 	if (!node.status) return null;
 	if (node.status === 'unknown') return { word: 'unknown', level: '' };
-	if (node.status === 'paused') return { word: 'paused', level: 'warning' };
+	if (['paused', 'waiting'].includes(node.status)) return { word: node.status, level: 'warning' };
 	if (node.status !== 'running') return { word: node.status, level: 'bad' };
 	if (node.waiting) return { word: 'waiting', level: 'warning' };
-	if (node.backfill != null) return { word: 'catching up', level: 'warning' };
+	if (isCatchingUp(node)) return { word: 'catching up', level: 'warning' };
 	if (node.lag >= LAGGING_S) return { word: 'lagging', level: 'warning' };
 	return { word: 'running', level: 'good' };
 }
@@ -70,29 +72,42 @@ export function labels(node) {
 export function headline(node) {
 	if (node.kind === 'table') return '';
 	if (node.waiting) return `waits for ${node.waiting}`;
+	if (isCatchingUp(node)) return `${percent(node.backfill)} read · backlog ${short(node.backlog)}`;
 	const parts = [
-		optional(node.backfill, (share) => `${percent(share)} read`),
 		rate(node),
 		optional(node.lag, (lag) => `lag ${duration(lag)}`),
+		optional(node.unsent, (count) => `${short(count)} unsent`),
 		optional(node.bytes, bytes),
 	];
 	return parts.filter(Boolean).join(' · ');
 }
 
+// Why a view's rows may be fewer or older than its inputs would make one expect.
+export function remark(node) {
+	return isCatchingUp(node)
+		? 'This view is catching up. What it reads from a table at its start, or from one large ' +
+				'transaction, appears all at once when it has finished.'
+		: '';
+}
+
 export function facts(node) {
 	const isView = node.kind === 'view';
 	return Object.entries({
-		status: node.status,
+		status: condition(node)?.word,
 		'waiting for': node.waiting,
 		[isView ? 'writes' : 'rate']: rate(node),
 		events: isView ? null : exact(node.total),
-		lag: optional(node.lag, duration),
+		// A table's own rows have no age, so during a first read a lag of 0 would mislead.
+		lag: isCatchingUp(node) && node.lag === 0 ? null : optional(node.lag, duration),
 		backlog: optional(node.backlog, exact),
 		backfill: optional(node.backfill, percent),
 		[isView ? 'state' : 'retained']: optional(node.bytes, bytes),
 		late: optional(node.late, exact),
 		outliers: optional(node.outliers, exact),
 		rejected: optional(node.rejected, () => rejected(node)),
+		unmatched: optional(node.unmatched || null, exact),
+		expired: optional(node.expired || null, exact),
+		unsent: optional(node.unsent, exact),
 		watermark: node.watermark,
 		position: node.position,
 	}).filter(([, value]) => value != null);

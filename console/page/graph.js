@@ -4,7 +4,7 @@ import { byId, element, fill } from './dom.js';
 import { condition, headline, labels, rejected } from './figures.js';
 import { CARD_WIDTH, layOut, middleOf } from './layout.js';
 
-const NAME_END = 12;
+const END_KEPT = 12;
 const SVG = 'http://www.w3.org/2000/svg';
 
 let shape;
@@ -30,12 +30,17 @@ function matching({ nodes, edges }) {
 	return [shown, near.filter((edge) => ids.has(edge.upstream) && ids.has(edge.downstream))];
 }
 
-function makePath(from, to) {
+function curve(from, to) {
 	const [x1, y1] = [from.x + CARD_WIDTH, middleOf(from)];
 	const [x2, y2] = [to.x, middleOf(to)];
 	const middle = (x1 + x2) / 2;
+	return `${x1} ${y1}C${middle} ${y1} ${middle} ${y2} ${x2} ${y2}`;
+}
+
+function makePath(route) {
+	const curves = route.slice(1).map((to, i) => curve(route[i], to));
 	const path = document.createElementNS(SVG, 'path');
-	path.setAttribute('d', `M${x1} ${y1}C${middle} ${y1} ${middle} ${y2} ${x2} ${y2}`);
+	path.setAttribute('d', `M${curves.join('L')}`);
 	return path;
 }
 
@@ -52,10 +57,10 @@ function makeCard(node, { x, y, height }) {
 }
 
 function build(nodes, edges) {
-	const places = layOut(nodes, edges);
+	const { places, routes } = layOut(nodes, edges);
 	const svg = document.createElementNS(SVG, 'svg');
 	cards = nodes.map((node) => makeCard(node, places.get(node.id)));
-	paths = edges.map((edge) => makePath(places.get(edge.upstream), places.get(edge.downstream)));
+	paths = routes.map(makePath);
 	svg.append(...paths);
 	svg.setAttribute('width', Math.max(0, ...[...places.values()].map((at) => at.x + CARD_WIDTH)));
 	svg.setAttribute('height', Math.max(0, ...[...places.values()].map((at) => at.y + at.height)));
@@ -66,11 +71,12 @@ function build(nodes, edges) {
 	);
 }
 
-// A long name loses its middle, since names often differ only at their end.
-function nameOf(node) {
-	const letters = [...node.name];
-	const parts = [letters.slice(0, -NAME_END), letters.slice(-NAME_END)];
-	return element('span', 'name', ...parts.map((part) => element('span', '', part.join(''))));
+// A long text loses its middle.  Names often differ only at their end, and what a view waits for
+// is named last.
+function oneLine(className, text) {
+	const letters = [...text];
+	const parts = [letters.slice(0, -END_KEPT), letters.slice(-END_KEPT)];
+	return element('span', className, ...parts.map((part) => element('span', '', part.join(''))));
 }
 
 // Scrolls the graph alone, and only when the selection or the filter has changed.
@@ -90,7 +96,7 @@ function updateCard(card, node, isSelected) {
 	const top = element('span', 'top', element('span', 'kind', node.method ?? node.kind));
 	if (node.rejected > 0) top.append(element('span', 'rejected', `${rejected(node)} rejected`));
 	if (state) top.append(element('span', `state ${state.level}`, state.word));
-	fill(card, top, nameOf(node), element('span', 'line', headline(node)));
+	fill(card, top, oneLine('name', node.name), oneLine('line', headline(node)));
 	card.title = [node.name, node.error, headline(node)].filter(Boolean).join('\n');
 	card.dataset.level = state?.level ?? '';
 	card.setAttribute('aria-current', isSelected);

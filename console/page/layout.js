@@ -3,8 +3,9 @@
 export const CARD_WIDTH = 236;
 const COLUMN_GAP = 56;
 const ROW_GAP = 10;
+const HEIGHTS = { lane: 0, table: 30 };
 
-const heightOf = (node) => (node.kind === 'table' ? 30 : 66);
+const heightOf = (node) => HEIGHTS[node.kind] ?? 66;
 export const middleOf = (place) => place.y + place.height / 2;
 
 function neighbours(nodes, edges, own, other) {
@@ -44,11 +45,10 @@ function walkOrder(nodes, inputs, readers) {
 	return order;
 }
 
-// Returns each node's {x, y, height} by id.  Where there is room, it is level with a neighbour.
-export function layOut(nodes, edges) {
+// Gives each node its {x, y, height} by id.  Where there is room, it is level with a neighbour.
+function place(nodes, edges, columns) {
 	const inputs = neighbours(nodes, edges, 'downstream', 'upstream');
 	const readers = neighbours(nodes, edges, 'upstream', 'downstream');
-	const columns = assignColumns(nodes, inputs, readers);
 	const nodeById = new Map(nodes.map((node) => [node.id, node]));
 	const floors = [];
 	const places = new Map();
@@ -66,4 +66,31 @@ export function layOut(nodes, edges) {
 		floors[column] = y + height + ROW_GAP;
 	}
 	return places;
+}
+
+// The ids along an edge.  In each column that it skips it has a lane, which it shares with the other
+// edges from its node.  If it ran behind a card there, it would seem to come from that card.
+function routeOf({ upstream, downstream }, columns) {
+	const route = [upstream];
+	for (let column = columns.get(upstream) + 1; column < columns.get(downstream); column++) {
+		route.push(`${upstream} through ${column}`);
+		columns.set(route.at(-1), column);
+	}
+	return [...route, downstream];
+}
+
+// Returns the places of nodes and lanes by id, and for each edge the places that it passes.
+export function layOut(nodes, edges) {
+	const columns = assignColumns(
+		nodes,
+		neighbours(nodes, edges, 'downstream', 'upstream'),
+		neighbours(nodes, edges, 'upstream', 'downstream'),
+	);
+	const routes = edges.map((edge) => routeOf(edge, columns));
+	const lanes = [...new Set(routes.flatMap((route) => route.slice(1, -1)))];
+	const legs = routes.flatMap((route) =>
+		route.slice(1).map((downstream, i) => ({ upstream: route[i], downstream })),
+	);
+	const places = place([...nodes, ...lanes.map((id) => ({ id, kind: 'lane' }))], legs, columns);
+	return { places, routes: routes.map((route) => route.map((id) => places.get(id))) };
 }

@@ -3,7 +3,7 @@
 import { ask, silence } from './api.js';
 import { drawPanels, drawSummary } from './detail.js';
 import { byId, element, fill } from './dom.js';
-import { labels } from './figures.js';
+import { condition, labels } from './figures.js';
 import { drawGraph, isHit } from './graph.js';
 
 const PAUSE_MS = 1000;
@@ -57,8 +57,13 @@ function drawHeader({ database, role, nodes }) {
 	fill(byId('health'), ...buttons);
 }
 
+// What to select among some nodes: one that is failing, or else a view if there is any.
 function firstOf(nodes) {
-	return nodes.find(({ kind }) => kind === 'view') ?? nodes.find(({ kind }) => kind !== 'table');
+	return (
+		nodes.find((node) => condition(node)?.level === 'bad') ??
+		nodes.find(({ kind }) => kind === 'view') ??
+		nodes.find(({ kind }) => kind !== 'table')
+	);
 }
 
 function select(node, notice = '') {

@@ -47,7 +47,8 @@ views AS (
 	SELECT jsonb_build_object(
 		'id', 'source' || id, 'kind', 'source', 'method', kind, 'status', status, 'total', events,
 		'name', coalesce(channel, (SELECT relname FROM pg_class WHERE oid = relation), kind),
-		'position', position, 'error', error)
+		'position', position, 'error', error, 'unmatched', unmatched, 'expired', expired,
+		'unsent', unsent)
 	FROM sources
 )
 SELECT json_build_object(

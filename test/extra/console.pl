@@ -402,6 +402,63 @@ subtest 'finding the view in trouble' => sub {
 	shows('#notice', qr/${long}_2 is gone/, 'no other view takes the place of a dropped one');
 };
 
+subtest 'a hundred views' => sub {
+	# For each edge, the cards that it runs behind.
+	my $crossed = <<'END';
+[...document.querySelectorAll('#graph path')].flatMap((path) =>
+	[...document.querySelectorAll('.card')].filter((card) =>
+		path.isPointInStroke(new DOMPoint(card.offsetLeft + 100, card.offsetTop + card.offsetHeight / 2))
+	).map((card) => card.title))
+END
+	my $in_sight = <<'END';
+((card, graph) => card.top >= graph.top && card.bottom <= graph.bottom)(
+	...['.card[aria-current="true"]', '#graph'].map((e) => document.querySelector(e).getBoundingClientRect()))
+END
+
+	$server->sql(
+		q{
+		CREATE ROLE dan LOGIN;
+		CREATE SCHEMA AUTHORIZATION dan;
+		SET ROLE dan;
+		CREATE STREAM clicks (tenant int);
+		CREATE CONTINUOUS VIEW base AS SELECT tenant, count(*) FROM clicks GROUP BY 1;
+		CREATE CONTINUOUS VIEW reader AS SELECT * FROM clicks JOIN base USING (tenant);
+		SELECT format('CREATE TABLE %I WITH (continuous, on_error = stop) AS
+			SELECT 1 / (tenant - %s) FROM clicks', 'tenant_' || n, n) FROM generate_series(1, 98) n \gexec
+		SELECT weir.pause('base');
+		INSERT INTO clicks VALUES (77);});
+	$server->await(q{SELECT status = 'stopped' FROM weir.views WHERE view::text = 'dan.tenant_77'});
+	$browser->visit(start_console('dan'));
+	shows('#health button', qr/\A1 stopped\n.*97 running\z/s, 'the worst are counted first');
+	shows('#name', qr/\Adan.tenant_77\z/, 'the page opens at the view that has failed');
+	ok($browser->evaluate($in_sight), '... with its card in sight');
+	is_deeply($browser->evaluate($crossed), [], 'no edge seems to come from a card that it passes');
+	$browser->click('#health [value="is:waiting"]');
+	shows(
+		'#facts div',
+		qr/\Astatuswaiting\nwaiting forinput dan.base\n/,
+		'a view that waits for a paused one');
+	shows(card('dan.reader') . ' .line > :last-child', qr/dan.base\z/, '... names it on its card');
+};
+
+subtest 'a first read' => sub {
+	$server->sql(
+		q{
+		CREATE TABLE dan.history AS SELECT generate_series(1, 1000) AS n;
+		ALTER TABLE dan.history OWNER TO dan;
+		ANALYZE dan.history;
+		SELECT weir_internal.arm('first-read', 'wait');
+		SET ROLE dan;
+		CREATE CONTINUOUS VIEW summary AS SELECT sum(n) FROM history;});
+	$browser->await('#health', qr/1 catching up/);
+	$browser->click('#health [value="is:catching up"]');
+	shows(card('dan.summary'), qr/catching up.*\d% read . backlog 1K\z/, 'how far it has got');
+	shows('#remark', qr/appears all at once/, 'why there are no rows yet');
+	unlike($browser->text('#facts dt'), qr/^lag$/m, 'it does not claim to have no lag');
+	$server->sql(q{SELECT weir_internal.disarm('first-read')});
+	shows('#remark, #rows td', qr/\A\n500500\z/, 'and then the rows');
+};
+
 subtest 'an error with a byte that is not UTF-8' => sub {
 	$server->sql(q{CREATE DATABASE bytes TEMPLATE template0 ENCODING 'SQL_ASCII' LOCALE 'C'});
 	my $bytes = $server->with(database => 'bytes');

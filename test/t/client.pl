@@ -4,7 +4,7 @@ use strict;
 use warnings;
 
 use Test::More;
-use Weir::Manual qw(example);
+use Weir::Manual qw(example examples read_file);
 use Weir::Server;
 
 my $server = Weir::Server->new;
@@ -88,5 +88,16 @@ ok(!follow(), 'it notices changes that were deleted unseen');
 take_snapshot();
 $server->sql('CALL vote()');
 copy_is_current('and goes on from a new snapshot');
+
+my $PAGE = 'docs/guide/outputs.md';
+my ($peaks) = grep { $_->{sql} =~ /VIEW peaks/ } examples($PAGE);
+my $listener = $server->session;
+
+$server->sql($peaks->{sql} . q{ALTER TABLE peaks SET (notify = 'peaks')});
+$listener->sql('LISTEN peaks');
+$server->sql(q{INSERT INTO readings VALUES ('a', 9); SELECT weir.flush()});
+is( ($listener->sql('SELECT') =~ /payload "(.*)" received/)[0],
+	(read_file($PAGE) =~ /^```json\n(.*)$/m)[0],
+	'a notification is as the manual shows it');
 
 done_testing();

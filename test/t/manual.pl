@@ -10,7 +10,7 @@ use Test::More;
 use Weir::Manual qw(anchors examples links read_file);
 use Weir::Server;
 
-my @pages = glob 'README*.md docs/*.md docs/*/*.md';
+my @pages = glob 'README*.md CHANGELOG.md docs/*.md docs/*/*.md';
 my $server = Weir::Server->new;
 my $tests = join '', map { read_file($_) } glob 'test/t/*.pl test/extra/*.pl test/stack/*.pl';
 

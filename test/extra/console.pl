@@ -403,6 +403,7 @@ subtest 'finding the view in trouble' => sub {
 };
 
 subtest 'a hundred views' => sub {
+
 	# For each edge, the cards that it runs behind.
 	my $crossed = <<'END';
 [...document.querySelectorAll('#graph path')].flatMap((path) =>

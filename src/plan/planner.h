@@ -310,6 +310,13 @@ extern void weir_plan_offset(Level *level, Rows *rows, List *order, int64 skip);
 #define WEIR_LIMIT_WINDOW "weir limit"
 extern bool weir_plan_dedup(Level *level, Rows *rows, const RankNode *rank);
 
+/* remember.c.  Call it once the map has lost the outputs that nobody reads. */
+extern void weir_plan_decide_memory(const Planner *planner, MapNode *map);
+
+/* unread.c.  The first sets each numbered node's "read", by which the second goes. */
+extern void weir_plan_empty_unread(const Planner *planner, ViewPlan *plan);
+extern void weir_plan_narrow_inputs(const Planner *planner, ViewPlan *plan);
+
 /* finish.c */
 extern void weir_plan_finish(Planner *planner, ViewPlan *plan, PlanNode *root);
 

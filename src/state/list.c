@@ -13,39 +13,8 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/memutils.h"
 
-#include "state/node.h"
-
-/* A level is added only by splitting a root of four children, so this is never reached. */
-#define MAX_DEPTH 64
-
-#define ROOT_ID 0
-
-struct SortedLists
-{
-	Store *store;
-	Space *roots;
-	Space *nodes;
-	ItemCompare compare;
-	const void *arg;
-	List *unchecked; /* during an examination: pointers to the keys of lists of several nodes */
-};
-
-typedef struct Tree
-{
-	SortedLists *lists;
-	Slice key;
-} Tree;
-
-/* A place between items: after those for which before holds, or else after those below item. */
-typedef struct ListPlace
-{
-	ItemBefore before;
-	const void *arg;
-	Slice item;
-	bool after_equal;
-} ListPlace;
+#include "state/tree.h"
 
 /* The way from the root to a leaf: each node, and the child or item chosen in it. */
 typedef struct Path
@@ -61,42 +30,13 @@ typedef struct Path
 	} levels[MAX_DEPTH];
 } Path;
 
-struct ListCursor
-{
-	Tree tree;
-	bool backward;
-	bool more; /* other leaves lay ahead when this one was copied */
-	int next;
-	ListNode *leaf; /* NULL until there is one */
-	int leaf_capacity;
-	MemoryContext context;
-	char key[FLEXIBLE_ARRAY_MEMBER];
-};
-
 static void store_item(const Tree *tree, Path *path, int depth, bool replace,
 					   const PackedItem *item);
-static bool check_root(void *arg, Slice key, Slice value);
-static bool check_trees(void *arg);
 
 static int
 compare_bytes(const void *arg, Slice a, Slice b)
 {
-	int shorter = Min(a.len, b.len);
-	int order = shorter > 0 ? memcmp(a.data, b.data, shorter) : 0;
-
-	return order != 0 ? order : a.len - b.len;
-}
-
-static bool
-always(const void *arg, Slice item)
-{
-	return true;
-}
-
-static bool
-never(const void *arg, Slice item)
-{
-	return false;
+	return weir_slice_compare(a, b);
 }
 
 SortedLists *
@@ -112,7 +52,7 @@ weir_lists_create(Store *store, int node, const char *name, const RowFormat *key
 	lists->arg = arg;
 	lists->unchecked = NIL;
 	if (compare != NULL)
-		weir_space_set_check(lists->roots, (SpaceCheck){check_root, check_trees, lists});
+		weir_lists_set_check(lists);
 	return lists;
 }
 
@@ -135,20 +75,6 @@ weir_lists_warm(const SortedLists *lists, const Slice *keys, int count)
 	weir_store_warm(lists->roots, keys, count);
 }
 
-/* NULL only for the root of an empty list. */
-static inline const ListNode *
-read_node(const Tree *tree, int64 id)
-{
-	Slice value;
-
-	if (id == ROOT_ID)
-		return (const ListNode *) weir_store_get(tree->lists->roots, tree->key).data;
-	value = weir_store_get(tree->lists->nodes, WEIR_SLICE(&id, sizeof(id)));
-	if (value.data == NULL)
-		weir_record_damaged("A node of a list is missing.");
-	return (const ListNode *) value.data;
-}
-
 static inline ListNode *
 write_node(const Tree *tree, int64 id, int size)
 {
@@ -164,51 +90,6 @@ delete_node(const Tree *tree, int64 id)
 		weir_store_delete(tree->lists->roots, tree->key);
 	else
 		weir_store_delete(tree->lists->nodes, WEIR_SLICE(&id, sizeof(id)));
-}
-
-static ListNode *
-copy_node(const ListNode *node, int more_bytes)
-{
-	return memcpy(palloc(weir_node_size(node) + more_bytes), node, weir_node_size(node));
-}
-
-static inline int64
-child_of(const ListNode *node, int index)
-{
-	return weir_node_item(node, index).note;
-}
-
-static inline bool
-is_before(const SortedLists *lists, const ListPlace *place, Slice item)
-{
-	if (place->before)
-		return place->before(place->arg, item);
-	return lists->compare(lists->arg, item, place->item) < (place->after_equal ? 1 : 0);
-}
-
-/* In a leaf, the number of items before the place; else the child in which the place is. */
-static int
-search_node(const SortedLists *lists, const ListNode *node, const ListPlace *place)
-{
-	int inner = node->level > 0;
-	int low = inner;
-	int high = node->nitems;
-
-	/* Most lists are in the order of time, and grow at the end. */
-	if (low < high && is_before(lists, place, weir_node_bytes(node, high - 1)))
-		low = high;
-	else
-		high--;
-	while (low < high)
-	{
-		int middle = (low + high) / 2;
-
-		if (is_before(lists, place, weir_node_bytes(node, middle)))
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low - inner;
 }
 
 /* Returns the leaf and fills the path; NULL if the list is empty. */
@@ -643,192 +524,4 @@ weir_list_remove(SortedLists *lists, Slice key, ItemBefore before, const void *a
 
 	if (read_node(&tree, ROOT_ID) != NULL && !remove_before(&tree, ROOT_ID, &place, &removed))
 		finish_root(&tree, -removed);
-}
-
-/* Copies the leaf with the next item from the place, which may point into the old copy. */
-static void
-seek(ListCursor *cursor, ListPlace place)
-{
-	const Tree *tree = &cursor->tree;
-	int step = cursor->backward ? -1 : 1;
-	int64 neighbours[MAX_DEPTH]; /* subtrees that lie ahead, the nearest last */
-	int nneighbours = 0;
-	const ListNode *node = read_node(tree, ROOT_ID);
-	int index = 0;
-
-	while (node != NULL)
-	{
-		index = search_node(tree->lists, node, &place);
-		if (node->level > 0)
-		{
-			if (nneighbours == MAX_DEPTH)
-				weir_record_damaged("A list is too deep.");
-			if (index + step >= 0 && index + step < node->nitems)
-				neighbours[nneighbours++] = child_of(node, index + step);
-			node = read_node(tree, child_of(node, index));
-		}
-		else if (index == (cursor->backward ? 0 : node->nitems))
-		{
-			/* There may be more neighbours at the same level, of which none is on record. */
-			place = (ListPlace){.before = cursor->backward ? always : never};
-			cursor->more = true;
-			node = nneighbours > 0 ? read_node(tree, neighbours[--nneighbours]) : NULL;
-		}
-		else
-			break;
-	}
-	if (node == NULL)
-	{
-		cursor->more = false;
-		cursor->next = -1;
-		return;
-	}
-	cursor->more |= nneighbours > 0;
-	cursor->next = cursor->backward ? index - 1 : index;
-	if (weir_node_size(node) > cursor->leaf_capacity)
-	{
-		if (cursor->leaf)
-			pfree(cursor->leaf);
-		cursor->leaf_capacity = weir_node_size(node);
-		cursor->leaf = MemoryContextAlloc(cursor->context, cursor->leaf_capacity);
-	}
-	memcpy(cursor->leaf, node, weir_node_size(node));
-}
-
-ListCursor *
-weir_list_open(SortedLists *lists, Slice key, bool backward, ItemBefore before, const void *arg)
-{
-	ListCursor *cursor = palloc(offsetof(ListCursor, key) + key.len);
-
-	memset(cursor, 0, offsetof(ListCursor, key));
-	if (key.len > 0)
-		memcpy(cursor->key, key.data, key.len);
-	cursor->tree = (Tree){lists, WEIR_SLICE(cursor->key, key.len)};
-	cursor->backward = backward;
-	cursor->context = CurrentMemoryContext;
-	if (before == NULL)
-		before = backward ? always : never;
-	seek(cursor, (ListPlace){.before = before, .arg = arg});
-	return cursor;
-}
-
-static inline bool
-has_item(const ListCursor *cursor)
-{
-	return cursor->next >= 0 && cursor->next < cursor->leaf->nitems;
-}
-
-bool
-weir_list_next(ListCursor *cursor, ListItem *item)
-{
-	int step = cursor->backward ? -1 : 1;
-
-	if (!has_item(cursor) && cursor->more)
-	{
-		CHECK_FOR_INTERRUPTS();
-		cursor->more = false;
-		seek(cursor, (ListPlace){.item = weir_node_bytes(cursor->leaf, cursor->next - step),
-								 .after_equal = !cursor->backward});
-	}
-	if (!has_item(cursor))
-		return false;
-	*item = weir_node_item(cursor->leaf, cursor->next);
-	cursor->next += step;
-	return true;
-}
-
-int
-weir_list_peek(const ListCursor *cursor, Slice *items, int most)
-{
-	int count = 0;
-
-	for (int at = cursor->next; count < most && at >= 0 && at < cursor->leaf->nitems;
-		 at += cursor->backward ? -1 : 1)
-		items[count++] = weir_node_bytes(cursor->leaf, at);
-	return count;
-}
-
-void
-weir_list_close(ListCursor *cursor)
-{
-	if (cursor->leaf)
-		pfree(cursor->leaf);
-	pfree(cursor);
-}
-
-/*
- * Whether a private copy of a node, and all below it, follows *last in order.
- * Separators count like items.  *last, which starts with no bytes, is left at the last.
- */
-static bool
-is_in_order(const Tree *tree, const ListNode *node, StringInfo last)
-{
-	const SortedLists *lists = tree->lists;
-	bool sound = true;
-
-	CHECK_FOR_INTERRUPTS();
-	check_stack_depth();
-	for (int i = 0; i < node->nitems && sound; i++)
-	{
-		Slice bytes = weir_node_bytes(node, i);
-		ListNode *child;
-
-		if (node->level == 0 || i > 0)
-		{
-			sound = last->len == 0 || lists->compare(lists->arg, WEIR_SLICE_OF(last), bytes) <= 0;
-			resetStringInfo(last);
-			appendBinaryStringInfo(last, bytes.data, bytes.len);
-		}
-		if (node->level == 0 || !sound)
-			continue;
-		child = copy_node(read_node(tree, child_of(node, i)), 0);
-		sound = is_in_order(tree, child, last);
-		pfree(child);
-	}
-	return sound;
-}
-
-/* Other nodes cannot be read while the store is being walked, so a tree is left for later. */
-static bool
-check_root(void *arg, Slice key, Slice value)
-{
-	SortedLists *lists = arg;
-	const ListNode *root = memcpy(palloc(value.len), value.data, value.len);
-	MemoryContext caller;
-	Slice *copy;
-
-	if (root->level == 0)
-		return is_in_order(&(Tree){lists, key}, root, makeStringInfo());
-	caller = MemoryContextSwitchTo(CurTransactionContext);
-	copy = palloc(sizeof(Slice));
-	*copy = WEIR_SLICE(memcpy(palloc(key.len), key.data, key.len), key.len);
-	lists->unchecked = lappend(lists->unchecked, copy);
-	MemoryContextSwitchTo(caller);
-	return true;
-}
-
-static bool
-check_trees(void *arg)
-{
-	SortedLists *lists = arg;
-	StringInfo last = makeStringInfo();
-	bool sound = true;
-
-	for (int i = 0; i < list_length(lists->unchecked) && sound; i++)
-	{
-		Tree tree = {lists, *(Slice *) list_nth(lists->unchecked, i)};
-		const ListNode *stored = read_node(&tree, ROOT_ID);
-
-		/* A key that cannot be found is a fault that has been seen already. */
-		if (stored != NULL)
-		{
-			ListNode *root = copy_node(stored, 0);
-
-			resetStringInfo(last);
-			sound = is_in_order(&tree, root, last);
-			pfree(root);
-		}
-	}
-	lists->unchecked = NIL;
-	return sound;
 }

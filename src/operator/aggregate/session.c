@@ -6,13 +6,20 @@
  * events come near.  Events extend and join them at once.  Retractions only
  * note their time, and sessions are trimmed and split there when saved.
  *
+ * With a gap of 10, events at 0 and 15 are the sessions [0, 10) and [15, 25).  One
+ * at 8 joins them into [0, 25): their states are combined, and when that is saved
+ * the two stored "forerunners" are withdrawn.  If the event at 8 is withdrawn
+ * later, its neighbours in the key's history turn out to be a gap apart, and the
+ * rows of the shorter side are moved to a state of their own.
+ *
  * A key has one timer, which is never after the end of its earliest session.
  * Events do not move it: when it fires too early, it is set again.
  *
  * A late event must not touch a session that is over, so a key remembers where
  * its last one ended, for REACH_GAPS after it has no others.  A session grows
  * backwards only as far as that memory is certain to go, so the answer does not
- * depend on when the key was forgotten.
+ * depend on when the key was forgotten.  Without that limit, late events at 95,
+ * 90, 85 and so on could lead an open session back to where one has been emitted.
  */
 #include "postgres.h"
 

@@ -4,6 +4,7 @@ MODULE_big = weir
 SOURCES = $(filter-out src/kafka/%,$(sort $(wildcard src/*.c src/*/*.c src/*/*/*.c)))
 OBJS = $(SOURCES:.c=.o)
 DATA_built = weir--0.1.sql weir--0.1--0.2.sql
+SCRIPTS_built = weir-sidecar
 EXTRA_CLEAN = build
 
 PG_CPPFLAGS = -Isrc
@@ -61,13 +62,19 @@ weir--0.1.sql: $(sort $(wildcard sql/extension/0.1/*.sql))
 weir--0.1--0.2.sql: $(sort $(wildcard sql/extension/0.2/*.sql))
 	cat $^ > $@
 
+# The installed script carries its SQL, so that it can be copied to any machine that has psql.
+weir-sidecar: sidecar/weir-sidecar sidecar/replicate.sql
+	{ sed '$$s/ <.*/ <<"END_OF_SQL"/' $<; cat sidecar/replicate.sql; echo END_OF_SQL; } > $@
+
 .PHONY: $(SCRIPTED)
 
 test:
 	@PG_CONFIG='$(PG_CONFIG)' test/run $(TESTS)
 
+# Tests that download come first, and have the time for it.
 test-all:
-	@PG_CONFIG='$(PG_CONFIG)' test/run --audit no,first,last '*' 'test/extra/*' 'test/stack/*'
+	@PG_CONFIG='$(PG_CONFIG)' WEIR_TEST_TIMEOUT=$${WEIR_TEST_TIMEOUT:-900} \
+		test/run --audit no,first,last 'test/stack/*' 'test/extra/*' '*'
 
 test-sanitize:
 	@PG_CONFIG='$(PG_CONFIG)' test/sanitize test/run $(TESTS)

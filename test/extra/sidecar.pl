@@ -35,7 +35,7 @@ sub weir_sidecar
 	local $ENV{WEIR_SIDECAR} = $sidecar->connstr;
 	local $ENV{WEIR_SIDECAR_FROM_MANAGED} =
 	  $sidecar->with(user => 'reader')->connstr . ' password=secret';
-	my $ok = IPC::Run::run([ 'sidecar/weir-sidecar', $command, @tables ],
+	my $ok = IPC::Run::run([ 'weir-sidecar', $command, @tables ],
 		\undef, '>&', \$said, IPC::Run::timeout(60));
 	return $ok ? '' : "failed: $said";
 }

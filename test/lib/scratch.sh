@@ -61,7 +61,10 @@ build_in() {
 		while read -r file; do
 			[ -d "$dir/${file%/*}" ] || mkdir -p "$dir/${file%/*}"
 			ln -s "$PWD/$file" "$dir/$file"
-		done < <(find ./Makefile ./weir.control sql/extension src -type f ! -name '*.[od]' ! -name '*.so')
+		done < <(
+			find ./Makefile ./weir.control sql/extension src -type f ! -name '*.[od]' ! -name '*.so'
+			[ ! -d sidecar ] || find sidecar -type f
+		)
 		MAKEFLAGS='' make -C "$dir" "${make_options[@]}" "$@"
 	} 9>"$dir/.lock"
 }

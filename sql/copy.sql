@@ -92,7 +92,7 @@ SELECT type, value FROM unnest('{int2, int4, int8, float8, bool}'::text[]) type,
   '0', '-0', '+1', '007', ' 1', '1 ', '-', '', '32767', '32768', '-32768', '-32769', '2147483647',
   '-2147483648', '2147483648', '999999999999999999', '-9223372036854775808', '18446744073709551617',
   '0.1', '-0.0', '1.', '.5', '1e3', '1.2.3', '123456789.012345', '0.1234567890123456789', 'NaN',
-  't', 'f', 'true', 'tt', 'off']) value
+  't', 'f', 'true', 'tt', 'off', '1234567', '-98765432', '123456789', '1/2', '9:', '1é']) value
 UNION ALL
 SELECT type, day || clock
 FROM unnest('{date, timestamp, timestamptz, timestamptz(2)}'::text[]) type,
@@ -100,16 +100,30 @@ FROM unnest('{date, timestamp, timestamptz, timestamptz(2)}'::text[]) type,
   unnest(ARRAY['', ' 02:30:00', 'T23:59:59.999999Z', ' 23:59:60', ' 24:00:00', ' 01:02:03.1234567',
                ' 01:02:03.', ' 01:02:03.25-0330', ' 01:02:03+15:59', ' 01:02:03+16',
                ' 01:02:03+01:02:03', ' 01:02:03+1', ' 01:02:03+013', ' 01:02:03 BC']) clock;
+-- Digits are read in another way near the input's end, so each is also tried with lines after it.
 CREATE FUNCTION try_type(type text) RETURNS SETOF text LANGUAGE plpgsql AS $$
 BEGIN
   PERFORM new_pair('v ' || type);
-  RETURN QUERY SELECT try(E'\\N\n' || value || E'\n') FROM spellings s WHERE s.type = try_type.type;
+  RETURN QUERY SELECT try(E'\\N\n' || value || E'\n' || repeat(E'\\N\n', more))
+               FROM spellings s, generate_series(0, 3, 3) more WHERE s.type = try_type.type;
 END $$;
 SET timezone = 'Europe/Oslo';
 SET datestyle = 'ISO, DMY';
-SELECT type, count(*) FILTER (WHERE result = '2 rows') AS taken, count(*) AS tried,
+SELECT type, count(*) FILTER (WHERE result ~ '^[25] rows') AS taken, count(*) AS tried,
        min(result) FILTER (WHERE result LIKE 'DIFFERENT%')
 FROM (SELECT DISTINCT type FROM spellings) types, try_type(type) result GROUP BY type ORDER BY type;
+
+-- Text of every length up to and past a short header's, and each special byte at every place in it.
+SELECT new_pair('a text, b text');
+SELECT try(string_agg(format(E'%s,"%1$s"\n', left(repeat(md5(i::text), 5), i)), ''), 'CSV')
+FROM generate_series(0, 140) i;
+SELECT clause, count(*) FILTER (WHERE result = '3 rows') AS taken, count(*) AS tried,
+       min(result) FILTER (WHERE result LIKE 'DIFFERENT%')
+FROM (VALUES ($$DELIMITER ','$$, ''), ('CSV', ''), ($$CSV ESCAPE '~'$$, '"')) ways (clause, quote),
+  unnest(ARRAY[',', '"', '~"', '\', E'\r', E'\n', 'é']) special, generate_series(0, 17) place,
+  try(concat(E'a,b\n', quote, repeat('x', place), special, 'n', quote, E',b\na,', repeat('y', 20)),
+      clause) result
+GROUP BY clause ORDER BY clause;
 
 -- Files of several buffers and batches in every format, whole and with one byte changed.
 SELECT new_pair('a timestamptz, b int2, c text, d float8, e int8, f date, g bool, h varchar(9)');

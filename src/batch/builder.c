@@ -3,7 +3,7 @@
  *		Gathers rows into a batch.
  *
  * The arrays start small, grow with the rows and survive a reset.  Copies of
- * values lie end to end in chunks, in a context that a reset empties.
+ * values lie end to end in chunks, in a context of their own.
  */
 #include "postgres.h"
 
@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 
 #include "batch/batch.h"
+#include "batch/bytes.h"
 #include "compat.h"
 
 #define FIRST_CAPACITY 4
@@ -35,6 +36,8 @@ struct BatchBuilder
 	char *chunk;
 	Size chunk_left;
 	Size bytes; /* of all copies */
+	char *kept; /* the first chunk, if it outlasts a reset */
+	Size kept_size;
 
 	Batch *batch;
 	int nrows;
@@ -105,8 +108,8 @@ new_chunk(BatchBuilder *builder, Size needed)
 	builder->chunk_left = size;
 }
 
-static inline Datum
-copy_bytes(BatchBuilder *builder, const void *bytes, Size len)
+static inline char *
+take_room(BatchBuilder *builder, Size len)
 {
 	Size room = MAXALIGN(len);
 	char *copy;
@@ -117,7 +120,13 @@ copy_bytes(BatchBuilder *builder, const void *bytes, Size len)
 	builder->chunk += room;
 	builder->chunk_left -= room;
 	builder->bytes += room;
-	return PointerGetDatum(memcpy(copy, bytes, len));
+	return copy;
+}
+
+static inline Datum
+copy_bytes(BatchBuilder *builder, const void *bytes, Size len)
+{
+	return PointerGetDatum(memcpy(take_room(builder, len), bytes, len));
 }
 
 static inline Datum
@@ -127,12 +136,26 @@ copy_value(BatchBuilder *builder, Datum value, int len)
 
 	if (len != -1)
 		return copy_bytes(builder, plain, len > 0 ? len : datumGetSize(value, false, len));
-	if (!VARATT_IS_EXTERNAL(plain) && !VARATT_IS_COMPRESSED(plain))
-		return copy_bytes(builder, plain, VARSIZE_ANY(plain));
+	if (VARATT_IS_SHORT(plain) && !VARATT_IS_EXTERNAL(plain))
+	{
+		Size size = VARSIZE_SHORT(plain);
+		char *copy = take_room(builder, size);
+
+		weir_bytes_copy_short(copy, (const char *) plain, size);
+		return PointerGetDatum(copy);
+	}
+	if (!VARATT_IS_EXTENDED(plain))
+		return copy_bytes(builder, plain, VARSIZE(plain));
 	plain = detoast_attr(plain);
 	value = copy_bytes(builder, plain, VARSIZE(plain));
 	pfree(plain);
 	return value;
+}
+
+static inline bool
+is_full(const BatchBuilder *builder)
+{
+	return builder->nrows >= WEIR_BATCH_ROWS || builder->bytes >= WEIR_BATCH_BYTES;
 }
 
 bool
@@ -164,7 +187,7 @@ weir_builder_add(BatchBuilder *builder, const Datum *values, const bool *isnull,
 	if (builder->updates != NULL)
 		builder->updates[row] = false;
 	builder->nrows = row + 1;
-	return builder->nrows >= WEIR_BATCH_ROWS || builder->bytes >= WEIR_BATCH_BYTES;
+	return is_full(builder);
 }
 
 void
@@ -203,12 +226,30 @@ weir_builder_batch(BatchBuilder *builder)
 	return batch;
 }
 
+/*
+ * One full batch is mostly followed by more of its size, so those reuse one chunk that holds them.
+ * Freed each time, the memory would go back to the kernel and return by a fault for every page.
+ */
+static void
+reset_copies(BatchBuilder *builder)
+{
+	Size wanted = is_full(builder) ? Min(builder->bytes, WEIR_BATCH_BYTES) : 0;
+
+	if (wanted == 0 || builder->bytes > builder->kept_size)
+	{
+		MemoryContextReset(builder->copies);
+		builder->kept_size = wanted + wanted / 8;
+		builder->kept = wanted > 0 ? MemoryContextAlloc(builder->copies, builder->kept_size) : NULL;
+	}
+	builder->chunk = builder->kept;
+	builder->chunk_left = builder->kept_size;
+}
+
 void
 weir_builder_reset(BatchBuilder *builder)
 {
 	if (builder->copies != NULL)
-		MemoryContextReset(builder->copies);
-	builder->chunk_left = 0;
+		reset_copies(builder);
 	builder->bytes = 0;
 	builder->nrows = 0;
 	builder->has_retractions = false;

@@ -79,6 +79,37 @@ weir_bytes_load32(const char *at)
 	return word;
 }
 
+/*
+ * memcpy() for a value with a short header.  Where GCC can tell that a length is that small, it
+ * turns memcpy() into "rep movs", which takes several times as long as this just to start.
+ */
+static inline void
+weir_bytes_copy_short(char *to, const char *from, Size len)
+{
+	if (len >= 16)
+	{
+		for (Size i = 0; i < len - 16; i += 16)
+			memcpy(to + i, from + i, 16);
+		memcpy(to + len - 16, from + len - 16, 16);
+	}
+	else if (len >= 8)
+	{
+		memcpy(to, from, 8);
+		memcpy(to + len - 8, from + len - 8, 8);
+	}
+	else if (len >= 4)
+	{
+		memcpy(to, from, 4);
+		memcpy(to + len - 4, from + len - 4, 4);
+	}
+	else if (len > 0)
+	{
+		to[0] = from[0];
+		to[len / 2] = from[len / 2];
+		to[len - 1] = from[len - 1];
+	}
+}
+
 /* A word that, together with the length, tells apart all strings of up to eight bytes. */
 static inline uint64
 weir_bytes_load_short(const char *at, int len)

@@ -88,6 +88,11 @@ encode_integers(const ValueType *type, const Column *column, int nrows, int64 *w
 	int len = type->len;
 	int count = 0;
 
+	if (column->isnull == NULL && len == sizeof(int64))
+	{
+		weir_bytes_put_integers(out, (const int64 *) column->values, nrows);
+		return;
+	}
 	for (int i = 0; i < nrows; i++)
 	{
 		work[count] = weir_value_word(column->values[i], len);

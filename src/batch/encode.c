@@ -42,9 +42,16 @@ put_value(FieldForm form, int len, Datum value, char *at)
 	}
 
 	Assert(!VARATT_IS_EXTERNAL(pointer) && !VARATT_IS_COMPRESSED(pointer));
-	if (VARATT_IS_SHORT(pointer) || !VARATT_CAN_MAKE_SHORT(pointer))
+	if (VARATT_IS_SHORT(pointer))
 	{
-		len = VARSIZE_ANY(pointer);
+		len = VARSIZE_SHORT(pointer);
+		if (at != NULL)
+			weir_bytes_copy_short(at, pointer, len);
+		return len;
+	}
+	if (!VARATT_CAN_MAKE_SHORT(pointer))
+	{
+		len = VARSIZE(pointer);
 		if (at != NULL)
 			memcpy(at, pointer, len);
 		return len;
@@ -53,7 +60,7 @@ put_value(FieldForm form, int len, Datum value, char *at)
 	if (at != NULL)
 	{
 		SET_VARSIZE_SHORT(at, len);
-		memcpy(at + VARHDRSZ_SHORT, VARDATA(pointer), len - VARHDRSZ_SHORT);
+		weir_bytes_copy_short(at + VARHDRSZ_SHORT, VARDATA(pointer), len - VARHDRSZ_SHORT);
 	}
 	return len;
 }

@@ -16,8 +16,7 @@
 
 #include "batch/spelling.h"
 
-/* So many digits fit an int64; so many are exact in a float8. */
-#define INTEGER_DIGITS 18
+/* So many digits are exact in a float8. */
 #define FLOAT_DIGITS 15
 
 #define DATE_LEN 10		 /* 2024-01-31 */
@@ -46,18 +45,6 @@ is_digit(char byte)
 	return (uint8) (byte - '0') <= 9;
 }
 
-/* Appends digits to *number, which wraps if there are too many.  Returns their end. */
-static inline const char *
-scan_digits(const char *at, uint64 *number)
-{
-	uint64 sum = *number;
-
-	for (; is_digit(*at); at++)
-		sum = sum * 10 + (*at - '0');
-	*number = sum;
-	return at;
-}
-
 /* Two digits, or a number that is out of every range, even when added to another. */
 static inline int
 two_digits(const char *at)
@@ -65,35 +52,21 @@ two_digits(const char *at)
 	return is_digit(at[0]) && is_digit(at[1]) ? (at[0] - '0') * 10 + (at[1] - '0') : 100000;
 }
 
-static inline const char *
-scan_integer(const char *at, uint64 greatest, Datum *value)
-{
-	bool negative = *at == '-';
-	const char *digits = at + negative;
-	uint64 number = 0;
-
-	at = scan_digits(digits, &number);
-	if (at == digits || at - digits > INTEGER_DIGITS || number > greatest)
-		return NULL;
-	*value = Int64GetDatum(negative ? -(int64) number : (int64) number);
-	return at;
-}
-
 /* The quotient of two exact numbers is rounded once, and so is what strtod() gives. */
 static const char *
-scan_float(const char *at, Datum *value)
+scan_float(const char *at, const char *end, Datum *value)
 {
 	bool negative = *at == '-';
 	const char *digits = at + negative;
-	uint64 number = 0;
-	const char *point = scan_digits(digits, &number);
+	uint64 number;
+	const char *point = weir_spelling_digits(digits, end, &number);
 	int decimals = 0;
 	float8 result;
 
 	at = point;
 	if (*point == '.')
 	{
-		at = scan_digits(point + 1, &number);
+		at = weir_spelling_append_digits(point + 1, &number);
 		decimals = at - (point + 1);
 	}
 	if (FLT_EVAL_METHOD != 0 || point == digits || point - digits + decimals > FLOAT_DIGITS)
@@ -104,24 +77,29 @@ scan_float(const char *at, Datum *value)
 }
 
 /* Events come in runs of one day, so the last date is remembered. */
+static char last_text[DATE_LEN] = {'2', '0', '0', '0', '-', '0', '1', '-', '0', '1'};
+static DateADT last_date = 0;
+
+static pg_noinline bool
+remember_date(const char *at)
+{
+	int year = two_digits(at) * 100 + two_digits(at + 2);
+	int month = two_digits(at + 5);
+	int day = two_digits(at + 8);
+
+	if (at[4] != '-' || at[7] != '-' || year < 1 || year > 9999 || month < 1 ||
+		month > MONTHS_PER_YEAR || day < 1 || day > day_tab[isleap(year)][month - 1])
+		return false;
+	memcpy(last_text, at, DATE_LEN);
+	last_date = date2j(year, month, day) - POSTGRES_EPOCH_JDATE;
+	return true;
+}
+
 static inline bool
 read_date(const char *at, DateADT *date)
 {
-	static char last_text[DATE_LEN] = {'2', '0', '0', '0', '-', '0', '1', '-', '0', '1'};
-	static DateADT last_date = 0;
-
-	if (memcmp(at, last_text, DATE_LEN) != 0)
-	{
-		int year = two_digits(at) * 100 + two_digits(at + 2);
-		int month = two_digits(at + 5);
-		int day = two_digits(at + 8);
-
-		if (at[4] != '-' || at[7] != '-' || year < 1 || year > 9999 || month < 1 ||
-			month > MONTHS_PER_YEAR || day < 1 || day > day_tab[isleap(year)][month - 1])
-			return false;
-		memcpy(last_text, at, DATE_LEN);
-		last_date = date2j(year, month, day) - POSTGRES_EPOCH_JDATE;
-	}
+	if (memcmp(at, last_text, DATE_LEN) != 0 && !remember_date(at))
+		return false;
 	*date = last_date;
 	return true;
 }
@@ -148,7 +126,7 @@ scan_offset(const char *at, int *east_s)
 	return at;
 }
 
-static int
+static pg_noinline int
 session_offset(DateADT date, int hour, int minute, int second)
 {
 	struct pg_tm local = {.tm_hour = hour, .tm_min = minute, .tm_sec = second};
@@ -158,7 +136,7 @@ session_offset(DateADT date, int hour, int minute, int second)
 }
 
 static const char *
-scan_timestamp(const char *at, bool zoned, Datum *value)
+scan_timestamp(const char *at, const char *end, bool zoned, Datum *value)
 {
 	int hour = two_digits(at + 11);
 	int minute = two_digits(at + 14);
@@ -176,7 +154,7 @@ scan_timestamp(const char *at, bool zoned, Datum *value)
 	{
 		const char *digits = at + 1;
 
-		at = scan_digits(digits, &fraction_us);
+		at = weir_spelling_digits(digits, end, &fraction_us);
 		if (at == digits || at - digits > MAX_TIMESTAMP_PRECISION)
 			return NULL;
 		fraction_us *= powers_of_ten[MAX_TIMESTAMP_PRECISION - (at - digits)];
@@ -202,13 +180,11 @@ weir_spelling_scan(Oid type, int32 typmod, const char *at, const char *end, Datu
 	switch (type)
 	{
 		case INT2OID:
-			return scan_integer(at, PG_INT16_MAX, value);
 		case INT4OID:
-			return scan_integer(at, PG_INT32_MAX, value);
 		case INT8OID:
-			return scan_integer(at, PG_INT64_MAX, value);
+			return weir_spelling_integer(at, end, weir_spelling_greatest(type), value);
 		case FLOAT8OID:
-			return scan_float(at, value);
+			return scan_float(at, end, value);
 		case BOOLOID:
 			*value = BoolGetDatum(*at == 't');
 			return *at == 't' || *at == 'f' ? at + 1 : NULL;
@@ -221,7 +197,7 @@ weir_spelling_scan(Oid type, int32 typmod, const char *at, const char *end, Datu
 		case TIMESTAMPTZOID:
 			if (end - at < TIMESTAMP_LEN || !weir_typmod_keeps_microseconds(typmod))
 				return NULL;
-			return scan_timestamp(at, type == TIMESTAMPTZOID, value);
+			return scan_timestamp(at, end, type == TIMESTAMPTZOID, value);
 		default:
 			return NULL;
 	}

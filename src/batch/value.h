@@ -112,7 +112,7 @@ weir_value_load_word(const char *at, int len)
 	return half;
 }
 
-static inline void
+static pg_attribute_always_inline void
 weir_value_write(const ValueType *type, Datum value, ValueUse use, StringInfo out)
 {
 	const char *pointer = DatumGetPointer(value);
@@ -123,7 +123,8 @@ weir_value_write(const ValueType *type, Datum value, ValueUse use, StringInfo ou
 		memcpy(weir_bytes_extend(out, 4), &(int32){DatumGetInt32(value)}, 4);
 	else if (type->kind == VALUE_VARLENA && VARATT_IS_SHORT(pointer) &&
 			 !VARATT_IS_EXTERNAL(pointer))
-		memcpy(weir_bytes_extend(out, VARSIZE_SHORT(pointer)), pointer, VARSIZE_SHORT(pointer));
+		weir_bytes_copy_short(weir_bytes_extend(out, VARSIZE_SHORT(pointer)), pointer,
+							  VARSIZE_SHORT(pointer));
 	else
 		weir_value_write_any(type, value, use, out);
 }

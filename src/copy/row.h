@@ -13,6 +13,7 @@
 #include "commands/copy.h"
 #include "commands/copyfrom_internal.h"
 
+#include "batch/bytes.h"
 #include "compat.h"
 #include "shared/slice.h"
 
@@ -24,13 +25,22 @@ typedef struct CopyField
 	int column;
 	Oid type; /* as declared, so a domain has no typed path */
 	int32 typmod;
+	uint64 greatest; /* of an integer type, or 0; for text and CSV */
 
 	/* In the current line, if it is left to the type's input function; data is NULL for NULL. */
 	bool deferred;
 	Slice text;
-
-	bool was_long; /* in the line before */
 } CopyField;
+
+/* Compared all at once, on processors that can. */
+typedef uint8 CopyBlock __attribute__((vector_size(16), aligned(1)));
+
+/* The bytes that a plain field cannot hold. */
+typedef struct CopyStops
+{
+	bool has[256];
+	CopyBlock chosen[3]; /* each filled with one that the options choose, or else with zeros */
+} CopyStops;
 
 typedef struct CopyReader CopyReader;
 
@@ -45,10 +55,11 @@ struct CopyReader
 	CopyField *fields;
 	Slice line; /* the row just read, for error messages; none if PostgreSQL read it */
 
-	bool ends_field[256]; /* for text and CSV: bytes that a plain field cannot hold */
-	bool ends_quoted[256];
-	char field_ends[8]; /* the same as strings */
-	char quoted_ends[8];
+	/* For text and CSV. */
+	CopyStops ends_field;
+	CopyStops ends_quoted;
+	bool begins_special[256]; /* a field that begins so may be quoted or NULL */
+
 	bool same_encoding; /* for binary: text needs no conversion */
 
 	int scratch_used;
@@ -72,7 +83,7 @@ weir_copy_takes_text(const CopyField *field, int len)
 }
 
 /* The result lasts until the next row is read, or the current context is reset. */
-static inline Datum
+static pg_attribute_always_inline Datum
 weir_copy_make_text(CopyReader *reader, const char *bytes, int len)
 {
 	int size = INTALIGN(VARHDRSZ + len);
@@ -82,8 +93,17 @@ weir_copy_make_text(CopyReader *reader, const char *bytes, int len)
 		reader->scratch_used += size;
 	else
 		result = palloc(size);
-	SET_VARSIZE(result, VARHDRSZ + len);
-	memcpy(VARDATA(result), bytes, len);
+	if (VARHDRSZ_SHORT + len <= VARATT_SHORT_MAX)
+	{
+		/* As the log will have it. */
+		SET_VARSIZE_SHORT(result, VARHDRSZ_SHORT + len);
+		weir_bytes_copy_short(VARDATA_SHORT(result), bytes, len);
+	}
+	else
+	{
+		SET_VARSIZE(result, VARHDRSZ + len);
+		memcpy(VARDATA(result), bytes, len);
+	}
 	return PointerGetDatum(result);
 }
 

@@ -15,13 +15,37 @@
 #include "batch/spelling.h"
 #include "copy/row.h"
 
-/* From about this length on, strcspn() is faster than a loop. */
-#define LONG_FIELD_BYTES 24
-
-static inline const char *
-find_stop(const bool *stops, const char *at)
+/* The place of the first byte that is not zero, in a word of which one is. */
+static inline int
+first_byte_set(uint64 word)
 {
-	while (!stops[(uint8) *at])
+#ifdef WORDS_BIGENDIAN
+	return 7 - pg_leftmost_one_pos64(word) / 8;
+#else
+	return pg_rightmost_one_pos64(word) / 8;
+#endif
+}
+
+/* Goes a block at a time, but byte by byte near the buffer's end. */
+static inline const char *
+find_stop(const CopyStops *stops, const char *at, const char *end)
+{
+	for (; end - at >= (int) sizeof(CopyBlock); at += sizeof(CopyBlock))
+	{
+		CopyBlock block;
+		uint64 halves[2];
+
+		memcpy(&block, at, sizeof(block));
+		block = (CopyBlock) ((block == '\0') | (block == '\n') | (block == '\r') | (block == '\\') |
+							 (block == stops->chosen[0]) | (block == stops->chosen[1]) |
+							 (block == stops->chosen[2]));
+		memcpy(halves, &block, sizeof(halves));
+		if (halves[0] != 0)
+			return at + first_byte_set(halves[0]);
+		if (halves[1] != 0)
+			return at + sizeof(uint64) + first_byte_set(halves[1]);
+	}
+	while (!stops->has[(uint8) *at])
 		at++;
 	return at;
 }
@@ -35,24 +59,23 @@ scan_null(const CopyReader *reader, const char *at)
 	for (; *marker != '\0'; marker++, at++)
 		if (*at != *marker)
 			return NULL;
-	return reader->ends_field[(uint8) *at] ? at : NULL;
+	return reader->ends_field.has[(uint8) *at] ? at : NULL;
 }
 
 /* Reads a value up to the first byte that it cannot plainly hold, and returns where that is. */
-static inline const char *
-scan_value(CopyReader *reader, CopyField *field, bool quoted, const char *at, const char *end,
-		   Datum *value)
+static pg_attribute_always_inline const char *
+scan_value(CopyReader *reader, CopyField *field, const CopyStops *stops, const char *at,
+		   const char *end, Datum *value)
 {
-	const bool *stops = quoted ? reader->ends_quoted : reader->ends_field;
-	const char *stop;
+	const char *stop = NULL;
 
-	if (field->type != TEXTOID &&
-		(stop = weir_spelling_scan(field->type, field->typmod, at, end, value)) != NULL &&
-		stops[(uint8) *stop])
+	if (field->greatest != 0)
+		stop = weir_spelling_integer(at, end, field->greatest, value);
+	else if (field->type != TEXTOID)
+		stop = weir_spelling_scan(field->type, field->typmod, at, end, value);
+	if (stop != NULL && stops->has[(uint8) *stop])
 		return stop;
-	stop = field->was_long ? at + strcspn(at, quoted ? reader->quoted_ends : reader->field_ends)
-						   : find_stop(stops, at);
-	field->was_long = stop - at >= LONG_FIELD_BYTES;
+	stop = find_stop(stops, at, end);
 	if (weir_copy_takes_text(field, stop - at))
 		*value = weir_copy_make_text(reader, at, stop - at);
 	else
@@ -63,10 +86,10 @@ scan_value(CopyReader *reader, CopyField *field, bool quoted, const char *at, co
 	return stop;
 }
 
-/* Returns the end of the field, which the caller checks; NULL if a quote is left open. */
-static inline const char *
-scan_field(CopyReader *reader, CopyField *field, const char *at, const char *end, Datum *value,
-		   bool *isnull)
+/* The same for a field that may be quoted or NULL.  Returns NULL if a quote is left open. */
+static pg_noinline const char *
+scan_special(CopyReader *reader, CopyField *field, const char *at, const char *end, Datum *value,
+			 bool *isnull)
 {
 	const CopyFormatOptions *options = &reader->state->opts;
 	bool quoted = options->csv_mode && *at == options->quote[0];
@@ -79,7 +102,8 @@ scan_field(CopyReader *reader, CopyField *field, const char *at, const char *end
 		field->text.data = NULL;
 		return stop;
 	}
-	stop = scan_value(reader, field, quoted, at + quoted, end, value);
+	stop = scan_value(reader, field, quoted ? &reader->ends_quoted : &reader->ends_field,
+					  at + quoted, end, value);
 	if (!quoted)
 		return stop;
 	return *stop == options->quote[0] ? stop + 1 : NULL;
@@ -115,21 +139,29 @@ read_line(CopyReader *reader, Datum *values, bool *isnull)
 	const char *start = state->input_buf + state->input_buf_index;
 	const char *end = state->input_buf + state->input_buf_len;
 	const char *at = start;
+	const CopyField *last = &reader->fields[reader->nfields - 1];
+	char delimiter = state->opts.delim[0];
 	bool any_deferred = false;
 	bool crlf = state->eol_type == EOL_CRNL;
 
 	if ((state->eol_type != EOL_NL && !crlf) || start >= end)
 		return false;
-	for (int i = 0; i < reader->nfields; i++)
+	for (CopyField *field = reader->fields;; field++)
 	{
-		CopyField *field = &reader->fields[i];
+		Datum *value = &values[field->column];
 
-		if (i > 0 && *at++ != state->opts.delim[0])
-			return false;
-		at = scan_field(reader, field, at, end, &values[field->column], &isnull[field->column]);
-		if (at == NULL)
+		if (likely(!reader->begins_special[(uint8) *at]))
+		{
+			isnull[field->column] = field->deferred = false;
+			at = scan_value(reader, field, &reader->ends_field, at, end, value);
+		}
+		else if ((at = scan_special(reader, field, at, end, value, &isnull[field->column])) == NULL)
 			return false;
 		any_deferred |= field->deferred;
+		if (field == last)
+			break;
+		if (*at++ != delimiter)
+			return false;
 	}
 	if (at + crlf >= end || at[crlf] != '\n' || (crlf && at[0] != '\r'))
 		return false;
@@ -170,31 +202,37 @@ has_plain_options(const CopyReader *reader)
 	return strcmp(options->null_print, "\\N") == 0 || strchr(options->null_print, '\\') == NULL;
 }
 
+/* In CSV a backslash can only begin the end marker, which is reason enough to stop at it. */
 static void
-list_stops(const bool *stops, char *string)
+prepare_stops(CopyStops *stops, char delimiter, char quote, char escape)
 {
-	for (int byte = 1; byte <= PG_UINT8_MAX; byte++)
-		if (stops[byte])
-			*string++ = (char) byte;
-	*string = '\0';
+	const char chosen[lengthof(stops->chosen)] = {delimiter, quote, escape};
+
+	stops->has['\0'] = stops->has['\n'] = stops->has['\r'] = stops->has['\\'] = true;
+	for (int i = 0; i < lengthof(chosen); i++)
+	{
+		stops->has[(uint8) chosen[i]] = true;
+		memset(&stops->chosen[i], chosen[i], sizeof(CopyBlock));
+	}
 }
 
 void
 weir_copy_prepare_text(CopyReader *reader)
 {
 	const CopyFormatOptions *options = &reader->state->opts;
-	bool *stops = reader->ends_quoted;
+	const char *quote = options->csv_mode ? options->quote : "";
+	const char *escape = options->csv_mode ? options->escape : "";
 
-	if (!has_plain_options(reader))
+	if (reader->nfields == 0 || !has_plain_options(reader))
 		return;
+	prepare_stops(&reader->ends_field, options->delim[0], *quote, *escape);
+	prepare_stops(&reader->ends_quoted, '\0', *quote, *escape);
 
-	/* In CSV a backslash can only begin the end marker, which is reason enough. */
-	stops['\0'] = stops['\n'] = stops['\r'] = stops['\\'] = true;
-	if (options->csv_mode)
-		stops[(uint8) options->quote[0]] = stops[(uint8) options->escape[0]] = true;
-	memcpy(reader->ends_field, stops, sizeof(reader->ends_field));
-	reader->ends_field[(uint8) options->delim[0]] = true;
-	list_stops(reader->ends_field, reader->field_ends);
-	list_stops(reader->ends_quoted, reader->quoted_ends);
+	/* An empty marker for NULL shows as a field that begins with its end. */
+	memcpy(reader->begins_special, reader->ends_field.has, sizeof(reader->begins_special));
+	reader->begins_special[(uint8) options->null_print[0]] = true;
+
+	for (int i = 0; i < reader->nfields; i++)
+		reader->fields[i].greatest = weir_spelling_greatest(reader->fields[i].type);
 	reader->read = read_line;
 }

@@ -11,6 +11,7 @@
 
 #include "access/detoast.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "executor/executor.h"
 #include "lib/ilist.h"
 #include "utils/memutils.h"
@@ -245,17 +246,26 @@ add_row(StreamWriter *writer, const Datum *values, const bool *isnull)
 		MemoryContextSwitchTo(caller);
 	}
 	if (weir_builder_add(writer->builder, values, isnull, 1))
+	{
 		store_rows(writer);
+
+		/*
+		 * More rows are likely to come.  The WAL writer can write and flush these meanwhile, which
+		 * leaves the commit less to wait for.  The call only wakes it: the commit is as safe as
+		 * ever.
+		 */
+		XLogSetAsyncXactLSN(XactLastRecEnd);
+	}
 }
 
-static void
+static pg_noinline void
 clear_column(TupleTableSlot *slot, AttrNumber column)
 {
 	Datum *values;
 	bool *isnull;
 	int natts = slot->tts_tupleDescriptor->natts;
 
-	if (column == InvalidAttrNumber || slot->tts_isnull[column - 1])
+	if (slot->tts_isnull[column - 1])
 		return;
 
 	/* The slot may hold a formed tuple too, which must not keep the value. */
@@ -291,11 +301,14 @@ void
 weir_writer_add_slot(StreamWriter *writer, ResultRelInfo *target, TupleTableSlot *slot,
 					 EState *estate)
 {
+	const StreamOptions *options = writer->layout->options;
 	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
 
 	slot_getallattrs(slot);
-	clear_column(slot, writer->layout->options->arrival);
-	clear_column(slot, writer->layout->options->position);
+	if (options->arrival != InvalidAttrNumber)
+		clear_column(slot, options->arrival);
+	if (options->position != InvalidAttrNumber)
+		clear_column(slot, options->position);
 	check_slot(target, slot, estate);
 	add_row(writer, slot->tts_values, slot->tts_isnull);
 	MemoryContextSwitchTo(caller);

@@ -11,6 +11,8 @@
 #include "access/heapam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/toast_compression.h"
+#include "access/toast_internals.h"
 #include "access/xact.h"
 #include "catalog/indexing.h"
 #include "commands/trigger.h"
@@ -21,10 +23,15 @@
 #include "catalog/version.h"
 #include "compat.h"
 #include "log/bundle.h"
+#include "shared/settings.h"
 #include "shared/shared.h"
 
 /* Moves a restored ticket below all that a running server gives out. */
 #define RESTORED_TICKET_SHIFT (INT64CONST(1) << 62)
+
+/* Less data saves too little by compression, and narrower rows are already packed integers. */
+#define COMPRESS_LEAST_BYTES (8 * 1024)
+#define COMPRESS_LEAST_ROW_BYTES 24
 
 /* The table's leading columns, all of 64 bits.  A usual value is stored as NULL. */
 static const struct
@@ -76,10 +83,36 @@ current_xid(void)
 	return (int64) U64FromFullTransactionId(GetTopFullTransactionId());
 }
 
+/*
+ * A batch's data in TOAST's own compressed form, or as it is if that would not pay.  Storing a byte
+ * costs about three times as much as passing it through LZ4, and far less than through pglz.
+ */
+static struct varlena *
+compress_data(const StoredBatch *stored)
+{
+#ifdef USE_LZ4
+	struct varlena *data = stored->data;
+	struct varlena *packed;
+
+	if (!weir_compress_log || data == NULL || VARATT_IS_EXTENDED(data) ||
+		VARSIZE(data) < Max(COMPRESS_LEAST_BYTES, stored->nrows * COMPRESS_LEAST_ROW_BYTES))
+		return data;
+	packed = (struct varlena *) DatumGetPointer(
+		toast_compress_datum(PointerGetDatum(data), TOAST_LZ4_COMPRESSION));
+	if (packed != NULL && VARSIZE(packed) <= VARSIZE(data) - VARSIZE(data) / 8)
+		return packed;
+	if (packed != NULL)
+		pfree(packed);
+#endif
+	return stored->data;
+}
+
 static HeapTuple
 to_tuple(Relation table, StoredBatch *stored, Datum *values)
 {
+	struct varlena *data = compress_data(stored);
 	bool isnull[NCOLUMNS];
+	HeapTuple tuple;
 
 	for (int i = 0; i < lengthof(numbers); i++)
 	{
@@ -88,14 +121,17 @@ to_tuple(Relation table, StoredBatch *stored, Datum *values)
 	}
 	values[COLUMN_MARKS] = PointerGetDatum(stored->marks);
 	values[COLUMN_MOVES] = PointerGetDatum(stored->moves);
-	values[COLUMN_DATA] = PointerGetDatum(stored->data);
+	values[COLUMN_DATA] = PointerGetDatum(data);
 	for (int i = COLUMN_MARKS; i <= COLUMN_DATA; i++)
 		isnull[i] = DatumGetPointer(values[i]) == NULL;
 	values[COLUMN_FIRST_CUT] = Int64GetDatum(stored->cuts.first);
 	values[COLUMN_LAST_CUT] = Int64GetDatum(stored->cuts.last);
 	isnull[COLUMN_FIRST_CUT] = stored->cuts.first == WEIR_FIRST_CUT;
 	isnull[COLUMN_LAST_CUT] = stored->cuts.last == stored->cuts.first;
-	return heap_form_tuple(RelationGetDescr(table), values, isnull);
+	tuple = heap_form_tuple(RelationGetDescr(table), values, isnull);
+	if (data != stored->data)
+		pfree(data);
+	return tuple;
 }
 
 static void

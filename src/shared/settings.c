@@ -17,6 +17,7 @@ int weir_gather_delay_ms = 50;
 int weir_reject_retention_s = 7 * SECS_PER_DAY;
 int weir_max_recursion_depth = 100000;
 int weir_max_recursion_size_kb = 100 * 1024;
+bool weir_compress_log = true;
 bool weir_vectorize = true;
 bool weir_keywords = true;
 bool weir_debug_parallel = false;
@@ -47,6 +48,10 @@ weir_settings_define(void)
 		"Sets by how much a continuous view's recursive query can grow in one step.",
 		"Each waiting event adds a kilobyte.", &weir_max_recursion_size_kb,
 		weir_max_recursion_size_kb, 64, MAX_KILOBYTES, PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
+	DefineCustomBoolVariable("weir.compress_log", "Compresses large batches of wide events.",
+							 "This has no effect in a server that was built without LZ4.",
+							 &weir_compress_log, weir_compress_log, PGC_SIGHUP, 0, NULL, NULL,
+							 NULL);
 	DefineCustomBoolVariable("weir.vectorize", "Enables typed loops over columns.",
 							 "When off, everything runs on the general path.", &weir_vectorize,
 							 weir_vectorize, PGC_USERSET, 0, NULL, NULL, NULL);

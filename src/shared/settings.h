@@ -11,6 +11,7 @@ extern PGDLLEXPORT int weir_gather_delay_ms;
 extern PGDLLEXPORT int weir_reject_retention_s;
 extern PGDLLEXPORT int weir_max_recursion_depth;
 extern PGDLLEXPORT int weir_max_recursion_size_kb;
+extern PGDLLEXPORT bool weir_compress_log;
 extern PGDLLEXPORT bool weir_vectorize;
 extern PGDLLEXPORT bool weir_keywords;
 extern PGDLLEXPORT bool weir_debug_parallel;

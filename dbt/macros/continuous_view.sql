@@ -9,6 +9,11 @@
   {% do weir.check_model() %}
 
   {{ run_hooks(pre_hooks, inside_transaction=False) }}
+
+  {# Those commit unknown to dbt, which would begin no new transaction: a drop could not be undone. #}
+  {% if pre_hooks | rejectattr('transaction') | list %}
+    {% do run_query('begin') %}
+  {% endif %}
   {{ run_hooks(pre_hooks, inside_transaction=True) }}
 
   {% set existing = load_cached_relation(this) %}

@@ -94,6 +94,25 @@ model(totals => sprintf $totals, '');
 model(overall => q{select sum(sum) from {{ ref('totals') }}});
 model(report => q{select shop, sum from {{ ref('totals') }}}, q{materialized='table'});
 
+# Each hook notes how many rows the view has by then, or that it is not there.
+$analyst->sql(
+	q{CREATE TABLE hooks (n serial, hook text, seen bigint);
+	  CREATE PROCEDURE note(hook text) LANGUAGE plpgsql AS $$ BEGIN
+		INSERT INTO hooks (hook, seen) SELECT hook, count(*) FROM hooked;
+	  EXCEPTION WHEN undefined_table THEN INSERT INTO hooks (hook) VALUES (hook);
+	  END $$});
+model(
+	hooked =>
+	  q{select date_trunc('day', at) as day, count(*) from {{ source('shop', 'sales') }} group by 1},
+	q{materialized='continuous_view', sql_header="set local timezone = 'Asia/Tokyo';",
+	  pre_hook=[before_begin("call note('outside')"), "call note('before')"],
+	  post_hook=["call note('after')", after_commit("call note('committed')")]});
+
+my $names = q{select 1 as id, 'a'::varchar(%d) as name, 'b'::varchar(%d) as remark};
+my $incremental = q{materialized='incremental', unique_key='id'};
+model(names => sprintf($names, 5, 5), $incremental);
+model(named => q{select name, count(*) from {{ ref('names') }} group by 1});
+
 is(dbt('deps') . dbt('run'), '', 'the first run');
 is(rows('report'), "1|30\n2|12", 'a table that reads a view finds it filled');
 is($analyst->sql(q{SELECT options->>'keep' FROM weir.views WHERE view = 'hourly'::regclass}),
@@ -103,6 +122,10 @@ is( $analyst->sql(
 	),
 	"t|It's the sum",
 	'grants and descriptions');
+is( $analyst->sql('SELECT hook, seen FROM hooks ORDER BY n'),
+	"outside|\nbefore|\nafter|0\ncommitted|1",
+	'hooks run in their order, and the last finds the view filled');
+is(rows('hooked'), '2025-05-04 15:00:00+00|2', 'sql_header applies to the view');
 
 $analyst->sql(q{ALTER STREAM sales SET (retention = '1 second')});
 sell(q{('2025-05-05 09:10Z', 1, 10)});
@@ -115,7 +138,8 @@ is(rows('totals'), "1|2|40\n2|2|14", 'keeps the state');
 is($analyst->sql($indexes), $index || 'an index', 'and the index');
 
 model(totals => sprintf $totals, ', sum(amount) / count(*) as mean');
-is(dbt('run'), '', 'a changed model');
+model(names => sprintf($names, 5, 9), $incremental);
+is(dbt('run'), '', 'a changed model, and a wider column that no view reads');
 my $history = "1|2|40|20\n2|2|14|7";
 is(rows('totals'), $history, 'is exact for events that are gone');
 
@@ -126,7 +150,9 @@ model(misplaced => $paid, q{materialized='continuous_view', keep='1 day'});
 model(forced => $paid, q{materialized='continuous_view', meta={'weir': {'force': true}}});
 model(copy => $paid, q{materialized='table'});
 model(fragile => q{select count(*) from {{ ref('copy') }}});
+model(names => sprintf($names, 9, 9), $incremental);
 my $said = dbt('run');
+like($said, qr/Retyping names.name would drop continuous view public.named/, 'a wider column');
 like(
 	$said,
 	qr/Database Error in model totals.*With "force"/s,
@@ -140,20 +166,36 @@ like(dbt(qw(run --empty -s totals)), qr/cannot be run with --empty/, '--empty');
 
 $analyst->sql('CREATE CONTINUOUS VIEW by_hand AS SELECT count(*) FROM copy');
 model(overall => 'select 1 as sum', q{materialized='view'});
-like(dbt('run'), qr/Rebuilding (copy, overall|overall, copy) would drop/, 'other materializations');
-is(rows('totals') . ' ' . rows('overall'), "$history 54", 'none of these lost anything');
+model(names => sprintf($names, 9, 9), "$incremental, on_schema_change='sync_all_columns'");
+like(
+	dbt('run'),
+	qr/Rebuilding copy .*by_hand.*Rebuilding names .*Rebuilding overall would drop/s,
+	'other materializations');
+model(names => sprintf($names, 9, 9), $incremental);
+
+model(totals => q{select sum(amount), shop from {{ ref('paid') }} group by 2});
+model(
+	overall => q{select sum(sum) from {{ ref('totals') }}},
+	q{materialized='continuous_view', full_refresh=false});
+like(
+	dbt(qw(run --full-refresh -s totals)),
+	qr/Rebuilding totals would drop continuous view public.overall/,
+	'full_refresh=false protects a view from the refresh of its input');
+is( join(' ', map { rows($_) } qw(totals overall named)),
+	"$history 54 a|1",
+	'none of these lost anything');
 unlink "$project/models/copy.sql";
 
 # A new first column takes a drop, which takes "overall" along.  "hourly" is replaced in place.
 $analyst->sql(
 	q{ALTER STREAM sales SET (retention = '1 hour');
 	  INSERT INTO sales VALUES ('2025-05-05 09:30Z', 1, 7)});
-model(totals => q{select sum(amount), shop from {{ ref('paid') }} group by 2});
 model(overall => q{select sum(sum) from {{ ref('totals') }}});
 model(report => q{select shop, sum from {{ ref('totals') }}});
 is(dbt(qw(run --full-refresh)), '', '--full-refresh');
 is($analyst->sql('SELECT * FROM totals, overall, report, (SELECT sum(amount) FROM hourly) h'),
 	'7|1|7|1|7|7', 'starts from the retained events');
+is(rows('named'), 'a|1', 'also over a table that was made again');
 is($analyst->sql($indexes), $index, 'in the same table where it can');
 
 done_testing();

@@ -56,6 +56,15 @@ groups:
           summary: "A source of {{ $labels.stream }} in {{ $labels.database }} keeps failing"
           description: weir.sources shows the error.
 
+      - alert: WeirSinkBehind
+        expr: sql_weir_source{col="unsent"} > 100000
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A Kafka sink of {{ $labels.stream }} in {{ $labels.database }} does not keep up"
+          description: Its unsent messages take disk space until they are sent or the sink is dropped.
+
       # When its queries fail, the exporter goes on serving their last results.
       - alert: WeirMetricsStale
         expr: time() - sql_weir_clock > 120 or absent(sql_weir_clock)

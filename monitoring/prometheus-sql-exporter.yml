@@ -50,12 +50,13 @@ jobs:
         query: SELECT stream::text, events, late, outliers, retained_bytes FROM weir.streams
 
       - name: weir_source
-        help: The events that each source has written, and whether it is failing
+        help: The events that each source has written, whether it is failing, and what a Kafka sink has yet to send
         labels: [id, stream, kind]
-        values: [events, failing]
+        values: [events, failing, unsent]
         allow_zero_rows: true
         query: |
-          SELECT id::text, stream::text, kind, events, (status <> 'running')::int AS failing
+          SELECT id::text, stream::text, kind, events, (status <> 'running')::int AS failing,
+                 coalesce(unsent, 0) AS unsent
           FROM weir.sources
 
       - name: weir_rejects

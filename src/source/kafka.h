@@ -22,7 +22,7 @@ enum
 	KAFKA_LANDMARKS /* as "0:16:CHECKSUM"; release 0.1 has none */
 };
 
-/* Gives a GRANT or REVOKE that names weir.kafka alone the signature that counts, in a copy. */
+/* Gives a GRANT or REVOKE that names weir.kafka both of its signatures, in a copy. */
 extern Node *weir_kafka_translate_grant(Node *stmt);
 
 /* Adds the sink that the arguments of weir.kafka_sink() describe, and keeps its view's steps out.
@@ -35,7 +35,8 @@ extern void weir_kafka_check_reader(Oid view);
 /* For a sink that comes or goes: keeps its view's steps out, and has them look again. */
 extern void weir_kafka_lock_view(Oid view);
 
-/* How many messages wait for a sink. */
+/* How many messages a sink is known to have sent, and how many wait for it. */
+extern int64 weir_kafka_sent(const Source *sink);
 extern int64 weir_kafka_unsent(const Source *sink);
 
 /* Closes this process's clients of sources that are gone, or that another poller has taken over. */

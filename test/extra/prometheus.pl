@@ -135,6 +135,9 @@ cmp_ok(value($troubled, 'view\{col="lag_seconds".*view="public.total"'), '>', 0,
 
 # Rather than wait, let each second of lag count as an hour.
 $troubled->{$_} *= 3600 for grep { /lag_seconds/ } keys %$troubled;
+
+# And let the source stand for a Kafka sink that is far behind.
+$troubled->{$_} = 1e6 for grep { /col="unsent"/ } keys %$troubled;
 my @at_once = (
 	'alertname="WeirViewStopped", view="public.strict"',
 	'alertname="WeirRejects", relation="public.\"un\"\"even\""');
@@ -142,6 +145,7 @@ my @later = (
 	'alertname="WeirViewLagging", view="public.total"',
 	'alertname="WeirViewRetrying", view="public.checked"',
 	'alertname="WeirViewPaused", view="public.resting"',
+	'alertname="WeirSinkBehind", stream="public.sales"',
 	'alertname="WeirSourceFailing", stream="public.sales"');
 alerts($troubled, 1, \@at_once, 'a stop and rejects alert at once');
 alerts($troubled, 70, [ @at_once, @later ], 'lag and failures alert when they last');

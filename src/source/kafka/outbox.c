@@ -12,10 +12,8 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "catalog/pg_type.h"
 #include "executor/tuptable.h"
-#include "funcapi.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -25,11 +23,16 @@
 
 #include "catalog/table.h"
 #include "compat.h"
+#include "source/kafka.h"
 #include "source/kafka/events.h"
 #include "source/outbox.h"
 #include "source/rows.h"
+#include "json/writer.h"
 
 #define CHUNK_BYTES (256 * 1024)
+
+/* A sink that is this far behind is named in the server's log, again after as many messages. */
+#define ALARMING_MESSAGES 1000000
 
 typedef struct OutboxRun
 {
@@ -52,11 +55,13 @@ struct Outbox
 	List *key_names;
 
 	/* From the beginning to the end. */
-	TupleDesc desc;
-	TupleDesc key_desc; /* NULL without key columns */
-	int *key_columns;
+	JsonWriter *row_writer;
+	JsonWriter *key_writer; /* NULL without key columns */
+	StringInfoData old_key;
+	StringInfoData new_key;
+	StringInfoData value;
 	int64 stored; /* messages, ever */
-	bool wrote;
+	int64 stored_before;
 	OutboxRun run;
 	OutboxRun upserts;
 	TupleDesc held_desc;
@@ -91,40 +96,40 @@ weir_outboxes_of(Oid view, int64 id)
 	return outboxes;
 }
 
-static void
-describe_key(Outbox *outbox)
+static List *
+key_columns(const Outbox *outbox, TupleDesc desc)
 {
-	int count = list_length(outbox->key_names);
+	List *columns = NIL;
+	ListCell *cell;
 
-	outbox->key_desc = CreateTemplateTupleDesc(count);
-	outbox->key_columns = palloc(count * sizeof(int));
-	for (int i = 0; i < count; i++)
+	foreach(cell, outbox->key_names)
 	{
-		const char *name = list_nth(outbox->key_names, i);
-		AttrNumber column = weir_rows_column(outbox->desc, name);
+		const char *name = lfirst(cell);
+		AttrNumber column = weir_rows_column(desc, name);
 
 		if (column == InvalidAttrNumber)
 			ereport(
 				ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("continuous view \"%s\" has no column \"%s\" for the key of its Kafka sink",
 					   get_rel_name(outbox->view), name));
-		outbox->key_columns[i] = column - 1;
-		TupleDescCopyEntry(outbox->key_desc, (AttrNumber) (i + 1), outbox->desc, column);
+		columns = lappend_int(columns, column - 1);
 	}
-	BlessTupleDesc(outbox->key_desc);
+	return columns;
 }
 
 void
 weir_outbox_begin(Outbox *outbox, TupleDesc desc)
 {
-	outbox->desc = desc;
-	outbox->stored = weir_source_last_chunk(outbox->sink);
-	outbox->wrote = false;
+	outbox->row_writer = weir_json_writer_create(desc, NIL);
+	outbox->stored_before = outbox->stored = weir_source_last_chunk(outbox->sink);
 	outbox->run.count = outbox->upserts.count = 0;
 	initStringInfo(&outbox->run.bytes);
+	initStringInfo(&outbox->value);
 	if (outbox->key_names == NIL)
 		return;
-	describe_key(outbox);
+	outbox->key_writer = weir_json_writer_create(desc, key_columns(outbox, desc));
+	initStringInfo(&outbox->old_key);
+	initStringInfo(&outbox->new_key);
 	initStringInfo(&outbox->upserts.bytes);
 	outbox->held_desc = CreateTemplateTupleDesc(HELD_NCOLUMNS);
 	TupleDescInitEntry(outbox->held_desc, HELD_BYTES + 1, NULL, BYTEAOID, -1, 0);
@@ -139,7 +144,6 @@ store_chunk(Outbox *outbox, Slice bytes, int64 count)
 	if (count == 0)
 		return;
 	outbox->stored += count;
-	outbox->wrote = true;
 	weir_source_add_chunk(outbox->sink, outbox->stored, psprintf("%lld", (long long) weir_new_id()),
 						  bytes);
 }
@@ -164,51 +168,42 @@ add_message(Outbox *outbox, OutboxRun *run, Slice key, Slice value)
 	run->count = 0;
 }
 
-/* In UTF-8, and terminated. */
 static Slice
-json_of(TupleDesc desc, const Datum *values, const bool *isnull)
+in_utf8(const StringInfoData *json)
 {
-	HeapTuple tuple =
-		heap_form_tuple(desc, unconstify(Datum *, values), unconstify(bool *, isnull));
-	char *json = TextDatumGetCString(DirectFunctionCall1(row_to_json, HeapTupleGetDatum(tuple)));
+	char *text = pg_server_to_any(json->data, json->len, PG_UTF8);
 
-	json = pg_server_to_any(json, (int) strlen(json), PG_UTF8);
-	return WEIR_SLICE(json, strlen(json));
+	return WEIR_SLICE(text, text == json->data ? json->len : strlen(text));
 }
 
+/* Valid until the buffer is used again. */
 static Slice
-key_of(const Outbox *outbox, const OutboxRow *row)
+json_of(JsonWriter *writer, StringInfo buffer, const OutboxRow *row)
 {
-	int count = outbox->key_desc->natts;
-	Datum *values = palloc(count * sizeof(Datum));
-	bool *isnull = palloc(count * sizeof(bool));
-
-	for (int i = 0; i < count; i++)
-	{
-		values[i] = row->values[outbox->key_columns[i]];
-		isnull[i] = row->isnull[outbox->key_columns[i]];
-	}
-	return json_of(outbox->key_desc, values, isnull);
+	resetStringInfo(buffer);
+	weir_json_write(writer, buffer, row->values, row->isnull);
+	return in_utf8(buffer);
 }
 
 static void
 add_keyed(Outbox *outbox, const OutboxRow *old, const OutboxRow *new)
 {
-	Slice old_key = old ? key_of(outbox, old) : null;
-	Slice new_key = new ? key_of(outbox, new) : null;
+	Slice old_key = old ? json_of(outbox->key_writer, &outbox->old_key, old) : null;
+	Slice new_key = new ? json_of(outbox->key_writer, &outbox->new_key, new) : null;
 
 	if (old != NULL && (new == NULL || strcmp(old_key.data, new_key.data) != 0))
 		add_message(outbox, &outbox->run, old_key, null);
 	if (new != NULL)
 		add_message(outbox, &outbox->upserts, new_key,
-					json_of(outbox->desc, new->values, new->isnull));
+					json_of(outbox->row_writer, &outbox->value, new));
 }
 
 void
 weir_outbox_add(Outbox *outbox, const OutboxRow *old, const OutboxRow *new)
 {
 	const OutboxRow *row = new ? new : old;
-	char *object;
+	StringInfo object = &outbox->value;
+	char seq[MAXINT8LEN + 1];
 
 	Assert(row != NULL);
 	if (outbox->key_names != NIL)
@@ -216,13 +211,15 @@ weir_outbox_add(Outbox *outbox, const OutboxRow *old, const OutboxRow *new)
 		add_keyed(outbox, old, new);
 		return;
 	}
-	object = psprintf("{\"seq\":%lld,\"op\":\"%s\",\"row\":%s}",
-					  (long long) outbox->stored + outbox->run.count + 1,
-					  !old	? "insert"
-					  : new ? "update"
-							: "delete",
-					  json_of(outbox->desc, row->values, row->isnull).data);
-	add_message(outbox, &outbox->run, null, WEIR_SLICE(object, strlen(object)));
+	resetStringInfo(object);
+	appendStringInfoString(object, "{\"seq\":");
+	appendBinaryStringInfo(object, seq, pg_lltoa(outbox->stored + outbox->run.count + 1, seq));
+	appendStringInfoString(object, !old	 ? ",\"op\":\"insert\",\"row\":"
+								   : new ? ",\"op\":\"update\",\"row\":"
+										 : ",\"op\":\"delete\",\"row\":");
+	weir_json_write(outbox->row_writer, object, row->values, row->isnull);
+	appendStringInfoChar(object, '}');
+	add_message(outbox, &outbox->run, null, in_utf8(object));
 }
 
 static void
@@ -251,11 +248,34 @@ store_upserts(Outbox *outbox)
 	store_chunk(outbox, WEIR_SLICE_OF(&outbox->upserts.bytes), outbox->upserts.count);
 }
 
+/* No broker may hold up a view, so nothing bounds the outbox.  But it does not grow in silence. */
+static void
+warn_of_backlog(const Outbox *outbox)
+{
+	const Source *sink;
+	int64 unsent;
+
+	if (outbox->stored / ALARMING_MESSAGES == outbox->stored_before / ALARMING_MESSAGES ||
+		(sink = weir_source_read(outbox->sink)) == NULL)
+		return;
+
+	/* This step's own have had no chance yet. */
+	unsent = outbox->stored_before - weir_kafka_sent(sink);
+	if (unsent >= ALARMING_MESSAGES)
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("the Kafka sink of continuous view \"%s\" is %lld messages behind",
+					   get_rel_name(outbox->view), (long long) unsent),
+				errdetail("They take disk space until they are sent."),
+				errhint("See source %lld in weir.sources.  Mend it or drop it, or pause the view.",
+						(long long) outbox->sink));
+}
+
 bool
 weir_outbox_end(Outbox *outbox)
 {
 	store_chunk(outbox, WEIR_SLICE_OF(&outbox->run.bytes), outbox->run.count);
 	if (outbox->key_names != NIL)
 		store_upserts(outbox);
-	return outbox->wrote;
+	warn_of_backlog(outbox);
+	return outbox->stored > outbox->stored_before;
 }

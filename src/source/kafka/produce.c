@@ -28,8 +28,8 @@
 
 #define TRANSACTION_BYTES ((Size) 16 * 1024 * 1024)
 
-static int64
-count_sent(const Source *sink)
+int64
+weir_kafka_sent(const Source *sink)
 {
 	return sink->position ? pg_strtoint64(linitial(sink->position)) : 0;
 }
@@ -37,7 +37,7 @@ count_sent(const Source *sink)
 int64
 weir_kafka_unsent(const Source *sink)
 {
-	return Max(weir_source_last_chunk(sink->id) - count_sent(sink), 0);
+	return Max(weir_source_last_chunk(sink->id) - weir_kafka_sent(sink), 0);
 }
 
 void
@@ -84,7 +84,7 @@ take_over(const Source *sink, Connection *connection)
 	kafka->take_over(connection->client);
 	receipt = fetch_receipt(sink);
 	if (receipt.number < 0)
-		return count_sent(sink);
+		return weir_kafka_sent(sink);
 
 	chunks = weir_source_chunks_from(sink->id, receipt.number, 1);
 	chunk = chunks ? linitial(chunks) : NULL;
@@ -129,7 +129,7 @@ send_chunks(const Source *sink, KafkaClient *client, const List *chunks)
 TurnOutcome
 weir_kafka_sink_turn(Source *sink, void *arg)
 {
-	int64 saved = count_sent(sink);
+	int64 saved = weir_kafka_sent(sink);
 	int64 wanted = weir_source_last_chunk(sink->id);
 	int64 sent = saved;
 	Connection *connection;

@@ -83,6 +83,15 @@ spell(Slice name, Likeness likeness)
 	return WEIR_SLICE(lower, len);
 }
 
+bool
+weir_json_names_alike(const char *key, const char *name)
+{
+	Slice a = spell(WEIR_SLICE(key, strlen(key)), LIKE_WITHOUT_SEPARATORS);
+	Slice b = spell(WEIR_SLICE(name, strlen(name)), LIKE_WITHOUT_SEPARATORS);
+
+	return a.len == b.len && memcmp(a.data, b.data, a.len) == 0;
+}
+
 static void
 set_path(JsonRecord *record, JsonField *field, List *options)
 {

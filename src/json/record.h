@@ -20,6 +20,9 @@ typedef struct JsonRow
 	bool unmatched; /* it has keys, of which nothing has reached any column */
 } JsonRow;
 
+/* Whether the key would fill a column of that name, if none were more like it. */
+extern bool weir_json_names_alike(const char *key, const char *name);
+
 /*
  * Lives in the current context, and is valid while the relation's lock is held.
  * For a composite type, relid is InvalidOid.

@@ -21,6 +21,7 @@
 #include "runtime/pause.h"
 #include "runtime/retry.h"
 #include "source/retry.h"
+#include "source/source.h"
 
 typedef struct ViewRetry
 {
@@ -178,7 +179,8 @@ weir_retry(PG_FUNCTION_ARGS)
 	RetryCounts counts;
 
 	weir_version_require_current();
-	counts = weir_is_stream(relid) ? weir_sources_retry(relid) : ask_view(relid);
+	counts = weir_is_stream(relid) || weir_sources_fill(relid) ? weir_sources_retry(relid)
+															   : ask_view(relid);
 	CommandCounterIncrement();
 	PG_RETURN_INT64(counts.offered);
 }

@@ -254,8 +254,12 @@ weir_source_hold(Source *source)
 		return false;
 	source->tid = latest->tid;
 
-	/* A turn must not undo what REASSIGN OWNED or weir.retry() did while it was reading. */
+	/* A turn must not undo what REASSIGN OWNED, weir.alter_kafka() or weir.retry() did meanwhile.
+	 */
 	source->owner = latest->owner;
+	source->brokers = latest->brokers;
+	source->config = latest->config;
+	source->registry = latest->registry;
 	source->events += latest->events - source->events_when_read;
 	source->unmatched += latest->unmatched - source->unmatched_when_read;
 	source->held = true;

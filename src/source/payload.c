@@ -13,7 +13,6 @@
 
 #include "batch/guard.h"
 #include "catalog/rejects.h"
-#include "catalog/stream.h"
 #include "source/kafka/events.h"
 #include "source/payload.h"
 #include "source/retry.h"
@@ -75,32 +74,46 @@ parse_payload(void *arg)
 	salvage->document = weir_json_parse(salvage->text);
 }
 
+/* NULL unless it is JSON. */
+static Jsonb *
+event_of(const Payload *payload)
+{
+	Salvage salvage = {payload->text};
+
+	return payload->is_raw || weir_guard_call(parse_payload, &salvage) ? NULL : salvage.document;
+}
+
+static void
+record_reject(const Source *source, const Payload *payload, Jsonb *event, const char *cause,
+			  const RetryKit *kit)
+{
+	if (payload->message != NULL)
+		cause = psprintf("partition %d, offset %lld: %s", payload->message->partition,
+						 (long long) payload->message->offset, cause);
+	weir_reject_error(source->stream, cause, event ? event : weir_payload_show(payload->text), kit);
+}
+
+void
+weir_payload_reject_with(const Source *source, const Payload *payload, const char *cause,
+						 const RetryKit *kit)
+{
+	record_reject(source, payload, event_of(payload), cause, kit);
+}
+
 void
 weir_payload_reject(const Source *source, const Payload *payload, const ErrorData *error)
 {
 	static const char route = ROUTE_JSON;
-	char *message = weir_source_describe(error);
-	Salvage salvage = {payload->text};
-	Jsonb *event =
-		payload->is_raw || weir_guard_call(parse_payload, &salvage) ? NULL : salvage.document;
+	Jsonb *event = event_of(payload);
 	StringInfoData place;
+	RetryKit kit = {0};
 
-	if (payload->message != NULL)
-		message = psprintf("partition %d, offset %lld: %s", payload->message->partition,
-						   (long long) payload->message->offset, message);
-
-	/* A table's row may have changed again by the time of a retry. */
-	if (event == NULL || !JB_ROOT_IS_OBJECT(event) || !weir_is_stream(source->stream))
-	{
-		weir_reject_error(source->stream, message, event ? event : weir_payload_show(payload->text),
-						  NULL);
-		return;
-	}
 	initStringInfo(&place);
 	if (payload->message != NULL)
 		weir_message_pack(&place, payload->message);
-	weir_reject_error(source->stream, message, event,
-					  &(RetryKit){source->id, WEIR_SLICE(&route, 1), WEIR_SLICE_OF(&place)});
+	if (event != NULL && JB_ROOT_IS_OBJECT(event))
+		kit = (RetryKit){source->id, WEIR_SLICE(&route, 1), WEIR_SLICE_OF(&place)};
+	record_reject(source, payload, event, weir_source_describe(error), &kit);
 	pfree(place.data);
 }
 
@@ -149,29 +162,37 @@ divide_payload(void *arg)
 	salvage->pieces = weir_json_divide(salvage->text, &salvage->are_elements);
 }
 
+Payload *
+weir_payload_divide(const Payload *payload, int *count)
+{
+	Salvage salvage = {payload->text};
+	Payload *pieces;
+
+	if (!payload->is_element)
+		(void) weir_guard_call(divide_payload, &salvage);
+	if ((*count = list_length(salvage.pieces)) == 0)
+		return NULL;
+	pieces = palloc_extended(*count * sizeof(Payload), MCXT_ALLOC_HUGE);
+	for (int i = 0; i < *count; i++)
+	{
+		pieces[i] = (Payload){.message = payload->message};
+		pieces[i].text = *(Slice *) list_nth(salvage.pieces, i);
+		pieces[i].is_element = salvage.are_elements;
+	}
+	return pieces;
+}
+
 static void
 take_apart(void *arg, int row, ErrorData *error)
 {
 	Delivery *delivery = arg;
-	const Payload *failed = &delivery->payloads[row];
-	Salvage salvage = {failed->text};
-	Payload *pieces;
+	int count;
+	Payload *pieces = weir_payload_divide(&delivery->payloads[row], &count);
 
-	if (!failed->is_element)
-		(void) weir_guard_call(divide_payload, &salvage);
-	if (salvage.pieces == NIL)
-	{
-		weir_payload_reject(delivery->source, failed, error);
-		return;
-	}
-	pieces = palloc_extended(list_length(salvage.pieces) * sizeof(Payload), MCXT_ALLOC_HUGE);
-	for (int i = 0; i < list_length(salvage.pieces); i++)
-	{
-		pieces[i] = (Payload){.message = failed->message};
-		pieces[i].text = *(Slice *) list_nth(salvage.pieces, i);
-		pieces[i].is_element = salvage.are_elements;
-	}
-	weir_payloads_write(delivery->source, pieces, list_length(salvage.pieces));
+	if (pieces != NULL)
+		weir_payloads_write(delivery->source, pieces, count);
+	else
+		weir_payload_reject(delivery->source, &delivery->payloads[row], error);
 }
 
 void

@@ -27,6 +27,13 @@ extern void weir_payloads_write(Source *source, const Payload *payloads, int cou
 extern void weir_payload_reject(const Source *source, const Payload *payload,
 								const ErrorData *error);
 
+/* The same for a source into a table, with the caller's own kit or with none. */
+extern void weir_payload_reject_with(const Source *source, const Payload *payload,
+									 const char *cause, const RetryKit *kit);
+
+/* Its lines, or the elements of its array.  NULL if it cannot be taken apart. */
+extern Payload *weir_payload_divide(const Payload *payload, int *count);
+
 /* Text as a JSON string.  Bytes that are none in the server's encoding become question marks. */
 extern Jsonb *weir_payload_show(Slice text);
 

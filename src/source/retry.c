@@ -1,6 +1,6 @@
 /*
  * retry.c
- *		Offers the rejects of a stream's sources to it again.
+ *		Offers the rejects of a stream's sources, or a table's, to it again.
  *
  * A reject is deleted and its event written in one transaction, the caller's.
  * It is written as its source would write it now: with that role and those
@@ -19,10 +19,12 @@
 #include "batch/refusal.h"
 #include "catalog/stream.h"
 #include "catalog/table.h"
+#include "source/kafka/upsert.h"
 #include "source/payload.h"
 #include "source/poll.h"
 #include "source/retry.h"
 #include "source/rows.h"
+#include "source/source.h"
 #include "source/turn.h"
 
 typedef struct StreamRetry
@@ -46,7 +48,7 @@ kind_of(const StreamRetry *retry, const StoredReject *reject)
 	if (reject->kit.route.len > 0)
 		return reject->kit.route.data[0];
 	foreach(cell, retry->sources)
-		if (((Source *) lfirst(cell))->kind == SOURCE_POLL)
+		if (((Source *) lfirst(cell))->kind == SOURCE_POLL || !weir_source_has_log(lfirst(cell)))
 			return 0;
 	return reject->event != NULL && JB_ROOT_IS_OBJECT(reject->event) ? ROUTE_JSON : 0;
 }
@@ -78,7 +80,7 @@ can_offer(void *arg, const StoredReject *reject)
 	if (!retry->owns_stream && (source == NULL || !has_privs_of_role(GetUserId(), source->owner)))
 		return false;
 	if (kind != ROUTE_JSON && !(kind == ROUTE_ROW && weir_rows_can_retry(reject->kit.route)) &&
-		!(kind == ROUTE_LINE && source != NULL))
+		!((kind == ROUTE_LINE || kind == ROUTE_UPSERT) && source != NULL))
 		return false;
 	retry->stand_in.id = reject->kit.taker;
 	retry->source = source ? source : &retry->stand_in;
@@ -95,6 +97,8 @@ write_again(Source *source, void *arg)
 		weir_payloads_retry(source, retry->rejects, retry->count);
 	else if (kind == ROUTE_ROW)
 		weir_rows_retry(source, retry->rejects, retry->count);
+	else if (kind == ROUTE_UPSERT)
+		weir_upserts_retry(source, retry->rejects, retry->count);
 	else
 		weir_file_retry(source, retry->rejects, retry->count);
 	return TURN_DONE;
@@ -131,6 +135,8 @@ weir_sources_retry(Oid stream)
 {
 	StreamRetry retry = {.owns_stream = has_privs_of_role(GetUserId(), weir_relation_owner(stream)),
 						 .stand_in = {.stream = stream, .owner = GetUserId()}};
+	bool is_stream = weir_is_stream(stream);
+	const char *noun = is_stream ? "stream" : "table";
 	bool may_retry = retry.owns_stream;
 	bool was_watching = weir_refusal_watching;
 	RetryCounts counts;
@@ -146,13 +152,16 @@ weir_sources_retry(Oid stream)
 		may_retry |= has_privs_of_role(GetUserId(), source->owner);
 	}
 	if (!may_retry)
-		ereport(
-			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			errmsg("permission denied to retry the rejects of stream \"%s\"", get_rel_name(stream)),
-			errdetail("Only its owner and the roles that added its sources may do so."));
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to retry the rejects of %s \"%s\"", noun,
+					   get_rel_name(stream)),
+				errdetail("Only its owner and the roles that added its sources may do so."));
 	PreventCommandIfReadOnly("weir.retry()");
-	LockRelationOid(stream, RowExclusiveLock);
-	weir_stream_require(stream);
+
+	/* A table's turns must wait, or an old message could overtake a new one. */
+	LockRelationOid(stream, is_stream ? RowExclusiveLock : ShareRowExclusiveLock);
+	if (is_stream || !weir_sources_fill(stream))
+		weir_stream_require(stream);
 
 	weir_refusal_watching = true;
 	PG_TRY();
@@ -167,11 +176,15 @@ weir_sources_retry(Oid stream)
 	foreach(cell, retry.sources)
 		save_count(lfirst(cell));
 	if (counts.left > 0)
-		ereport(NOTICE,
-				errmsg_plural("%lld reject of stream \"%s\" cannot be retried",
-							  "%lld rejects of stream \"%s\" cannot be retried", counts.left,
-							  (long long) counts.left, get_rel_name(stream)),
-				errdetail(
-					"A reject stays if it holds no whole event, or is of another role's source."));
+		ereport(
+			NOTICE,
+			errmsg_plural("%lld reject of %s \"%s\" cannot be retried",
+						  "%lld rejects of %s \"%s\" cannot be retried", counts.left,
+						  (long long) counts.left, noun, get_rel_name(stream)),
+			is_stream
+				? errdetail(
+					  "A reject stays if it holds no whole event, or is of another role's source.")
+				: errdetail(
+					  "A reject stays if its key could not be read, a later message has replaced its row, or it is of another role's source."));
 	return counts;
 }

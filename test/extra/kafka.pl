@@ -109,6 +109,31 @@ is($server->sql($grown), '321|0:1 1:0 2:0 3:2', 'new partitions are read from th
 
 $cluster->produce('growing', 1, [ ('{"amount": 2000}') x 2 ], '-X', 'transactional.id=test');
 like($server->sql($grown), qr/^4321[|]/, "a producer's transaction counts once it is committed");
+
+my $alter = q{SELECT weir.alter_kafka(id, %s) FROM weir.sources WHERE stream = 'grown'::regclass;};
+like($server->error(sprintf($alter, q{config => '{"security.protocol": "ssl"}'}) . $grown),
+	qr/08006/, 'a source that is connected takes new settings');
+$cluster->produce('growing', 0, ['{"amount": 50000}']);
+like($server->sql(sprintf($alter, "'${\ ($brokers =~ s/,.*//r)}', '{}'") . $grown),
+	qr/^54321[|]/m, 'and keeps its place through them');
+like($server->error(sprintf $alter, q{config => '{"debug": "all"}'}),
+	qr/22023/, 'they are checked as at first');
+like(
+	$server->error(
+		q{BEGIN; CREATE ROLE heir; ALTER FOREIGN TABLE grown OWNER TO heir;
+		  GRANT EXECUTE ON FUNCTION weir.alter_kafka TO heir; SET ROLE heir;} . sprintf $alter,
+		"'$brokers'"),
+	qr/42501.*change source/,
+	"and are not for the stream's owner to change");
+like(
+	$server->error(
+		"BEGIN; SELECT weir.kafka('share', '$brokers', 'sales', '{1, 2}'); SELECT 1 / 0"),
+	qr/WARNING.*"share" already reads/,
+	'a second source of the same messages gets a warning');
+like(
+	$server->error("SELECT weir.kafka('grown', '$brokers', 'sales, growing')"),
+	qr/22023.*once for each/s,
+	'a list of topics is refused');
 $server->sql('DROP STREAM grown');
 
 # The mock cluster keeps 5 MB of a partition.
@@ -176,7 +201,10 @@ like(
 	$server->error("$as_writer, format => 'json')"),
 	qr/42501.*function kafka/,
 	'by either signature');
-for my $function ('weir.kafka', 'weir.kafka(regclass, text, text, int[], jsonb)')
+for my $function (
+	'weir.kafka',
+	'weir.kafka(regclass, text, text, int[], jsonb)',
+	'weir.kafka(regclass, text, varchar, int[], jsonb, text, text, text)')
 {
 	is( $server->error(
 			"GRANT EXECUTE ON FUNCTION $function TO writer; $as_writer, '{0}'); ROLLBACK;
@@ -187,7 +215,10 @@ for my $function ('weir.kafka', 'weir.kafka(regclass, text, text, int[], jsonb)'
 		$server->error(qq{$as_writer, config => '{"sasl.password": {"file": "PG_VERSION"}}')}),
 		qr/42501.*from a file/,
 		'but not for reading files');
-	$server->sql("REVOKE EXECUTE ON FUNCTION $function FROM writer");
+	like(
+		$server->error("REVOKE EXECUTE ON FUNCTION $function FROM writer; $as_writer)"),
+		qr/42501.*function kafka/,
+		'and can be revoked');
 }
 
 $server->sql(qq{SELECT weir.kafka('share', '$brokers', 'sales', partitions => '{9}')});

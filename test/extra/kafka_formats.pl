@@ -80,10 +80,49 @@ like(
 	qr/55000.*no primary key/,
 	'a table needs a primary key');
 
+# Only row 1 has nothing but rejects.  4 is deleted, 5 refused a deletion, and 7 is in an array.
+my $stock = q{SELECT string_agg(id || '=' || n, ' ' ORDER BY id) FROM stock};
+$cluster->produce_pairs(
+	'stock',
+	[
+		[ '1', '{"n": 100}' ],
+		[ '', '{"id": 1, "n": 10}' ],
+		[ '2', '{"n": 20}' ],
+		[ '{"id": 2.0}', '{"n": 2}' ],
+		[ '3', '{"n": 30}' ],
+		[ '4', '{"n": 40}' ],
+		[ '4', '' ],
+		[ '5', '' ],
+		[ '', '[{"id": 6, "n": 6}, {"id": 7, "n": 70}, {"id": "x"}, {"id": 8, "n": 8}]' ]
+	]);
+is( $server->sql(
+		qq{CREATE TABLE stock (id numeric PRIMARY KEY, n int CONSTRAINT small CHECK (n < 10));
+		   INSERT INTO stock VALUES (5, 5);
+		   CREATE TABLE held AS SELECT 5 AS id; ALTER TABLE held ADD FOREIGN KEY (id) REFERENCES stock;
+		   SELECT FROM weir.kafka('stock', '$brokers', 'stock');
+		   SELECT FROM weir.flush('stock'); $stock}),
+	'2.0=2 5=5 6=6 8=8',
+	'one bad element of an array takes no other from a table');
+$cluster->produce_pairs('stock', [ [ '3', '{"n": 3}' ] ]);
+is( $server->sql(
+		qq{SELECT FROM weir.flush('stock');
+		   DROP TABLE held; ALTER TABLE stock DROP CONSTRAINT small, ADD CONSTRAINT small CHECK (n < 99);
+		   SELECT FROM weir.retry('stock');
+		   ALTER TABLE stock DROP CONSTRAINT small;
+		   SELECT FROM weir.retry('stock'); $stock}),
+	'1=10 2.0=2 3=3 6=6 7=70 8=8',
+	'a retry applies rejects, but never over a later message');
+is( $server->sql(
+		q{SELECT count(*) FILTER (WHERE message ~ 'later message'), count(*), weir.retry('stock')
+		  FROM weir.rejects WHERE relation = 'stock'::regclass}),
+	'4|5|0',
+	'and the others stay');
+
 $cluster->produce_pairs(
 	'bare',
 	[
-		[ '', '{"op": "r", "after": {"id": 1, "day": 19786, "raw": "AP8="}}' ],
+		[ '', '{"op": "r", "after": {"id": 1, "day": 19786, "rawBytes": "AP8="}}' ],
+		[ '{"id": 4}', '{"op": "c", "after": {"id": 4, "day": "never"}}' ],
 		[ '', '{"op": "c", "after": {"id": 2, "day": 0}}' ],
 		[ '', '{"op": "u", "after": {"id": 1, "span": 5000000}}' ],
 		[ '', '{"op": "d", "before": {"id": 2}}' ],
@@ -91,7 +130,7 @@ $cluster->produce_pairs(
 		[ '', '{"id": 3}' ]
 	]);
 is( $server->sql(
-		qq{CREATE TABLE bare (id int PRIMARY KEY, day date, raw bytea, span interval);
+		qq{CREATE TABLE bare (id int PRIMARY KEY, day date, raw_bytes bytea, span interval);
 		   SELECT FROM weir.kafka('bare', '$brokers', 'bare', envelope => 'debezium');
 		   SELECT FROM weir.flush('bare'); TABLE bare}),
 	'1|2024-03-04|\x00ff|',
@@ -100,6 +139,11 @@ like(
 	rejects_of('bare'),
 	qr/without its schema.*\nTRUNCATE.*\n.*not one of Debezium/,
 	'and nothing is guessed');
+is( $server->sql(
+		q{ALTER TABLE bare ALTER day TYPE text;
+		  SELECT FROM weir.retry('bare'); SELECT day FROM bare WHERE id = 4}),
+	'never',
+	'a change event can be retried');
 
 IPC::Run::run([qw(/usr/bin/python3 test/lib/avro_samples.py)], \undef, \my $json)
   or die "no samples\n";
@@ -216,6 +260,40 @@ is_deeply(
 	],
 	'one without sends objects');
 
+$server->sql(
+	qq{CREATE DOMAIN level AS int2; CREATE TYPE pair AS (a int, b text);
+	   CREATE STREAM kinds (id int8, "a""b" level, yes bool, exact numeric, single real, double float8, words text,
+		 short varchar(9), padded char(3), day date, local timestamp, at timestamptz, doc jsonb, list int[], two pair);
+	   CREATE CONTINUOUS VIEW spelled AS TABLE kinds;
+	   SELECT weir.kafka_sink('spelled', '$brokers', 'spelled', '{id}');}
+	  . q{INSERT INTO kinds VALUES
+		(1, -5, true, -1.50, 0.1, -1e300, E'"\\\n\x01é', 'é', 'a', '0044-03-15 BC', '2025-05-05 09:00:00.5',
+		 '2025-05-05 09:00Z', '{"a": [1]}', '{1, NULL}', (1, 'x')),
+		(-9223372036854775808, 0, false, 'NaN', 'Infinity', '-Infinity', repeat('long', 3000), '', '', 'infinity',
+		 '-infinity', 'infinity', 'null', '{}', (NULL, NULL));
+	  INSERT INTO kinds (id) VALUES (2);
+	  SELECT weir.flush('spelled')});
+$server->await($sent);
+is_deeply(
+	[ sort map { s/^\S+ //r } $cluster->consume('spelled') ],
+	[ sort split /\n/, $server->sql('SELECT row_to_json(spelled) FROM spelled') ],
+	'values are spelled as row_to_json spells them');
+
+# Rather than write two million messages, the sink is made to count that many.
+$server->sql(
+	q{CREATE ROLE sender; GRANT SELECT ON spelled TO sender;
+	  UPDATE weir_internal.sources SET owner = 'sender' WHERE channel = 'spelled';
+	  REVOKE SELECT ON spelled FROM sender;
+	  UPDATE weir_internal.source_chunks SET number = 1999999
+	  WHERE (source, number) = (SELECT id, events FROM weir.sources WHERE channel = 'spelled');
+	  INSERT INTO kinds (id) VALUES (3);
+	  SELECT weir.flush('spelled');
+	  DROP TABLE spelled});
+like(
+	$server->server_log,
+	qr/WARNING.*"spelled" is 1999996 messages behind/,
+	'a sink that is far behind is logged');
+
 # Through a topic into a table.  The rows are enough for several chunks.
 my $per_day = q{CONTINUOUS VIEW daily WITH (partition_by = '1 day') AS
 	SELECT date_trunc('day', at) AS day, page, count(*)};
@@ -251,7 +329,7 @@ like($server->error("GRANT EXECUTE ON FUNCTION weir.kafka_sink TO other; SET ROL
 	qr/42501.*cities/, 'and the right to read the view');
 is( $server->sql(
 		q{SELECT FROM weir.sources, weir.drop_source(id) WHERE channel = 'total';
-		  DROP TABLE places, daily;
+		  DROP TABLE places, daily, stock, bare, "Shops" CASCADE;
 		  INSERT INTO scores VALUES ('d', 1);
 		  SELECT FROM weir.flush();
 		  SELECT count(*) FROM weir_internal.source_chunks}),

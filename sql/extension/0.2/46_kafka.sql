@@ -17,3 +17,18 @@ CREATE FUNCTION weir.kafka_sink(view regclass, brokers text, topic text,
 COMMENT ON FUNCTION weir.kafka_sink IS
 	'Sends a continuous view''s rows, and then its changes, to a Kafka topic; returns the sink''s id';
 REVOKE ALL ON FUNCTION weir.kafka_sink FROM PUBLIC;
+
+CREATE FUNCTION weir.alter_kafka(id bigint, brokers text DEFAULT NULL, config jsonb DEFAULT NULL,
+								 registry text DEFAULT NULL)
+	RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'weir_alter_kafka';
+COMMENT ON FUNCTION weir.alter_kafka IS
+	'Gives a Kafka source or sink other addresses or settings; it goes on from where it is';
+REVOKE ALL ON FUNCTION weir.alter_kafka FROM PUBLIC;
+
+-- To compress a sink's messages by pglz takes longer than to make and send them.
+DO $$
+BEGIN
+	ALTER TABLE weir_internal.source_chunks ALTER data SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+	ALTER TABLE weir_internal.source_chunks ALTER data SET STORAGE EXTERNAL;
+END $$;

@@ -371,6 +371,12 @@ check_avro(const Source *source)
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("format \"avro\" needs a registry whose URL begins with http:// or https://"));
 	(void) weir_avro_load();
+	if (strchr(source->registry, '@') != NULL)
+		ereport(
+			NOTICE, errmsg("the login in the registry's URL is stored in the database"),
+			errdetail("It is in dumps, and members of pg_read_all_data can read it."),
+			errhint(
+				"To keep it out, give the setting \"basic.auth.user.info\" as {\"file\": \"PATH\"}."));
 }
 
 const Decoder weir_avro_decoder = {.name = "avro",

@@ -1,18 +1,21 @@
 /*
  * commands.c
- *		The SQL functions that add Kafka sources and sinks.
+ *		The SQL functions that add and change Kafka sources and sinks.
  *
  * weir.kafka has two signatures, since dumps and scripts grant that of release 0.1
- * by its argument types.  The privilege on that one is the privilege on both.
+ * by its argument types.  The privilege on that one is the privilege on both,
+ * so a GRANT or REVOKE that names the other, or no signature, is made to name both.
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_func.h"
 #include "storage/lmgr.h"
+#include "tcop/utility.h"
 #include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -21,6 +24,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/table.h"
+#include "catalog/version.h"
 #include "catalog/view.h"
 #include "compat.h"
 #include "source/commands.h"
@@ -30,10 +34,12 @@
 #include "source/kafka/upsert.h"
 
 PG_FUNCTION_INFO_V1(weir_kafka);
+PG_FUNCTION_INFO_V1(weir_alter_kafka);
 
 #define KAFKA_EVERY_US (USECS_PER_SEC / 5)
 #define MAX_PARTITIONS 10000
 #define MAX_TOPIC_BYTES 249
+#define TOPIC_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
 
 /* A sink has its key columns in the place of the partitions. */
 enum
@@ -56,39 +62,69 @@ function_name(void)
 	return list_make2(makeString(WEIR_SCHEMA), makeString("kafka"));
 }
 
-static bool
-is_bare_name(const Node *object)
+static FuncCandidateList
+candidates_named(List *name)
 {
-	const ObjectWithArgs *function = (const ObjectWithArgs *) object;
+	return FuncnameGetCandidates(name, -1, NIL, false, false, false, true);
+}
 
-	if (!IsA(object, ObjectWithArgs) || !function->args_unspecified ||
-		strcmp(strVal(llast(function->objname)), "kafka") != 0)
+/* Whether it means weir.kafka, other than by the first signature. */
+static bool
+needs_both(Node *object)
+{
+	ObjectWithArgs *function = (ObjectWithArgs *) object;
+	FuncCandidateList found;
+	Oid schema;
+	Oid named;
+
+	if (!IsA(object, ObjectWithArgs) || strcmp(strVal(llast(function->objname)), "kafka") != 0)
 		return false;
-	return list_length(function->objname) > 1
-			   ? equal(list_copy_tail(function->objname, list_length(function->objname) - 2),
-					   function_name())
-			   : LookupFuncName(function->objname, lengthof(first_signature), first_signature,
-								true) == LookupFuncName(function_name(), lengthof(first_signature),
-														first_signature, true);
+	schema = get_namespace_oid(WEIR_SCHEMA, true);
+	if (!function->args_unspecified)
+	{
+		named = LookupFuncWithArgs(OBJECT_ROUTINE, function, true);
+		return OidIsValid(named) && get_func_namespace(named) == schema &&
+			   get_func_nargs(named) > lengthof(first_signature);
+	}
+	found = candidates_named(function->objname);
+	for (FuncCandidateList each = found; each != NULL; each = each->next)
+		if (get_func_namespace(each->oid) != schema)
+			return false;
+	return found != NULL;
+}
+
+static List *
+add_signatures(List *objects)
+{
+	for (FuncCandidateList each = candidates_named(function_name()); each; each = each->next)
+	{
+		ObjectWithArgs *function = makeNode(ObjectWithArgs);
+
+		function->objname = function_name();
+		for (int i = 0; i < each->nargs; i++)
+			function->objargs = lappend(function->objargs, makeTypeNameFromOid(each->args[i], -1));
+		objects = lappend(objects, function);
+	}
+	return objects;
 }
 
 Node *
 weir_kafka_translate_grant(Node *stmt)
 {
-	for (int i = 0; IsA(stmt, GrantStmt) && i < list_length(((GrantStmt *) stmt)->objects); i++)
-	{
-		ObjectWithArgs *function;
+	List *others = NIL;
+	GrantStmt *grant;
+	ListCell *cell;
 
-		if (!is_bare_name(list_nth(((GrantStmt *) stmt)->objects, i)))
-			continue;
-		stmt = copyObject(stmt);
-		function = list_nth(((GrantStmt *) stmt)->objects, i);
-		function->args_unspecified = false;
-		for (int j = 0; j < lengthof(first_signature); j++)
-			function->objargs =
-				lappend(function->objargs, makeTypeNameFromOid(first_signature[j], -1));
-	}
-	return stmt;
+	if (!IsA(stmt, GrantStmt))
+		return stmt;
+	foreach(cell, ((GrantStmt *) stmt)->objects)
+		if (!needs_both(lfirst(cell)))
+			others = lappend(others, lfirst(cell));
+	if (list_length(others) == list_length(((GrantStmt *) stmt)->objects))
+		return stmt;
+	grant = (GrantStmt *) copyObject(stmt);
+	grant->objects = add_signatures(others);
+	return (Node *) grant;
 }
 
 static void
@@ -127,6 +163,67 @@ partitions_argument(FunctionCallInfo fcinfo, int number)
 }
 
 static void
+check_brokers(const char *brokers)
+{
+	if (brokers[strspn(brokers, ", ")] == '\0')
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("brokers must name at least one host"));
+}
+
+static void
+check_topic(const char *topic)
+{
+	if (topic[0] == '\0' || strlen(topic) > MAX_TOPIC_BYTES)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a topic's name must be 1 to %d bytes long", MAX_TOPIC_BYTES));
+	if (topic[strspn(topic, TOPIC_CHARACTERS)] != '\0')
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid name for a Kafka topic: \"%s\"", topic),
+				errdetail("A name has only ASCII letters, digits, \".\", \"_\" and \"-\"."),
+				errhint("For several topics, call the function once for each."));
+}
+
+static bool
+share_partitions(const Source *a, const Source *b)
+{
+	ListCell *left;
+	ListCell *right;
+
+	foreach(left, a->partitions)
+		foreach(right, b->partitions)
+			if (strcmp(lfirst(left), lfirst(right)) == 0)
+				return true;
+	return a->partitions == NIL || b->partitions == NIL;
+}
+
+/* As when a script is run again.  Release 0.1 allowed it, so it is no error. */
+static void
+warn_of_twin(const Source *source)
+{
+	ListCell *cell;
+
+	foreach(cell, weir_source_list())
+	{
+		const Source *other = lfirst(cell);
+
+		if (other->kind != source->kind || other->stream != source->stream ||
+			strcmp(other->channel, source->channel) != 0 ||
+			strcmp(other->brokers, source->brokers) != 0 || !share_partitions(source, other))
+			continue;
+		ereport(WARNING, errcode(ERRCODE_DUPLICATE_OBJECT),
+				source->kind == SOURCE_KAFKA
+					? errmsg("\"%s\" already reads Kafka topic \"%s\"",
+							 get_rel_name(source->stream), source->channel)
+					: errmsg("\"%s\" already has a sink to Kafka topic \"%s\"",
+							 get_rel_name(source->stream), source->channel),
+				errdetail("Each message will come twice."),
+				errhint("The other is source %lld.  weir.alter_kafka() changes its settings.",
+						(long long) other->id));
+		return;
+	}
+}
+
+static void
 read_address(FunctionCallInfo fcinfo, Source *source)
 {
 	weir_argument_require(fcinfo, ARGUMENT_BROKERS, "brokers");
@@ -136,13 +233,10 @@ read_address(FunctionCallInfo fcinfo, Source *source)
 	source->channel = weir_argument_text(fcinfo, ARGUMENT_TOPIC);
 	source->config = PG_GETARG_JSONB_P(ARGUMENT_CONFIG);
 	source->every_us = KAFKA_EVERY_US;
-	if (source->brokers[strspn(source->brokers, ", ")] == '\0')
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("brokers must name at least one host"));
-	if (source->channel[0] == '\0' || strlen(source->channel) > MAX_TOPIC_BYTES)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("a topic's name must be 1 to %d bytes long", MAX_TOPIC_BYTES));
+	check_brokers(source->brokers);
+	check_topic(source->channel);
 	weir_kafka_check_config(source);
+	warn_of_twin(source);
 }
 
 static void
@@ -241,4 +335,58 @@ weir_kafka_add_sink(FunctionCallInfo fcinfo)
 	sink->identity = key_columns_argument(fcinfo, sink->stream);
 	weir_source_add(sink);
 	return sink;
+}
+
+/* Its stream's owner may drop a source, but must not send its password to other brokers. */
+static Source *
+hold_own_source(int64 id)
+{
+	Source *source = weir_source_read(id);
+
+	if (source != NULL && !has_privs_of_role(GetUserId(), source->owner))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to change source"),
+				errdetail("Only the role that added a source may change it."));
+	if (source == NULL || !weir_source_hold(source))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("source %lld does not exist", (long long) id));
+	if (source->kind != SOURCE_KAFKA && source->kind != SOURCE_KAFKA_SINK)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("source %lld is not a Kafka source or sink", (long long) id));
+
+	/* A turn may have moved the position until it was held. */
+	source = weir_source_read(id);
+	(void) weir_source_hold(source);
+	return source;
+}
+
+Datum
+weir_alter_kafka(PG_FUNCTION_ARGS)
+{
+	Source *source;
+
+	PreventCommandIfReadOnly("weir.alter_kafka()");
+	weir_version_require_current();
+	weir_argument_require(fcinfo, 0, "id");
+	source = hold_own_source(PG_GETARG_INT64(0));
+	if (!PG_ARGISNULL(1))
+	{
+		source->brokers = weir_argument_text(fcinfo, 1);
+		check_brokers(source->brokers);
+	}
+	if (!PG_ARGISNULL(3))
+	{
+		source->registry = weir_argument_text(fcinfo, 3);
+		if (source->kind == SOURCE_KAFKA_SINK)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("a Kafka sink takes no registry"));
+		weir_decoder_of(source)->check(source);
+	}
+	if (!PG_ARGISNULL(2))
+	{
+		source->config = PG_GETARG_JSONB_P(2);
+		weir_kafka_check_config(source);
+	}
+	weir_source_update(source);
+	PG_RETURN_VOID();
 }

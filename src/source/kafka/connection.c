@@ -3,7 +3,8 @@
  *		The Kafka clients that a poller keeps from turn to turn.
  *
  * A client is used again only if the last turn here ended at the position that
- * is now saved.  After any failure, the commit's too, work starts afresh.
+ * is now saved, and had the same brokers and settings.  After any failure, the
+ * commit's too, work starts afresh.
  */
 #include "postgres.h"
 
@@ -50,7 +51,7 @@ weir_kafka_sweep(void)
 }
 
 static Connection *
-add_connection(const Source *source)
+add_connection(const Source *source, const char *address)
 {
 	static bool closes_at_exit;
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
@@ -63,6 +64,7 @@ add_connection(const Source *source)
 	closes_at_exit = true;
 	connection->source_id = source->id;
 	connection->context = context;
+	connection->address = MemoryContextStrdup(context, address);
 	connections = lappend(connections, connection);
 	MemoryContextSwitchTo(caller);
 	return connection;
@@ -71,6 +73,8 @@ add_connection(const Source *source)
 Connection *
 weir_connection_take(const Source *source, const char *position)
 {
+	char *address =
+		psprintf("%s %s", source->brokers, JsonbToCString(NULL, &source->config->root, 0));
 	ListCell *cell;
 
 	foreach(cell, connections)
@@ -79,7 +83,8 @@ weir_connection_take(const Source *source, const char *position)
 
 		if (connection->source_id != source->id)
 			continue;
-		if (connection->position && strcmp(connection->position, position) == 0)
+		if (connection->position && strcmp(connection->position, position) == 0 &&
+			strcmp(connection->address, address) == 0)
 		{
 			pfree(connection->position);
 			connection->position = NULL;
@@ -88,7 +93,7 @@ weir_connection_take(const Source *source, const char *position)
 		close_connection(connection);
 		break;
 	}
-	return add_connection(source);
+	return add_connection(source, address);
 }
 
 void

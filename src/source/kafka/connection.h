@@ -12,6 +12,7 @@ typedef struct Connection
 {
 	int64 source_id;
 	MemoryContext context;
+	char *address;		 /* the brokers and the config that it was opened with */
 	KafkaClient *client; /* NULL in a new one, for the caller to open */
 	List *partitions;	 /* a consumer's, in that context */
 	char *position;		 /* as the last turn left it; NULL while one runs, or if it failed */

@@ -21,6 +21,7 @@
 #include "compat.h"
 #include "source/kafka/debezium.h"
 #include "source/kafka/logical.h"
+#include "json/record.h"
 
 /* The UUID of version 3 that is named after DEBEZIUM_UNAVAILABLE. */
 #define UNAVAILABLE_UUID "b68a35a7-17ad-35b3-af2a-ae46edb4545a"
@@ -122,16 +123,29 @@ may_be_base64(const char *text)
 	return strlen(text) % 4 == 0 && strchr(text, '.') == NULL && text[0] != '-';
 }
 
-static ValueSchema
-meaning_by_column(TupleDesc columns, const char *name, JsonbValue *value)
+/* Of the column that a key fills, or InvalidOid. */
+static Oid
+type_for_key(TupleDesc columns, const char *key)
 {
-	Oid type = InvalidOid;
-	Oid element;
+	Oid alike = InvalidOid;
 
 	for (int i = 0; i < columns->natts; i++)
 		if (!TupleDescAttr(columns, i)->attisdropped &&
-			pg_strcasecmp(NameStr(TupleDescAttr(columns, i)->attname), name) == 0)
-			type = getBaseType(TupleDescAttr(columns, i)->atttypid);
+			strcmp(key, NameStr(TupleDescAttr(columns, i)->attname)) == 0)
+			return getBaseType(TupleDescAttr(columns, i)->atttypid);
+	for (int i = 0; i < columns->natts && !OidIsValid(alike); i++)
+		if (!TupleDescAttr(columns, i)->attisdropped &&
+			weir_json_names_alike(key, NameStr(TupleDescAttr(columns, i)->attname)))
+			alike = getBaseType(TupleDescAttr(columns, i)->atttypid);
+	return alike;
+}
+
+static ValueSchema
+meaning_by_column(TupleDesc columns, const char *name, JsonbValue *value)
+{
+	Oid type = type_for_key(columns, name);
+	Oid element;
+
 	if (count_elements(value) > 0 && OidIsValid(element = get_element_type(type)))
 	{
 		type = getBaseType(element);

@@ -8,6 +8,8 @@
  *
  * A plain message is the whole row, and columns that it lacks go back to their
  * defaults.  Otherwise the table would depend on how far the topic was compacted.
+ *
+ * A reject whose key can be read keeps its message, for weir.retry().  See pending.c.
  */
 #include "postgres.h"
 
@@ -15,13 +17,16 @@
 #include "access/stratnum.h"
 #include "access/table.h"
 #include "catalog/pg_am.h"
+#include "common/hashfn.h"
 #include "executor/spi.h"
+#include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/typcache.h"
 
 #include "batch/guard.h"
 #include "catalog/view.h"
@@ -29,7 +34,9 @@
 #include "source/kafka/debezium.h"
 #include "source/kafka/decoder.h"
 #include "source/kafka/events.h"
+#include "source/kafka/pending.h"
 #include "source/kafka/upsert.h"
+#include "source/retry.h"
 
 /* In all statements, parameter n is column n. */
 typedef struct Statements
@@ -44,6 +51,9 @@ typedef struct Upserter
 	Source *source;
 	const Payload *payloads;
 	bool in_order;
+	bool has_pending; /* and these are new messages, which overtake them */
+	int64 ticket;	  /* of the reject that is being retried, or 0 */
+	bool has_rejected;
 
 	char *name;
 	char *target; /* the same, without tables that inherit from it */
@@ -54,7 +64,8 @@ typedef struct Upserter
 	List *key; /* column numbers, from 0 */
 	char *condition;
 	JsonRecord *record;
-	JsonRecord *key_record;
+	JsonRecord *key_record;		  /* for a message's key */
+	JsonRecord *value_key_record; /* for the same columns in its value */
 	MemoryContext scratch;
 
 	/* Of the running attempt. */
@@ -68,6 +79,17 @@ typedef struct Upserter
 	const KafkaMessage *message;
 	bool is_partial;
 } Upserter;
+
+/* The search for the row that a rejected message is about. */
+typedef struct RowSearch
+{
+	Upserter *upserter;
+	const Payload *payload;
+	bool found;
+	uint64 row;
+} RowSearch;
+
+static void write_payloads(Upserter *upserter, const Payload *payloads, int count);
 
 static const char *
 column_name(const Upserter *upserter, int column)
@@ -146,6 +168,7 @@ describe_table(Upserter *upserter, const Source *source)
 	}
 	upserter->record = weir_json_record_create(InvalidOid, desc);
 	upserter->key_record = weir_json_record_create(InvalidOid, key_desc);
+	upserter->value_key_record = weir_json_record_create(InvalidOid, key_desc);
 	upserter->guessing = weir_decoder_of(source)->has_types ? NULL : desc;
 	table_close(table, NoLock);
 }
@@ -306,11 +329,63 @@ key_of_message(Upserter *upserter)
 	return key_row(upserter, &key);
 }
 
+/* Equal keys have one hash, however they are spelled.  False if a type has no hash function. */
+static bool
+hash_key(const Upserter *upserter, const JsonRow *row, uint64 *hash)
+{
+	ListCell *cell;
+
+	*hash = 0;
+	foreach(cell, upserter->key)
+	{
+		Form_pg_attribute column = TupleDescAttr(upserter->desc, lfirst_int(cell));
+		TypeCacheEntry *type =
+			lookup_type_cache(column->atttypid, TYPECACHE_HASH_EXTENDED_PROC_FINFO);
+
+		if (!OidIsValid(type->hash_extended_proc))
+			return false;
+		*hash = hash_combine64(*hash, DatumGetUInt64(FunctionCall2Coll(
+										  &type->hash_extended_proc_finfo, column->attcollation,
+										  row->values[lfirst_int(cell)], UInt64GetDatum(0))));
+	}
+	return true;
+}
+
+static void
+overtake_rejects(const Upserter *upserter, const JsonRow *row)
+{
+	uint64 hash;
+
+	if (upserter->has_pending && hash_key(upserter, row, &hash))
+		weir_pending_overtaken(upserter->source, hash);
+}
+
+/* Takes what the row lacks of its primary key from the message's key. */
+static void
+complete_key(Upserter *upserter, const JsonRow *row)
+{
+	const JsonRow *key;
+
+	if (missing_key(upserter, row) < 0)
+		return;
+	key = key_of_message(upserter);
+	for (int i = 0; i < upserter->desc->natts; i++)
+	{
+		if (!row->isnull[i] || key->isnull[i])
+			continue;
+		row->values[i] = key->values[i];
+		row->isnull[i] = false;
+		row->given[i] = true;
+	}
+	require_key(upserter, row);
+}
+
 static void
 delete_row(Upserter *upserter, const JsonRow *key)
 {
 	require_key(upserter, key);
 	(void) execute(upserter, upserter->delete, key);
+	overtake_rejects(upserter, key);
 }
 
 static void
@@ -320,20 +395,7 @@ upsert_row(void *arg, JsonObject *object)
 	const JsonRow *row = weir_json_record_fill(upserter->record, object);
 	const Statements *statements;
 
-	if (missing_key(upserter, row) >= 0)
-	{
-		const JsonRow *key = key_of_message(upserter);
-
-		for (int i = 0; i < upserter->desc->natts; i++)
-		{
-			if (!row->isnull[i] || key->isnull[i])
-				continue;
-			row->values[i] = key->values[i];
-			row->isnull[i] = false;
-			row->given[i] = true;
-		}
-		require_key(upserter, row);
-	}
+	complete_key(upserter, row);
 	statements = statements_for(upserter, row->given);
 	if (!execute(upserter, statements->update, row))
 	{
@@ -343,6 +405,7 @@ upsert_row(void *arg, JsonObject *object)
 					errdetail("The source table needs REPLICA IDENTITY FULL."));
 		(void) execute(upserter, statements->insert, row);
 	}
+	overtake_rejects(upserter, row);
 	upserter->events++;
 	upserter->unmatched += row->unmatched;
 }
@@ -359,6 +422,7 @@ delete_all(Upserter *upserter)
 	if (SPI_execute(psprintf("DELETE FROM %s", upserter->target), false, 0) < 0)
 		elog(ERROR, "could not empty %s", upserter->name);
 	MemoryContextSwitchTo(caller);
+	weir_pending_truncated(upserter->source);
 }
 
 static void
@@ -400,7 +464,8 @@ apply_some(void *arg, int first, int count)
 		else if (upserter->source->envelope != NULL)
 			apply_change(upserter, payload->text);
 		else
-			weir_json_read_text(payload->text, false, upserter->scratch, upsert_row, upserter);
+			weir_json_read_text(payload->text, payload->is_element, upserter->scratch, upsert_row,
+								upserter);
 	}
 	SPI_finish();
 }
@@ -415,35 +480,177 @@ count_applied(void *arg, int first, int count)
 }
 
 static void
-reject_message(void *arg, int row, ErrorData *error)
+note_key(RowSearch *search, const JsonRow *row)
 {
-	Upserter *upserter = arg;
-	Payload payload = upserter->payloads[row];
-
-	/* A tombstone is shown by its key. */
-	if (payload.text.data == NULL)
-	{
-		payload.text = payload.message->key.data ? payload.message->key : WEIR_SLICE("", 0);
-		payload.is_raw = true;
-	}
-	weir_payload_reject(upserter->source, &payload, error);
+	require_key(search->upserter, row);
+	search->found = hash_key(search->upserter, row, &search->row);
 }
 
-void
-weir_upserts_write(Source *source, const Payload *payloads, int count, bool in_order)
+/* Converts no other column, since one of those may be what is wrong with the message. */
+static void
+search_object(void *arg, JsonObject *object)
+{
+	RowSearch *search = arg;
+	Upserter *upserter = search->upserter;
+	const JsonRow *row = weir_json_record_fill(upserter->value_key_record, object);
+
+	complete_key(upserter, row);
+	note_key(search, row);
+}
+
+static void
+search_message(void *arg)
+{
+	RowSearch *search = arg;
+	Upserter *upserter = search->upserter;
+	const Payload *payload = search->payload;
+	DebeziumChange change;
+
+	upserter->message = payload->message;
+	if (payload->text.data != NULL && upserter->source->envelope == NULL)
+		weir_json_read_text(payload->text, payload->is_element, upserter->scratch, search_object,
+							search);
+	else if (payload->text.data == NULL || payload->message->key.data != NULL)
+		note_key(search, key_of_message(upserter));
+	else
+	{
+		change = weir_debezium_change(payload->text, upserter->guessing);
+		note_key(search, key_row(upserter, &change.row));
+	}
+}
+
+/* False if the message's key cannot be read. */
+static bool
+find_row(Upserter *upserter, const Payload *payload, uint64 *row)
+{
+	RowSearch search = {upserter, payload};
+
+	if (weir_guard_call(search_message, &search) != NULL)
+		return false;
+	*row = search.row;
+	return search.found;
+}
+
+/* With a ticket it can be retried. */
+static void
+record_reject(const Upserter *upserter, const Payload *payload, const char *cause, int64 ticket)
+{
+	static const char route = ROUTE_UPSERT;
+	Payload shown = *payload;
+	StringInfoData kept;
+
+	initStringInfo(&kept);
+	pq_sendint64(&kept, ticket);
+	weir_message_put(&kept, payload->text);
+	weir_message_pack(&kept, payload->message);
+
+	/* A tombstone is shown by its key. */
+	if (payload->text.data == NULL)
+	{
+		shown.text = payload->message->key.data ? payload->message->key : WEIR_SLICE("", 0);
+		shown.is_raw = true;
+	}
+	weir_payload_reject_with(
+		upserter->source, &shown, cause,
+		ticket ? &(RetryKit){upserter->source->id, WEIR_SLICE(&route, 1), WEIR_SLICE_OF(&kept)}
+			   : NULL);
+	pfree(kept.data);
+}
+
+static void
+reject_message(void *arg, int index, ErrorData *error)
+{
+	Upserter *upserter = arg;
+	const Payload *payload = &upserter->payloads[index];
+	int64 ticket = upserter->ticket;
+	Payload *pieces;
+	uint64 row;
+	int count;
+
+	if (ticket == 0 && payload->text.data != NULL && upserter->source->envelope == NULL &&
+		(pieces = weir_payload_divide(payload, &count)) != NULL)
+	{
+		write_payloads(upserter, pieces, count);
+		return;
+	}
+	if (ticket == 0 && find_row(upserter, payload, &row))
+	{
+		ticket = weir_pending_add(upserter->source, row);
+		upserter->has_pending = true;
+	}
+	upserter->has_rejected = true;
+	record_reject(upserter, payload, weir_source_describe(error), ticket);
+}
+
+static void
+write_payloads(Upserter *upserter, const Payload *payloads, int count)
 {
 	static const GuardMethods methods = {.attempt = apply_some,
 										 .accept = count_applied,
 										 .reject = reject_message,
 										 .is_also_data = weir_error_is_violation};
-	Upserter upserter = {.source = source, .payloads = payloads, .in_order = in_order};
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "Weir upserts", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
+	const Payload *outer = upserter->payloads;
 
-	upserter.scratch = AllocSetContextCreate(context, "Weir upsert's row", ALLOCSET_DEFAULT_SIZES);
-	describe_table(&upserter, source);
-	weir_guard_rows(&methods, &upserter, count);
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(context);
+	check_stack_depth();
+	upserter->payloads = payloads;
+	weir_guard_rows(&methods, upserter, count);
+	upserter->payloads = outer;
+}
+
+/* Switches to a new context, and returns the caller's. */
+static MemoryContext
+begin_upserts(Upserter *upserter)
+{
+	MemoryContext caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "Weir upserts", ALLOCSET_DEFAULT_SIZES));
+
+	upserter->scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "Weir upsert's row", ALLOCSET_DEFAULT_SIZES);
+	describe_table(upserter, upserter->source);
+	return caller;
+}
+
+void
+weir_upserts_write(Source *source, const Payload *payloads, int count, bool in_order)
+{
+	Upserter upserter = {.source = source, .in_order = in_order};
+	MemoryContext caller = begin_upserts(&upserter);
+
+	upserter.has_pending = weir_pending_exist(source);
+	write_payloads(&upserter, payloads, count);
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+}
+
+static void
+retry_message(Upserter *upserter, Slice kept)
+{
+	StringInfoData in = {unconstify(char *, kept.data), kept.len};
+	Payload payload = {0};
+	uint64 row;
+
+	upserter->ticket = pq_getmsgint64(&in);
+	payload.text = weir_message_get(&in);
+	payload.message = weir_message_unpack(WEIR_SLICE(in.data + in.cursor, in.len - in.cursor));
+	if (!find_row(upserter, &payload, &row))
+		record_reject(upserter, &payload, "the message's key no longer fits the table", 0);
+	else if (!weir_pending_holds(upserter->source, row, upserter->ticket))
+		record_reject(upserter, &payload, "a later message has replaced its row", 0);
+	else
+	{
+		upserter->has_rejected = false;
+		write_payloads(upserter, &payload, 1);
+		if (!upserter->has_rejected)
+			weir_pending_retried(upserter->source, row, upserter->ticket);
+	}
+}
+
+void
+weir_upserts_retry(Source *source, const StoredReject *rejects, int count)
+{
+	Upserter upserter = {.source = source};
+	MemoryContext caller = begin_upserts(&upserter);
+
+	for (int i = 0; i < count; i++)
+		retry_message(&upserter, rejects[i].kit.payload);
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }

@@ -16,4 +16,7 @@ extern void weir_upsert_check(const Source *source);
  */
 extern void weir_upserts_write(Source *source, const Payload *payloads, int count, bool in_order);
 
+/* Applies those of the source's rejects whose rows have had no later message. */
+extern void weir_upserts_retry(Source *source, const StoredReject *rejects, int count);
+
 #endif

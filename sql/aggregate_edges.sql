@@ -66,3 +66,24 @@ INSERT INTO s VALUES (1.000, 8);
 SELECT weir.flush();
 SELECT k, max, weight FROM changes ORDER BY n;
 TABLE arrivals;
+
+-- A sum that is beyond numeric fails only for as long as it is.
+CREATE TABLE huge (id int, v numeric);
+CREATE CONTINUOUS VIEW huge_sum AS SELECT sum(v), avg(v) FROM huge;
+CREATE CONTINUOUS VIEW huge_hops AS SELECT window_start, sum(v) FROM huge, weir.hop(id, 8, 2) GROUP BY 1;
+CREATE CONTINUOUS VIEW huge_spread AS SELECT var_pop(v) FROM huge;
+INSERT INTO huge VALUES (1, 9e131071), (2, 9e131071), (3, 9e131071), (4, 1.5), (5, 2.5);
+SELECT weir.flush();
+SELECT (SELECT count(*) FROM huge_sum) AS sums, (SELECT count(*) FROM huge_spread) AS spreads;
+SELECT DISTINCT relation::text, message FROM weir.rejects WHERE relation::text LIKE 'huge%' ORDER BY 1;
+INSERT INTO huge VALUES (6, -9e131071), (7, -9e131071);
+SELECT weir.flush();
+SELECT sum - 9e131071 AS beyond FROM huge_sum;
+SELECT sum - 9e131071 AS beyond FROM huge_hops WHERE window_start = 0;
+DELETE FROM huge WHERE id <= 3;
+SELECT weir.flush();
+SELECT count(*) FROM huge_sum;
+DELETE FROM huge WHERE id >= 6;
+SELECT weir.flush();
+SELECT * FROM huge_sum, huge_spread;
+SELECT sum(v), avg(v), var_pop(v) FROM huge;

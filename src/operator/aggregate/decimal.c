@@ -5,6 +5,11 @@
  * A sum is a 128-bit integer with a decimal scale, plus a numeric for whatever
  * did not fit there.  PostgreSQL shows a sum with the greatest scale among its
  * inputs, so where those can be retracted, each scale is counted.
+ *
+ * Even a numeric ends, at 1e131072.  A sum that goes past that is an error, but only
+ * for as long as the values that took it there have not been retracted.  So the numeric
+ * wraps round, and a carry counts how often.  9e131071 + 9e131071 is 8e131071 with a
+ * carry of 1.
  */
 #include "postgres.h"
 
@@ -20,11 +25,18 @@ typedef struct DecimalSums
 	int64 nans;
 	int64 infinite[2]; /* negative and positive */
 	int32 scale;	   /* the greatest that was ever added */
-	int32 overflowed;  /* even numeric was too small */
+	int32 overflowed;  /* in state of release 0.1, which had no carry: a sum is lost */
 	Decimal sums[2];   /* by power: of the values, and of their squares */
 } DecimalSums;
 
-/* The varying parts: a numeric for each of the sums, and then this. */
+/* What has not fitted in one of the sums.  It is stored as the numeric, then any carry. */
+typedef struct Excess
+{
+	Numeric value;
+	int64 carry;
+} Excess;
+
+/* The varying parts: an Excess for each of the sums, and then this. */
 #define SCALE_COUNTS 2
 
 typedef struct ScaleCount
@@ -70,27 +82,79 @@ to_numeric(Decimal decimal)
 	return weir_int128_to_numeric(decimal.mantissa, decimal.scale);
 }
 
-static Numeric
-stored_numeric(const Slice *stored)
+static Excess
+unpack_excess(const Slice *stored)
 {
-	weir_aggregate_check_state(stored->len > VARHDRSZ && VARATT_IS_4B_U(stored->data) &&
-							   VARSIZE(stored->data) == stored->len);
-	return (Numeric) stored->data;
+	Excess excess = {(Numeric) stored->data, 0};
+	int len;
+
+	weir_aggregate_check_state(stored->len > VARHDRSZ && VARATT_IS_4B_U(stored->data));
+	len = (int) VARSIZE(stored->data);
+	weir_aggregate_check_state(stored->len == len || stored->len == len + (int) sizeof(int64));
+	if (stored->len > len)
+		memcpy(&excess.carry, stored->data + len, sizeof(int64));
+	return excess;
 }
 
-/* Adds to the part of a sum that is kept as a numeric.  NULL is a value that overflowed. */
+static Slice
+pack_excess(Excess excess)
+{
+	Size len = VARSIZE(excess.value);
+	char *bytes;
+
+	if (excess.carry == 0)
+		return WEIR_SLICE(excess.value, len);
+	bytes = memcpy(palloc(len + sizeof(int64)), excess.value, len);
+	memcpy(bytes + len, &excess.carry, sizeof(int64));
+	return WEIR_SLICE(bytes, len + sizeof(int64));
+}
+
+/* A whole carry is more than a numeric can hold. */
+static Datum
+half_a_carry(bool negative)
+{
+	return parse_numeric(negative ? "-5e131071" : "5e131071");
+}
+
+/* Never fails. */
+static Excess
+add_excess(Excess a, Excess b)
+{
+	bool failed = false;
+	Excess sum = {numeric_add_opt_error(a.value, b.value, &failed), a.carry + b.carry};
+	bool negative;
+	Datum half;
+
+	if (likely(sum.value != NULL))
+		return sum;
+
+	/* Both have the same sign.  Each gives up half a carry, and then the sum fits. */
+	negative = DatumGetBool(NUMERIC_OP(lt, NumericGetDatum(a.value), weir_int128_to_numeric(0, 0)));
+	half = half_a_carry(negative);
+	sum.value = DatumGetNumeric(NUMERIC_OP(add, NUMERIC_OP(sub, NumericGetDatum(a.value), half),
+										   NUMERIC_OP(sub, NumericGetDatum(b.value), half)));
+	sum.carry += negative ? -1 : 1;
+	return sum;
+}
+
+/* Raises numeric's own error unless it fits, which takes five additions at most. */
+static Datum
+numeric_of_excess(Excess excess)
+{
+	Datum sum = NumericGetDatum(excess.value);
+
+	for (int64 halves = 2 * Max(excess.carry, -excess.carry); halves > 0; halves--)
+		sum = NUMERIC_OP(add, sum, half_a_carry(excess.carry < 0));
+	return sum;
+}
+
+/* Adds to the part of a sum that is kept as a numeric. */
 static void
-add_slowly(Aggregator *call, char *cell, int power, Numeric value)
+add_slowly(Aggregator *call, char *cell, int power, Excess more)
 {
 	Slice *rest = weir_cell_varying(call, cell) + power;
-	bool failed = false;
 
-	if (value != NULL && rest->len > 0)
-		value = numeric_add_opt_error(stored_numeric(rest), value, &failed);
-	if (value == NULL)
-		((DecimalSums *) weir_cell_fixed(call, cell))->overflowed = true;
-	else
-		*rest = WEIR_SLICE(value, VARSIZE(value));
+	*rest = pack_excess(rest->len > 0 ? add_excess(unpack_excess(rest), more) : more);
 }
 
 static inline void
@@ -105,7 +169,7 @@ add_quickly(Aggregator *call, char *cell, int power, Decimal value)
 		sum->mantissa = total;
 		return;
 	}
-	add_slowly(call, cell, power, DatumGetNumeric(to_numeric(*sum)));
+	add_slowly(call, cell, power, (Excess){DatumGetNumeric(to_numeric(*sum))});
 	*sum = value;
 }
 
@@ -139,7 +203,10 @@ add_numeric(Aggregator *call, char *cell, int power, Datum datum, int64 weight)
 
 	if (term != NULL && power == 1)
 		term = numeric_mul_opt_error(term, value, &failed);
-	add_slowly(call, cell, power, term);
+
+	/* A square that overflows by itself counts as two carries, which is surely too much. */
+	add_slowly(call, cell, power,
+			   term ? (Excess){term} : (Excess){int64_to_numeric(0), 2 * weight});
 }
 
 /* Counts the value if it is NaN or infinite. */
@@ -215,7 +282,7 @@ combine_decimal(Aggregator *call, char *cell, char *later)
 	{
 		add_quickly(call, cell, power, other->sums[power]);
 		if (varying[power].len > 0)
-			add_slowly(call, cell, power, stored_numeric(&varying[power]));
+			add_slowly(call, cell, power, unpack_excess(&varying[power]));
 	}
 	for (Size i = 0; i < varying[SCALE_COUNTS].len / sizeof(ScaleCount); i++)
 		count_scale(weir_cell_varying(call, cell) + SCALE_COUNTS, counts[i].scale, counts[i].count);
@@ -257,7 +324,7 @@ read_sum(Aggregator *call, char *cell, int power)
 		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
 				errmsg("value overflows numeric format"));
 	if (rest->len > 0)
-		sum = NUMERIC_OP(add, sum, NumericGetDatum(stored_numeric(rest)));
+		sum = numeric_of_excess(add_excess(unpack_excess(rest), (Excess){DatumGetNumeric(sum)}));
 	return scale_of(sum) > scale ? NUMERIC_OP(round, sum, Int32GetDatum(scale)) : sum;
 }
 

@@ -73,3 +73,23 @@ INSERT INTO visits VALUES (1, '294276-12-31 23:59', 1);
 SELECT weir.flush();
 SELECT relation::text, message FROM weir.rejects WHERE reason = 'error' ORDER BY 1;
 SELECT count(*) FROM recent;
+
+-- A correction from another view counts only in the windows that were open when it came,
+-- even if one step reads both the watermark that closes the others and the correction.
+CREATE STREAM beats (t int) WITH (time = 't');
+CREATE CONTINUOUS VIEW per_beat AS SELECT t, count(*) FROM beats GROUP BY t;
+CREATE CONTINUOUS VIEW hopping WITH (emit = 'final') AS
+  SELECT window_start, sum(count) FROM per_beat, weir.hop(t, 10, 5) GROUP BY 1;
+INSERT INTO beats VALUES (7);
+SELECT weir.flush();
+SELECT weir.pause('hopping');
+INSERT INTO beats VALUES (12);
+SELECT weir.flush('per_beat');
+INSERT INTO beats VALUES (8);
+SELECT weir.flush('per_beat');
+SELECT weir.advance('beats', 100);
+SELECT weir.flush('per_beat');
+SELECT weir.resume('hopping');
+SELECT weir.flush();
+TABLE hopping ORDER BY 1;
+SELECT reason, event FROM weir.rejects WHERE relation = 'hopping'::regclass;

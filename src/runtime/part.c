@@ -20,6 +20,7 @@
 #include "plan/plan.h"
 #include "runtime/budget.h"
 #include "runtime/first_step.h"
+#include "runtime/hop_laps.h"
 #include "runtime/retry.h"
 #include "runtime/revise.h"
 #include "runtime/squad.h"
@@ -93,7 +94,7 @@ push_entry(StepPart *part, int input, LogEntry *entry)
 		weir_timed_push(part->runner, part->progress, input, entry);
 	else if (entry->batch != NULL && entry->batch->nrows > 0)
 		weir_pipeline_push(pipeline, input, entry->batch);
-	weir_pipeline_advance(pipeline, input, &entry->progress);
+	weir_hop_laps_advance(part->runner, input, &entry->progress);
 	return events;
 }
 

@@ -12,7 +12,7 @@
 
 #include "catalog/rejects.h"
 #include "log/table_watermark.h"
-#include "operator/aggregate/placement.h"
+#include "runtime/hop_laps.h"
 #include "runtime/timed.h"
 #include "shared/shared.h"
 #include "source/start_mark.h"
@@ -105,63 +105,6 @@ reject_timeless(ViewProgress *progress, const Batch *batch, int column)
 	return weir_batch_gather(batch, rows, count);
 }
 
-/* The least watermark above this one at which a hopping window is over, or WEIR_TIME_MAX. */
-static int64
-next_hop_end(const ViewPlan *plan, int64 watermark)
-{
-	int64 next = WEIR_TIME_MAX;
-
-	for (int id = 0; id < plan->nnodes; id++)
-	{
-		const AggregateNode *hop = (const AggregateNode *) plan->nodes[id];
-		FloorState *floor;
-		int128 start;
-		int64 end;
-
-		if (hop->node.kind != NODE_HOP || !weir_deadline_comes(&hop->deadline))
-			continue;
-		if (watermark == WEIR_TIME_MIN)
-			return WEIR_TIME_MIN;
-		floor = weir_floor_prepare(hop->deadline.floor);
-		start = weir_hop_reaching(
-			hop, weir_floor_at(floor, weir_time_add(watermark, -hop->deadline.grace)));
-		end = weir_hop_is_in_range(hop, start)
-				  ? weir_floor_passes(floor, weir_hop_last_time(hop, (int64) start))
-				  : watermark;
-		next = Min(next, weir_time_add(end, hop->deadline.grace));
-	}
-	return next;
-}
-
-/*
- * A row that may yet be deleted goes into one pane for all its hopping windows.  If it is late
- * for 10:00-10:10 and in time for 10:05-10:15, the first must have left by then, or it would
- * count the row too.  So the operators drain before such a row, at most once a window.
- */
-static void
-push_in_laps(const Runner *runner, int input, const Batch *batch)
-{
-	const int64 *marks = batch->origin ? batch->origin->late_at : NULL;
-	int64 lap_at = marks ? next_hop_end(runner->plan, WEIR_TIME_MIN) : WEIR_TIME_MAX;
-	int first = 0;
-
-	for (int row = 0; lap_at != WEIR_TIME_MAX && row < batch->nrows; row++)
-	{
-		Progress reached = WEIR_NO_PROGRESS;
-
-		reached.time = reached.all_timelines = marks[weir_batch_event(batch, row)];
-		if (reached.time == WEIR_TIME_MIN || reached.time < lap_at)
-			continue;
-		lap_at = next_hop_end(runner->plan, reached.time);
-		weir_pipeline_push(runner->pipeline, input, weir_batch_range(batch, first, row - first));
-		weir_pipeline_advance(runner->pipeline, input, &reached);
-		(void) weir_pipeline_lap(runner->pipeline, &reached);
-		first = row;
-	}
-	weir_pipeline_push(runner->pipeline, input,
-					   first == 0 ? batch : weir_batch_range(batch, first, batch->nrows - first));
-}
-
 void
 weir_timed_push(const Runner *runner, ViewProgress *progress, int input, LogEntry *entry)
 {
@@ -174,7 +117,7 @@ weir_timed_push(const Runner *runner, ViewProgress *progress, int input, LogEntr
 		return;
 	if (runner->definition->options.final)
 		batch = reject_timeless(progress, batch, options->column);
-	push_in_laps(runner, input, batch);
+	weir_hop_laps_push(runner, input, batch);
 	progress->rejected += weir_table_time_account(state, options, progress->relid, entry->batch);
 }
 

@@ -109,8 +109,8 @@ place_row(Grouping *g, const Batch *batch, int row, const TimeSpan *span, Placem
 	/*
 	 * The windows that it has missed may not have left yet, so it gets a pane that is
 	 * not in them.  That cannot be done for rows that may be withdrawn, since a
-	 * retraction must find the pane of its row.  For those, runtime/timed.c sees to it
-	 * that the windows have left.
+	 * retraction must find the pane of its row.  For those, runtime/hop_laps.c sees to
+	 * it that the windows have left.
 	 */
 	place->open = (int64) weir_hop_reaching(g->node, limit);
 	if (!g->updating)

@@ -52,3 +52,7 @@ CREATE TABLE in_time WITH (continuous) AS
   SELECT id, nth_value(ts, 2) OVER (PARTITION BY id ORDER BY ts RANGE BETWEEN CURRENT ROW AND '1 hour' FOLLOWING) FROM s;
 CREATE TABLE next_times WITH (continuous, emit = 'final') AS
   SELECT id, (SELECT min(ts) FROM s n WHERE n.id = s.id AND n.ts > s.ts) FROM s;
+
+-- However many operators grow without bound, it is said once.
+CREATE TABLE chained WITH (continuous) AS
+  SELECT a.id, d.ts FROM s a JOIN s b USING (id) JOIN s c USING (id) LEFT JOIN s d USING (id);

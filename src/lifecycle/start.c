@@ -42,21 +42,34 @@ check_followed(const ViewDefinition *view, const ViewPlan *plan)
 						   get_rel_name(lfirst_oid(cell))));
 }
 
+/* One notice for the view, which names each kind of operator once. */
 static void
 report_unbounded_state(const ViewDefinition *view, const ViewPlan *plan, const Pipeline *pipeline)
 {
+	List *labels = NIL;
+	StringInfoData others;
+	ListCell *cell;
+
 	for (int id = 0; id < plan->nnodes; id++)
 	{
-		OperatorInfo info = {0};
+		OperatorInfo info;
 
 		weir_pipeline_explain(pipeline, id, &info);
 		if (info.unbounded)
-			ereport(NOTICE,
-					errmsg("the state of continuous view \"%s\" will grow without bound",
-						   get_rel_name(view->relid)),
-					errdetail("Its %s keeps more with every event.", info.label),
-					errhint("A window, a bound in time or the option \"keep\" can limit it."));
+			labels = list_append_unique(labels, makeString(info.label));
 	}
+	if (labels == NIL)
+		return;
+
+	initStringInfo(&others);
+	for_each_from(cell, labels, 1)
+		appendStringInfo(&others, " So does its %s.", strVal(lfirst(cell)));
+	ereport(
+		NOTICE,
+		errmsg("the state of continuous view \"%s\" will grow without bound",
+			   get_rel_name(view->relid)),
+		errdetail("Its %s keeps more with every event.%s", strVal(linitial(labels)), others.data),
+		errhint("A window, a bound in time or the option \"keep\" can limit it."));
 }
 
 Start *

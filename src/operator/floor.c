@@ -58,6 +58,13 @@ weir_floor_prepare(const Floor *floor)
 {
 	FloorState *state = palloc0(sizeof(FloorState));
 
+	Assert((floor->input == NULL) == (floor->kind == FLOOR_CLOCK));
+	Assert((floor->other != NULL) == (floor->kind == FLOOR_LEAST));
+	Assert((floor->expr != NULL) == (floor->kind == FLOOR_APPLY || floor->kind == FLOOR_BUCKET));
+	Assert(floor->input == NULL || floor->input->clock == floor->clock);
+	Assert(floor->other == NULL || floor->other->clock == floor->clock);
+	Assert(floor->kind != FLOOR_BIN || floor->amount > 0);
+
 	state->floor = floor;
 	state->reading = state->value = state->most_applied = WEIR_TIME_MIN;
 	state->least_applied = WEIR_TIME_MAX;

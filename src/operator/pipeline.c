@@ -17,6 +17,7 @@
 #include "utils/timestamp.h"
 
 #include "operator/parallel/squad.h"
+#include "operator/promises.h"
 #include "operator/stage.h"
 #include "operator/timers.h"
 
@@ -84,6 +85,7 @@ create_stage(Pipeline *pipeline, const PlanNode *node, Store *store)
 	const OperatorMethods *methods = weir_operator_methods(node->kind);
 	WeirOp *op = palloc0(methods->size);
 
+	weir_assert_node(node);
 	op->methods = methods;
 	op->node = node;
 	op->pipeline = pipeline;
@@ -172,6 +174,7 @@ deliver(Pipeline *pipeline, int node, const Batch *batch)
 
 	CHECK_FOR_INTERRUPTS();
 	check_stack_depth();
+	weir_assert_output(op->node, batch);
 	if (op->share != NULL)
 	{
 		weir_share_emit(op, batch);
@@ -421,11 +424,14 @@ weir_stages_drain(Pipeline *pipeline)
 	for (int i = 0; i < pipeline->plan->nnodes; i++)
 	{
 		WeirOp *op = pipeline->stages[i].op;
+		Progress before PG_USED_FOR_ASSERTS_ONLY = op->progress;
 
 		/* Held rows are judged by the progress of the lap before, as they would have been. */
 		if (pipeline->dealer != NULL)
 			weir_dealer_release(pipeline->dealer, i);
 		take_progress(pipeline, op);
+		Assert(op->progress.time >= before.time && op->progress.position >= before.position &&
+			   op->progress.all_timelines >= before.all_timelines);
 		weir_drain_operator(op);
 	}
 	if (pipeline->dealer != NULL)
@@ -537,7 +543,7 @@ weir_emit_row(WeirOp *op, const Datum *values, const bool *isnull, int weight)
 {
 	Stage *stage = &op->pipeline->stages[op->node->id];
 
-	Assert(weight > 0 || op->node->updating);
+	Assert(weight == 1 || (weight == -1 && op->node->updating));
 	if (unlikely(stage->emitted == NULL))
 	{
 		MemoryContext outer = MemoryContextSwitchTo(GetMemoryChunkContext(op));

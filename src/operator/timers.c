@@ -346,6 +346,9 @@ weir_timers_add(Timers *timers, Slice timeline, int64 value, Slice payload, int 
 {
 	if (timers->floor == NULL)
 		return;
+
+	/* Timers without a name only admit rows. */
+	Assert(timers->lists != NULL);
 	if (timers->timeline_format == NULL)
 		timeline = no_key;
 	if (timers->op->share != NULL)
@@ -383,6 +386,7 @@ fire_one(Timers *timers, FireFunction fire, const Timer *timer)
 {
 	MemoryContext outer = MemoryContextSwitchTo(timers->fire_context);
 
+	Assert(timer->value < timer->limit && timer->count > 0);
 	fire(timers->op, timer);
 	MemoryContextSwitchTo(outer);
 	MemoryContextReset(timers->fire_context);
@@ -495,6 +499,7 @@ fire_timeline(Timers *timers, Slice timeline, int64 reading, FireFunction fire)
 	StringInfoData last;
 	int64 next;
 
+	Assert(timers->firing_below == WEIR_TIME_MIN);
 	initStringInfo(&last);
 	timers->firing_below = limit_at(timers, reading);
 

@@ -146,6 +146,10 @@ weir_store_commit(Store *store, JournalExtent *extent)
 	SharedStore *shared = store->shared;
 	bool changed = shared->changed;
 
+	Assert(GetCurrentTransactionNestLevel() == store->nest_level && store->overlay == NULL);
+	Assert(changed || (store->ndirty == 0 && !store->has_saved));
+	Assert(shared->resident_count <= shared->count);
+
 	weir_aliases_save(shared->id);
 	if (changed)
 	{
@@ -158,6 +162,7 @@ weir_store_commit(Store *store, JournalExtent *extent)
 		weir_entries_trim(&store->entries);
 
 		/* Should the transaction abort now, the committed extent will not be this one. */
+		Assert(shared->journal.last > extent->last);
 		*extent = (JournalExtent){shared->journal.first, shared->journal.last};
 		shared->changed = false;
 	}

@@ -24,7 +24,7 @@
 
 /* From so many updates on, they are made page by page and not in the order of their rows. */
 #define MANY_UPDATES 1024
-#define PREFETCH_UPDATES 8
+#define PREFETCH_ROWS 8
 
 typedef struct Update
 {
@@ -65,7 +65,7 @@ init_buffer(RowBuffer *buffer, const RowMap *map)
 	buffer->values = palloc0(ncolumns * sizeof(Datum));
 	buffer->isnull = memset(palloc(ncolumns * sizeof(bool)), true, ncolumns * sizeof(bool));
 	buffer->context =
-		AllocSetContextCreate(CurrentMemoryContext, "weir result row", ALLOCSET_SMALL_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "weir result row", ALLOCSET_START_SMALL_SIZES);
 }
 
 static void
@@ -140,8 +140,11 @@ warm_map(const RowMap *map, const Change *changes, int64 i, int64 count, bool ol
 
 	for (int j = 0; j < weir_keys_to_warm(i, count); j++)
 	{
-		const NetRow *row = old ? changes[i + j].old : changes[i + j].new;
+		const Change *change = &changes[i + j];
+		const NetRow *row = old ? change->old : change->new;
 
+		if (i + j + WEIR_WARM_KEYS < count)
+			__builtin_prefetch(old ? change[WEIR_WARM_KEYS].old : change[WEIR_WARM_KEYS].new);
 		if (row != NULL)
 			keys[nkeys++] = row->key;
 	}
@@ -256,11 +259,10 @@ update_rows(Applier *applier, Change *changes, int64 count, RowBuffer *buffer)
 	{
 		Change *change = updates[i].change;
 
-		if (i + 2 * PREFETCH_UPDATES < nupdates)
+		if (i + 2 * PREFETCH_ROWS < nupdates)
 		{
-			__builtin_prefetch(updates[i + 2 * PREFETCH_UPDATES].change);
-			__builtin_prefetch(&updates[i + PREFETCH_UPDATES].change->new->image);
-			__builtin_prefetch(updates[i + PREFETCH_UPDATES].change->new + 1);
+			__builtin_prefetch(updates[i + 2 * PREFETCH_ROWS].change);
+			weir_net_row_prefetch(updates[i + PREFETCH_ROWS].change->new);
 		}
 		decode(buffer, change->new);
 		weir_result_update(write, change->heaps[CAME], &change->tid, buffer->values,
@@ -275,32 +277,55 @@ needs_insertion(const Change *change)
 	return change->new != NULL && !ItemPointerIsValid(&change->tid);
 }
 
-/* Inserts one batch of rows from the first change on.  Returns the change after the last. */
-static Change *
-insert_some_rows(ResultWrite *write, Change *first, const Change *end, RowBuffer *buffer)
+/* A batch of the table's columns, whose values point into the images or the current context. */
+static Batch *
+decode_new_rows(Change *const *changes, int count, RowBuffer *buffer)
 {
-	BatchBuilder *builder = weir_builder_create(buffer->map->desc);
-	Oid *heaps = palloc(Min(end - first, WEIR_BATCH_ROWS) * sizeof(Oid));
-	Change *next = first;
-	ItemPointer tids;
-	bool full = false;
+	const RowMap *map = buffer->map;
+	Batch *batch = weir_batch_create(map->desc, count);
+	Datum *values = palloc((Size) map->ncolumns * count * sizeof(Datum));
+	bool *isnull = palloc((Size) map->ncolumns * count * sizeof(bool));
 
-	for (; next < end && !full; next++)
+	for (int row = 0; row < count; row++)
 	{
+		weir_row_decode(map->format, changes[row]->new->image, buffer->values, buffer->isnull);
+		for (int column = 0; column < map->ncolumns; column++)
+		{
+			values[column * count + row] = buffer->values[column];
+			isnull[column * count + row] = buffer->isnull[column];
+		}
+	}
+	for (int column = 0, at = 0; column < map->ncolumns; column++, at += count)
+		batch->columns[column] = (Column){.values = values + at, .isnull = isnull + at};
+	return batch;
+}
+
+/* Inserts some rows from the first change on.  Returns the change after the last. */
+static Change *
+insert_some_rows(ResultWrite *write, Change *next, const Change *end, RowBuffer *buffer)
+{
+	MemoryContext caller = MemoryContextSwitchTo(buffer->context);
+	Change *chosen[WEIR_INSERT_ROWS];
+	Oid heaps[WEIR_INSERT_ROWS];
+	ItemPointerData tids[WEIR_INSERT_ROWS];
+	int64 bytes = 0;
+	int count = 0;
+
+	MemoryContextReset(buffer->context);
+	for (; next < end && count < WEIR_INSERT_ROWS && bytes < WEIR_BATCH_BYTES; next++)
+	{
+		if (end - next > PREFETCH_ROWS && next[PREFETCH_ROWS].new != NULL)
+			weir_net_row_prefetch(next[PREFETCH_ROWS].new);
 		if (!needs_insertion(next))
 			continue;
-		decode(buffer, next->new);
-		heaps[weir_builder_rows(builder)] = next->heaps[CAME];
-		full = weir_builder_add(builder, buffer->values, buffer->isnull, 1);
+		bytes += next->new->image.len;
+		heaps[count] = next->heaps[CAME];
+		chosen[count++] = next;
 	}
-	tids = palloc(weir_builder_rows(builder) * sizeof(ItemPointerData));
-	weir_result_insert(write, weir_builder_batch(builder), heaps, tids);
-	for (int row = 0; first < next; first++)
-		if (needs_insertion(first))
-			first->tid = tids[row++];
-	pfree(tids);
-	pfree(heaps);
-	weir_builder_free(builder);
+	weir_result_insert(write, decode_new_rows(chosen, count, buffer), heaps, tids);
+	for (int row = 0; row < count; row++)
+		chosen[row]->tid = tids[row];
+	MemoryContextSwitchTo(caller);
 	return next;
 }
 

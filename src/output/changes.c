@@ -60,6 +60,8 @@ struct ChangeSet
 	NetRow *first;
 	NetRow **last_link;
 	int64 nadded;
+	int64 net_count; /* the sum of the rows' counts */
+	int64 ngone;	 /* the same of those below 0, without the sign */
 	char *free;
 	Size free_bytes;
 	Size block_bytes;
@@ -117,6 +119,8 @@ weir_changes_clear(ChangeSet *set)
 	set->first = NULL;
 	set->last_link = &set->first;
 	set->nadded = 0;
+	set->net_count = 0;
+	set->ngone = 0;
 	set->free_bytes = 0;
 	set->block_bytes = FIRST_BLOCK_BYTES;
 }
@@ -165,6 +169,8 @@ count_row(ChangeSet *set, int weight, RowKey key, Slice image)
 	if (!found)
 		slot->key = &new_row(set, key, image)->key;
 	row = (NetRow *) slot->key;
+	set->ngone += Max(-row->count - weight, 0) - Max(-row->count, 0);
+	set->net_count += weight;
 	row->count += weight;
 	set->nadded++;
 	return row;
@@ -241,29 +247,36 @@ match_key(const NetRow *row, bool by_image, int direction)
 
 /* Gives changes that lack an old row one that went and matches, and counts that one off. */
 static void
-match(ChangeSet *set, Change *changes, int64 count, int64 ngone, bool by_image)
+match(ChangeSet *set, Change *changes, int64 count, NetRow **gone, int64 ngone, bool by_image)
 {
-	uint64 mask = pg_nextpower2_64(Min(2 * ngone, set->rows->size)) - 1;
+	uint64 mask = pg_nextpower2_64(2 * ngone) - 1;
 	NetRow **chains = MemoryContextAllocExtended(set->context, (mask + 1) * sizeof(NetRow *),
 												 MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
 
-	for (NetRow *row = set->first; row != NULL; row = row->next)
+	for (int64 i = 0; i < ngone; i++)
 	{
-		NetRow **chain = &chains[match_key(row, by_image, WENT) & mask];
+		NetRow **chain = &chains[match_key(gone[i], by_image, WENT) & mask];
 
-		if (row->count >= 0)
+		if (i + PREFETCH_ROWS < ngone)
+			__builtin_prefetch(gone[i + PREFETCH_ROWS]->identity);
+		if (gone[i]->count == 0)
 			continue;
-		row->next_candidate = *chain;
-		*chain = row;
+		gone[i]->next_candidate = *chain;
+		*chain = gone[i];
 	}
 	for (int64 i = 0; i < count; i++)
 	{
 		uint64 key = match_key(changes[i].new, by_image, CAME);
 		NetRow **link = &chains[key & mask];
 
-		if (i + PREFETCH_ROWS < count)
-			__builtin_prefetch(
-				&chains[match_key(changes[i + PREFETCH_ROWS].new, by_image, CAME) & mask]);
+		if (i + 3 * PREFETCH_ROWS < count)
+		{
+			const Change *ahead = &changes[i + PREFETCH_ROWS];
+
+			__builtin_prefetch(ahead[2 * PREFETCH_ROWS].new->identity);
+			__builtin_prefetch(&chains[match_key(ahead[PREFETCH_ROWS].new, by_image, CAME) & mask]);
+			__builtin_prefetch(chains[match_key(ahead->new, by_image, CAME) & mask]);
+		}
 		if (changes[i].old != NULL)
 			continue;
 		while (*link != NULL && match_key(*link, by_image, WENT) != key)
@@ -277,33 +290,35 @@ match(ChangeSet *set, Change *changes, int64 count, int64 ngone, bool by_image)
 Change *
 weir_changes_pair(ChangeSet *set, int64 *count)
 {
+	NetRow **gone = MemoryContextAllocHuge(set->context, set->ngone * sizeof(NetRow *));
+	Change *came =
+		MemoryContextAllocHuge(set->context, (2 * set->ngone + set->net_count) * sizeof(Change));
 	int64 ncame = 0;
 	int64 ngone = 0;
-	Change *came;
 	Change *first;
 
-	for (const NetRow *row = set->first; row != NULL; row = row->next)
-		*(row->count > 0 ? &ncame : &ngone) += Max(row->count, -row->count);
-
 	/* The deletions, however many are left, go in front. */
-	came =
-		(Change *) MemoryContextAllocHuge(set->context, (ngone + ncame) * sizeof(Change)) + ngone;
-	*count = 0;
-	for (const NetRow *row = set->first; row != NULL; row = row->next)
+	came += set->ngone;
+	for (NetRow *row = set->first; row != NULL; row = row->next)
+	{
+		/* Rows lie end to end, so their lengths suggest where a later one is. */
+		__builtin_prefetch((char *) row +
+						   PREFETCH_ROWS * MAXALIGN(sizeof(NetRow) + row->image.len));
 		for (int64 i = 0; i < row->count; i++)
-			came[(*count)++] = (Change){.new = row};
+			came[ncame++] = (Change){.new = row};
+		if (row->count < 0)
+			gone[ngone++] = row;
+	}
+	Assert(ncame == set->ngone + set->net_count);
 	if (ngone > 0 && ncame > 0 && set->hidden_time)
-		match(set, came, ncame, ngone, true);
+		match(set, came, ncame, gone, ngone, true);
 	if (ngone > 0 && ncame > 0 && set->identity != NULL)
-		match(set, came, ncame, ngone, false);
+		match(set, came, ncame, gone, ngone, false);
 
-	for (int64 i = 0; i < ncame; i++)
-		ngone -= came[i].old != NULL;
-	first = came - ngone;
-	*count = 0;
-	for (const NetRow *row = set->first; row != NULL && *count < ngone; row = row->next)
-		for (int64 i = row->count; i < 0; i++)
-			first[(*count)++] = (Change){.old = row};
-	*count += ncame;
+	first = came;
+	while (ngone-- > 0)
+		for (int64 i = gone[ngone]->count; i < 0; i++)
+			*--first = (Change){.old = gone[ngone]};
+	*count = came + ncame - first;
 	return first;
 }

@@ -68,6 +68,14 @@ extern const NetRow *weir_changes_rows(const ChangeSet *set);
 extern Change *weir_changes_pair(ChangeSet *set, int64 *count);
 extern void weir_changes_clear(ChangeSet *set);
 
+/* Asks the processor for a row, and for the start of its image, which follows it. */
+static pg_attribute_always_inline void
+weir_net_row_prefetch(const NetRow *row)
+{
+	for (int i = 0; i < 3; i++)
+		__builtin_prefetch((const char *) row + i * 64);
+}
+
 /* Whether only the row's hidden time changed. */
 static inline bool
 weir_change_is_invisible(const Change *change)

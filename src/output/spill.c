@@ -20,7 +20,6 @@
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type_d.h"
 #include "executor/tuptable.h"
-#include "lib/bloomfilter.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/tuplesort.h"
@@ -33,8 +32,8 @@
 /* Of the rows that went from one group, so many bytes wait for a successor. */
 #define UNPAIRED_BYTES (1024 * 1024)
 
-/* The Bloom filter of rows that went is made for so many, and takes 2 MB. */
-#define WENT_FILTER_ELEMENTS (1024 * 1024)
+/* The Bloom filter of rows that went takes 2 MB, which suits a million. */
+#define FILTER_WORDS (256 * 1024)
 
 enum
 {
@@ -64,6 +63,14 @@ typedef struct SpillLane
 	bool ended;
 } SpillLane;
 
+/* Every row is tested up to four times, so a test is one word and needs no hashing. */
+typedef struct Filter
+{
+	uint64 *words; /* NULL if it is empty */
+	uint32 nwords;
+	int64 count;
+} Filter;
+
 struct Spill
 {
 	MemoryContext context;
@@ -71,7 +78,7 @@ struct Spill
 	TupleDesc desc;
 	TupleTableSlot *in;
 	int64 count;
-	bloom_filter *went; /* their keys' hashes and their groups; NULL if no row has */
+	Filter went; /* of the rows that went: their keys' hashes and their groups */
 
 	Tuplestorestate *unsorted; /* all rows */
 	Tuplesortstate *sorted;	   /* all but bystanders, once they are being read */
@@ -111,31 +118,60 @@ to_slot(Spill *spill, const SpilledRow *row)
 	return ExecStoreVirtualTuple(slot);
 }
 
-static void
-note_went(Spill *spill, int64 *numbers)
+/* The hash's low half chooses the word, and its high half these. */
+static inline uint64
+filter_bits(uint64 hash)
 {
-	if (spill->went == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(spill->context);
+	uint64 bits = 0;
 
-		spill->went = bloom_create(WENT_FILTER_ELEMENTS, WEIR_HELD_BYTES / 1024, 0);
-		MemoryContextSwitchTo(caller);
+	for (int i = 0; i < 4; i++)
+		bits |= UINT64CONST(1) << (hash >> (32 + 6 * i) & 63);
+	return bits;
+}
+
+static void
+filter_add(Filter *filter, uint64 hash)
+{
+	filter->words[hash & (filter->nwords - 1)] |= filter_bits(hash);
+	filter->count++;
+}
+
+static inline bool
+filter_lacks(const Filter *filter, uint64 hash)
+{
+	return (~filter->words[hash & (filter->nwords - 1)] & filter_bits(hash)) != 0;
+}
+
+/* Folds it in half while a word is left for each hash, so that it may fit the processor's cache. */
+static void
+shrink_filter(Filter *filter)
+{
+	while (filter->nwords / 2 >= filter->count)
+	{
+		filter->nwords /= 2;
+		for (uint32 i = 0; i < filter->nwords; i++)
+			filter->words[i] |= filter->words[filter->nwords + i];
 	}
-	bloom_add_element(spill->went, (unsigned char *) &numbers[COLUMN_HASH], sizeof(int64));
+}
+
+static void
+note_went(Spill *spill, const int64 *numbers)
+{
+	if (spill->went.words == NULL)
+		spill->went = (Filter){
+			MemoryContextAllocZero(spill->context, FILTER_WORDS * sizeof(uint64)), FILTER_WORDS};
+	filter_add(&spill->went, numbers[COLUMN_HASH]);
 	if (spill->pairing == PAIR_BY_IDENTITY)
-		bloom_add_element(spill->went, (unsigned char *) &numbers[COLUMN_WENT], sizeof(int64));
+		filter_add(&spill->went, numbers[COLUMN_WENT]);
 }
 
 /* May be false of one that is, which costs only time. */
 static bool
-is_bystander(const Spill *spill, int64 *numbers)
+is_bystander(const Spill *spill, const int64 *numbers)
 {
-	return spill->went == NULL ||
-		   (bloom_lacks_element(spill->went, (unsigned char *) &numbers[COLUMN_HASH],
-								sizeof(int64)) &&
-			(spill->pairing != PAIR_BY_IDENTITY ||
-			 bloom_lacks_element(spill->went, (unsigned char *) &numbers[COLUMN_CAME],
-								 sizeof(int64))));
+	return spill->went.count == 0 || (filter_lacks(&spill->went, numbers[COLUMN_HASH]) &&
+									  (spill->pairing != PAIR_BY_IDENTITY ||
+									   filter_lacks(&spill->went, numbers[COLUMN_CAME])));
 }
 
 void
@@ -324,6 +360,7 @@ pair_rows(Spill *spill, Tuplesortstate *into)
 static void
 net_rows(Spill *spill)
 {
+	shrink_filter(&spill->went);
 	sort_by(spill, take_all_but_bystanders, COLUMN_HASH, COLUMN_TIME);
 	if (spill->pairing == PAIR_NONE)
 		sort_by(spill, sum_counts, COLUMN_PLACE, COLUMN_COUNT);
@@ -360,7 +397,7 @@ weir_spill_next(Spill *spill, NetRow *row)
 	const int64 *numbers;
 	SpillLane *lane;
 
-	if (spill->went != NULL && spill->sorted == NULL)
+	if (spill->went.count > 0 && spill->sorted == NULL)
 		net_rows(spill);
 	lane = next_lane(spill);
 	MemoryContextSwitchTo(caller);

@@ -36,9 +36,6 @@
 #include "output/table.h"
 #include "shared/time.h"
 
-/* Rows that go to the access method in one call. */
-#define INSERT_ROWS 512
-
 struct ResultWrite
 {
 	CmdType command;
@@ -55,8 +52,9 @@ struct ResultWrite
 
 	/* All heaps have the same columns, so these serve any. */
 	TupleTableSlot *old;
+	TupleDesc slot_desc; /* a copy, so that the resource owner need not count each slot's use */
 	int nslots;
-	TupleTableSlot *slots[INSERT_ROWS];
+	TupleTableSlot *slots[WEIR_INSERT_ROWS];
 };
 
 void
@@ -205,11 +203,9 @@ turn_to(ResultWrite *write, Oid heap)
 }
 
 static TupleTableSlot *
-make_slot(ResultWrite *write)
+make_slot(ResultWrite *write, TupleDesc desc)
 {
-	return ExecAllocTableSlot(&write->estate->es_tupleTable,
-							  RelationGetDescr(write->root->ri_RelationDesc),
-							  &TTSOpsBufferHeapTuple);
+	return ExecAllocTableSlot(&write->estate->es_tupleTable, desc, &TTSOpsBufferHeapTuple);
 }
 
 ResultWrite *
@@ -224,7 +220,8 @@ weir_result_begin(Oid relid, CmdType command)
 	estate->es_snapshot = GetActiveSnapshot();
 	estate->es_output_cid = GetCurrentCommandId(true);
 	open_target(write, relid);
-	write->old = make_slot(write);
+	write->old = make_slot(write, RelationGetDescr(write->root->ri_RelationDesc));
+	write->slot_desc = CreateTupleDescCopy(write->old->tts_tupleDescriptor);
 	MemoryContextSwitchTo(caller);
 	return write;
 }
@@ -253,7 +250,7 @@ empty_slot(ResultWrite *write, int index)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(write->estate->es_query_cxt);
 
-		write->slots[write->nslots++] = make_slot(write);
+		write->slots[write->nslots++] = make_slot(write, write->slot_desc);
 		MemoryContextSwitchTo(caller);
 	}
 	return ExecClearTuple(write->slots[index]);
@@ -361,7 +358,7 @@ weir_result_insert(ResultWrite *write, const Batch *batch, const Oid *heaps, Ite
 		turn_to(write, heaps ? heaps[first] : InvalidOid);
 
 		/* A BEFORE ROW trigger may expect to see the rows before its own. */
-		count = Min(write->before_row ? 1 : INSERT_ROWS, batch->nrows - first);
+		count = Min(write->before_row ? 1 : WEIR_INSERT_ROWS, batch->nrows - first);
 		for (int i = 1; heaps != NULL && i < count; i++)
 			if (heaps[first + i] != heaps[first])
 				count = i;

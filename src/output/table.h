@@ -17,6 +17,9 @@
 
 #include "batch/batch.h"
 
+/* Rows that go to the access method in one call. */
+#define WEIR_INSERT_ROWS 512
+
 /* To triggers, one INSERT, UPDATE or DELETE statement.  It lives in the current context. */
 typedef struct ResultWrite ResultWrite;
 

@@ -9,6 +9,10 @@
  */
 #include "postgres.h"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "access/xact.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
@@ -31,6 +35,9 @@
 
 #define IDLE_EXIT_US (10 * USECS_PER_SEC)
 #define STATISTICS_DELAY_US USECS_PER_SEC
+
+/* Freed memory that a busy worker keeps for its next batch or step. */
+#define SPARE_BYTES (64 * 1024 * 1024)
 
 static WorkerSlot *my_slot;
 static SharedDatabase *my_db;
@@ -151,7 +158,28 @@ handle_signals(void)
 	}
 }
 
-/* Sleeps until woken or until that time, and meanwhile hands in the table statistics. */
+/*
+ * Left to itself, glibc hands back to the kernel the megabytes that each batch frees, and the
+ * next batch takes a page fault for every 4 kB of them: a tenth of the cost of a wide row.
+ */
+static void
+keep_spare_memory(void)
+{
+#ifdef __GLIBC__
+	mallopt(M_TRIM_THRESHOLD, SPARE_BYTES);
+	mallopt(M_MMAP_THRESHOLD, SPARE_BYTES / 2);
+#endif
+}
+
+static void
+release_spare_memory(void)
+{
+#ifdef __GLIBC__
+	malloc_trim(0);
+#endif
+}
+
+/* Sleeps until woken or until that time.  Given a pause, hands in statistics and spare memory. */
 static void
 sleep_until(TimestampTz until)
 {
@@ -165,7 +193,10 @@ sleep_until(TimestampTz until)
 						 TimestampDifferenceMilliseconds(now, until), PG_WAIT_EXTENSION);
 	ResetLatch(MyLatch);
 	if (unreported && (woken_by & WL_TIMEOUT))
+	{
 		pgstat_report_stat(true);
+		release_spare_memory();
+	}
 }
 
 /* Claims the next task, if there is one.  Returns false if the worker should exit. */
@@ -350,6 +381,7 @@ weir_worker_main(Datum arg)
 	weir_crash_watch(DatumGetInt32(arg));
 	BackgroundWorkerInitializeConnectionByOid(my_db->oid, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
 	override_settings();
+	keep_spare_memory();
 	connected = true;
 	if (my_slot->role == ROLE_POOL)
 		serve_pool();

@@ -10,9 +10,13 @@
 
 #include "batch/format.h"
 
+/* Rows are filled in so many bytes at a time, which stay in the processor's nearest cache. */
+#define TILE_BYTES (16 * 1024)
+
 typedef struct Encoding
 {
 	const int32 *rows; /* or NULL */
+	int first;		   /* a pass goes from this slice up to the count */
 	int count;
 	Slice *slices;
 	char **next; /* by row, where its next value goes; NULL in the first pass */
@@ -68,7 +72,7 @@ put_value(FieldForm form, int len, Datum value, char *at)
 static pg_attribute_always_inline void
 visit_values(Encoding encoding, FieldForm form, int len, int field, Column column)
 {
-	for (int i = 0; i < encoding.count; i++)
+	for (int i = encoding.first; i < encoding.count; i++)
 	{
 		int row = encoding.rows ? encoding.rows[i] : i;
 		Slice *slice = &encoding.slices[i];
@@ -118,6 +122,7 @@ encode_by_column(Encoding encoding, const RowFormat *format, const Batch *batch,
 {
 	char **next = palloc(encoding.count * sizeof(char *));
 	char *nulls = palloc0(format->null_bytes);
+	int count = encoding.count;
 	Size size = 0;
 	char *at;
 
@@ -132,17 +137,24 @@ encode_by_column(Encoding encoding, const RowFormat *format, const Batch *batch,
 	for (int i = 0; i < encoding.count; i++)
 		size += encoding.slices[i].len;
 	at = MemoryContextAllocHuge(CurrentMemoryContext, size);
-	for (int i = 0; i < encoding.count; at += encoding.slices[i++].len)
-	{
-		encoding.slices[i].data = at;
-		next[i] = at + encoding.before + format->null_bytes;
-		if (format->null_bytes == 1)
-			at[encoding.before] = *nulls;
-		else
-			memcpy(at + encoding.before, nulls, format->null_bytes);
-	}
 	encoding.next = next;
-	visit_columns(encoding, format, batch);
+	for (int i = 0; i < count;)
+	{
+		const char *tile = at;
+
+		for (encoding.first = i; i < count && at - tile < TILE_BYTES;
+			 at += encoding.slices[i++].len)
+		{
+			encoding.slices[i].data = at;
+			next[i] = at + encoding.before + format->null_bytes;
+			if (format->null_bytes == 1)
+				at[encoding.before] = *nulls;
+			else
+				memcpy(at + encoding.before, nulls, format->null_bytes);
+		}
+		encoding.count = i;
+		visit_columns(encoding, format, batch);
+	}
 	pfree(next);
 	pfree(nulls);
 }
@@ -174,7 +186,7 @@ Slice *
 weir_rows_encode(const RowFormat *format, const Batch *batch, const int32 *rows, int count,
 				 int before, int after)
 {
-	Encoding encoding = {rows, count, palloc(count * sizeof(Slice)), NULL, before};
+	Encoding encoding = {rows, 0, count, palloc(count * sizeof(Slice)), NULL, before};
 	bool by_column = count > 1;
 
 	for (int i = 0; i < format->nfields && by_column; i++)

@@ -58,7 +58,8 @@ typedef struct Arrivals
 	Arrival *items; /* the rooms of those past count are free */
 	int count;
 	int capacity;
-	int cutoff; /* the number of the first items that fill the limit, or 0 */
+	int cutoff;	   /* the number of the first items that fill the limit, or 0 */
+	Arrival first; /* the array while its capacity is 1, which saves a wait for main memory */
 } Arrivals;
 
 /* Reads a list and its arrivals as one, and gathers the changes to it. */
@@ -86,6 +87,7 @@ typedef struct RankOp
 	WeirOp op;
 	const RankNode *node;
 	bool append_only;
+	bool holds_in_order; /* the limit is a few rows, so each arrival is put in its place at once */
 	RowFormat *key_format;
 	StoredRows *rows;
 	SortedLists *lists;
@@ -131,6 +133,7 @@ rank_init(WeirOp *op)
 
 	rank->node = node;
 	rank->append_only = !input->updating;
+	rank->holds_in_order = node->rank == RANK_ROW_NUMBER && node->limit <= SHORT_LIST_ROWS;
 	rank->key_format = weir_row_format(input->desc, node->npartition, node->partition);
 	rank->rows = weir_stored_rows_create(op, 0, node->nsort, node->sort);
 	rank->lists = weir_lists_create(op->store, op->node->id, "rows", rank->key_format,
@@ -428,7 +431,7 @@ cut_arrivals(RankOp *rank, Arrivals *held)
 {
 	RankWalk walk = {0};
 
-	if (held->count == held->cutoff)
+	if (rank->holds_in_order || held->count == held->cutoff)
 		return;
 	sort_arrivals(held->items, held->count, rank->rows);
 	while (walk.rows < held->count &&
@@ -447,27 +450,64 @@ make_room(RankOp *rank, Arrivals *held)
 
 	if (held->count > rank->node->limit)
 		cut_arrivals(rank, held);
-	if (held->count * 2 <= capacity && capacity > 0)
+	if (held->count * 2 <= capacity)
 		return;
-	held->capacity = Max(2 * capacity, 2);
+	held->capacity = 2 * capacity;
 	held->items = memset(weir_held_alloc(rank->arrivals, held->capacity * sizeof(Arrival)), 0,
 						 held->capacity * sizeof(Arrival));
-	if (capacity > 0)
-		memcpy(held->items, items, capacity * sizeof(Arrival));
+	memcpy(held->items, items, capacity * sizeof(Arrival));
+}
+
+/* These two return the arrival that a new item is to overwrite, or NULL if it is past the limit. */
+static Arrival *
+place_at_end(RankOp *rank, Arrivals *held, Slice item)
+{
+	if (held->count == held->capacity)
+		make_room(rank, held);
+	if (held->cutoff > 0 && misses_cutoff(rank, item, bytes_of(&held->items[held->cutoff - 1])))
+		return NULL;
+	return &held->items[held->count++];
+}
+
+static Arrival *
+place_in_order(RankOp *rank, Arrivals *held, Slice item)
+{
+	int place = 0;
+	Arrival spare;
+
+	/* It goes after those that it ties with, as its number will say too. */
+	for (int end = held->count; place < end;)
+	{
+		int middle = (place + end) / 2;
+
+		if (weir_stored_rows_compare(rank->rows, item, bytes_of(&held->items[middle])) < 0)
+			end = middle;
+		else
+			place = middle + 1;
+	}
+	if (place >= rank->node->limit)
+		return NULL;
+	if (held->count == rank->node->limit)
+		held->count--;
+	else if (held->count == held->capacity)
+		make_room(rank, held);
+	spare = held->items[held->count];
+	for (int i = held->count++; i > place; i--)
+		held->items[i] = held->items[i - 1];
+	held->items[place] = spare;
+	return &held->items[place];
 }
 
 /* The item is yet to be given its number. */
 static void
 hold_item(RankOp *rank, Arrivals *held, Slice item)
 {
-	Arrival *arrival;
+	Arrival *arrival =
+		rank->holds_in_order ? place_in_order(rank, held, item) : place_at_end(rank, held, item);
 	int64 number;
 
-	if (held->count == held->capacity)
-		make_room(rank, held);
-	if (held->cutoff > 0 && misses_cutoff(rank, item, bytes_of(&held->items[held->cutoff - 1])))
+	if (arrival == NULL)
 		return;
-	arrival = &held->items[held->count++];
 	if (arrival->room < item.len)
 	{
 		arrival->room = (int32) MAXALIGN(item.len);
@@ -501,15 +541,23 @@ select_best(const RankOp *rank, const Batch *batch, GroupedRows *grouped, int ng
 	grouped->starts[ngroups] = kept;
 }
 
-/* Asks for the array of a partition that is further ahead, and the items of one that is nearer. */
-static inline void
+/* Asks for a partition that is far ahead, the array of a nearer one, and the items of a third. */
+static pg_attribute_always_inline void
 prefetch_arrivals(Arrivals *const *held, int remaining)
 {
-	if (remaining <= 2 * PREFETCH_PARTITIONS)
+	const Arrivals *near;
+
+	if (remaining <= 3 * PREFETCH_PARTITIONS)
 		return;
+	__builtin_prefetch(&held[3 * PREFETCH_PARTITIONS]->items);
+	__builtin_prefetch(&held[3 * PREFETCH_PARTITIONS]->first.room);
 	__builtin_prefetch(held[2 * PREFETCH_PARTITIONS]->items);
-	for (int i = 0; i < Min(held[PREFETCH_PARTITIONS]->capacity, 2); i++)
-		__builtin_prefetch(held[PREFETCH_PARTITIONS]->items[i].data);
+	near = held[PREFETCH_PARTITIONS];
+	for (int i = 0; i < Min(near->count, 2); i++)
+	{
+		__builtin_prefetch(near->items[i].data);
+		__builtin_prefetch(near->items[i].data + Min(near->items[i].len, 64));
+	}
 }
 
 static void
@@ -526,8 +574,10 @@ hold_batch(RankOp *rank, const Batch *batch, const RowGroups *groups, GroupedRow
 		int row = groups->first_row[group];
 
 		prefetch_arrivals(held + group, groups->ngroups - group);
-		if (held[group]->count == 0)
+		if (held[group]->capacity == 0)
 		{
+			held[group]->items = &held[group]->first;
+			held[group]->capacity = 1;
 			held[group]->deadline = weir_timers_value(rank->timers, batch, row);
 			held[group]->timeline =
 				weir_held_copy(rank->arrivals, weir_timers_timeline(rank->timers, batch, row));

@@ -50,7 +50,7 @@ static StackOutlook
 outlook_of(const SharedStore *shared)
 {
 	return (StackOutlook){shared->live_bytes + shared->count * WEIR_RECORD_OVERHEAD_BYTES,
-						  shared->table.unsaved_bytes, shared->table.unsaved_count,
+						  shared->count, shared->table.unsaved_bytes, shared->table.unsaved_count,
 						  weir_store_is_partial(shared)};
 }
 

@@ -23,6 +23,7 @@
 #define MIN_SLOTS 8
 #define MAX_EVICTED 32768
 #define PREFETCH_SLOTS 24
+#define MOST_BUCKET_BITS 16
 
 /* Leaves room for the record's header, and for a journal row's worth of other records. */
 #define MAX_ENTRY_BYTES (1000 * 1024 * 1024)
@@ -323,6 +324,30 @@ compare_entries(const HashedEntry *a, const HashedEntry *b)
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
+/* The hashes of a slice are spread evenly, so their next bits nearly sort them. */
+static void
+sort_slice(HashedEntry *list, int count)
+{
+	int bits = Min(pg_leftmost_one_pos32(count | 1), MOST_BUCKET_BITS);
+	int shift = 32 - WEIR_SLICE_BITS - bits;
+	uint32 mask = (1 << bits) - 1;
+	int *ends = palloc0((mask + 2) * sizeof(int));
+	HashedEntry *copy = MemoryContextAllocHuge(CurrentMemoryContext, count * sizeof(HashedEntry));
+
+	memcpy(copy, list, count * sizeof(HashedEntry));
+	for (int i = 0; i < count; i++)
+		ends[(copy[i].hash >> shift & mask) + 1]++;
+	for (uint32 bucket = 1; bucket <= mask; bucket++)
+		ends[bucket] += ends[bucket - 1];
+	for (int i = 0; i < count; i++)
+		list[ends[copy[i].hash >> shift & mask]++] = copy[i];
+	for (int bucket = 0, start = 0; start < count; start = ends[bucket++])
+		if (ends[bucket] - start > 1)
+			sort_entries(list + start, ends[bucket] - start);
+	pfree(copy);
+	pfree(ends);
+}
+
 int
 weir_entries_most_unsaved(const Entries *entries, int slice)
 {
@@ -343,7 +368,8 @@ weir_entries_take_unsaved(Entries *entries, int slice, HashedEntry *list)
 		slots[i].unsaved = false;
 		list[count++] = (HashedEntry){slots[i].hash, entry_in(entries, &slots[i])};
 	}
-	sort_entries(list, count);
+	if (count > 1)
+		sort_slice(list, count);
 	return count;
 }
 

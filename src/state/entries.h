@@ -159,6 +159,14 @@ weir_entry_prefetch(const Entry *entry)
 	__builtin_prefetch((const char *) entry + 64);
 }
 
+/* Once the header is there: more of a long value, until the processor would go on by itself. */
+static pg_attribute_always_inline void
+weir_entry_prefetch_rest(const Entry *entry)
+{
+	for (int at = 128; at < Min(entry->size, 512); at += 64)
+		__builtin_prefetch((const char *) entry + at);
+}
+
 /* How far ahead a loop over entries should ask for them. */
 #define WEIR_PREFETCH_ENTRIES 16
 

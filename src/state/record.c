@@ -5,7 +5,7 @@
  * A record is the key's hash, three varints (the space, the key's length, and
  * the value's length plus one, or 0 for a deletion), the key and the value.
  * Because the hash is there, state is loaded without knowing any key's type.
- * The bit above the space's is Record.hides.
+ * The two bits above the space's are Record.hides and Record.packed.
  */
 #include "postgres.h"
 
@@ -19,6 +19,9 @@
 #define VERSION_OF_0_1 1
 
 #define RECORD_HEAD_MAX_BYTES ((int) sizeof(uint32) + 3 * WEIR_VARINT_MAX_BYTES)
+
+#define HIDES_BIT (1 << WEIR_SPACE_BITS)
+#define PACKED_BIT (2 << WEIR_SPACE_BITS)
 
 typedef struct Seal
 {
@@ -54,7 +57,8 @@ weir_record_write(const Record *record, StringInfo out)
 	enlargeStringInfo(out, RECORD_HEAD_MAX_BYTES + record->key.len + record->value.len);
 	at = out->data + out->len;
 	memcpy(at, &record->hash, sizeof(uint32));
-	at = weir_varint_write(at + sizeof(uint32), record->space | record->hides << WEIR_SPACE_BITS);
+	at = weir_varint_write(at + sizeof(uint32), record->space | (record->hides ? HIDES_BIT : 0) |
+													(record->packed ? PACKED_BIT : 0));
 	at = weir_varint_write(at, record->key.len);
 	at = weir_varint_write(at, record->value.data ? record->value.len + 1 : 0);
 	memcpy(at, record->key.data, record->key.len);
@@ -81,14 +85,15 @@ weir_record_read(Slice bytes, Record *record)
 		(at = weir_varint_read(at, end, &key_len)) == NULL ||
 		(at = weir_varint_read(at, end, &value_mark)) == NULL)
 		return 0;
-	if (space >> WEIR_SPACE_BITS > 1 || key_len > MaxAllocSize || value_mark > MaxAllocSize)
+	if (space >> WEIR_SPACE_BITS > 3 || key_len > MaxAllocSize || value_mark > MaxAllocSize)
 		weir_record_damaged("An entry has an impossible header.");
 	value_len = value_mark > 0 ? value_mark - 1 : 0;
 	if (key_len + value_len > (uint64) (end - at))
 		return 0;
 
 	record->space = (uint32) space & ((1 << WEIR_SPACE_BITS) - 1);
-	record->hides = space >> WEIR_SPACE_BITS;
+	record->hides = (space & HIDES_BIT) != 0;
+	record->packed = (space & PACKED_BIT) != 0;
 	record->key = WEIR_SLICE(at, key_len);
 	record->value = WEIR_SLICE(value_mark > 0 ? at + key_len : NULL, value_len);
 	return (int) (at + key_len + value_len - bytes.data);

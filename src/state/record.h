@@ -24,6 +24,7 @@ typedef struct Record
 	Slice key;
 	Slice value; /* none in the record of a deletion */
 	bool hides;	 /* a deletion in the journal, of an entry that a run may have */
+	bool packed; /* in a run: the value is compressed; see packing.h */
 } Record;
 
 /* About what a record adds to its key and value. */

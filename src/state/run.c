@@ -409,7 +409,8 @@ search_block(BlockReader *reader, const EntryKey *key, RunAnswer answer, Record 
 		if (found->value.data != NULL)
 		{
 			found->key = copy_of(found->key);
-			found->value = copy_of(found->value);
+			found->value = weir_record_copy_value(found);
+			found->packed = false;
 			return RUN_FOUND;
 		}
 		answer = RUN_DELETED;
@@ -510,9 +511,9 @@ weir_run_next(RunReader *reader, Record *record)
 }
 
 void
-weir_run_write(RunWriter *writer, RunAccess *access, Run *run)
+weir_run_write(RunWriter *writer, RunAccess *access, Run *run, bool packs)
 {
-	*writer = (RunWriter){access, run, CatalogOpenIndexes(table_of(access))};
+	*writer = (RunWriter){access, run, CatalogOpenIndexes(table_of(access)), .packs = packs};
 	weir_block_begin(&writer->block);
 	weir_recycler_run(&recycler, access->table);
 }
@@ -548,10 +549,18 @@ void
 weir_run_add(RunWriter *writer, const Record *record)
 {
 	Run *run = writer->run;
+	int len = weir_record_value_len(record);
+	Record packed;
 
+	if (len >= WEIR_PACKED_LEAST_BYTES && writer->packs)
+	{
+		packed = weir_packer_pack(&writer->packer, record);
+		record = &packed;
+	}
 	while (!weir_block_add(&writer->block, record, WEIR_PAGE_DATA_BYTES))
 		write_block(writer);
-	run->widest_bytes = Max(run->widest_bytes, record->value.len);
+	run->bytes += len - record->value.len;
+	run->widest_bytes = Max(run->widest_bytes, len);
 	filter_add(&run->guide, record->hash);
 }
 

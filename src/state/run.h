@@ -14,6 +14,7 @@
 
 #include "state/block.h"
 #include "state/entries.h"
+#include "state/packing.h"
 
 /* One more than the greatest hash. */
 #define WEIR_HASH_END (INT64CONST(1) << 32)
@@ -42,7 +43,7 @@ typedef struct Run
 	int64 end_block;
 	int64 absorbs; /* while upto is short of the end: so many runs before it are merged into it */
 
-	/* Of all that has been written to it. */
+	/* Of all that has been written to it, as if nothing were packed. */
 	int64 records;
 	int64 bytes;
 	int64 widest_bytes;
@@ -86,6 +87,8 @@ typedef struct RunWriter
 	Run *run;
 	CatalogIndexState indexes;
 	BlockWriter block;
+	bool packs;
+	Packer packer;
 } RunWriter;
 
 typedef enum RunAnswer
@@ -116,12 +119,12 @@ extern void weir_run_forget_guide(GuideTotals *guides, Run *run);
 /* Fails unless its last block is there. */
 extern void weir_run_check(RunAccess *access, Run *run);
 
-/* Reads the records that the run answers for.  Each lasts until the next is read. */
+/* Reads the records that the run answers for.  Each lasts until the next, and may be packed. */
 extern void weir_run_read(RunReader *reader, RunAccess *access, Run *run);
 extern bool weir_run_next(RunReader *reader, Record *record);
 
 /* Adds blocks to the run's end.  The caller moves run->upto. */
-extern void weir_run_write(RunWriter *writer, RunAccess *access, Run *run);
+extern void weir_run_write(RunWriter *writer, RunAccess *access, Run *run, bool packs);
 extern void weir_run_add(RunWriter *writer, const Record *record);
 extern void weir_run_finish(RunWriter *writer);
 

@@ -36,6 +36,12 @@
 #define FAN_IN 4
 #define FAN_IN_UNREAD 8
 
+/* From this mean size on, records are few for their bytes, and so their filters are cheap. */
+#define WIDE_RECORD_BYTES 512
+
+/* A smaller state writes the same few pages again and again, which costs less than packing. */
+#define PACKED_FROM_BYTES (16 * 1024 * 1024)
+
 /* The bytes that a merge reads for each that is saved. */
 #define MERGE_PACE 3
 
@@ -90,7 +96,10 @@ next_entry(Merger *merger, Record *record)
 		const Entry *entry = merger->entries->entry;
 
 		if (merger->nentries > WEIR_PREFETCH_ENTRIES)
+		{
 			weir_entry_prefetch(merger->entries[WEIR_PREFETCH_ENTRIES].entry);
+			weir_entry_prefetch_rest(merger->entries[WEIR_PREFETCH_ENTRIES / 4].entry);
+		}
 		merger->entries++;
 		merger->nentries--;
 		if (!entry->deleted || entry->stored)
@@ -119,8 +128,8 @@ next_record(Merger *merger)
 			input->taken = false;
 			input->ended = input == last ? !next_entry(merger, &input->head)
 										 : !weir_run_next(&input->reader, &input->head);
-			merger->read_bytes +=
-				input->head.key.len + input->head.value.len + WEIR_RECORD_OVERHEAD_BYTES;
+			merger->read_bytes += input->head.key.len + weir_record_value_len(&input->head) +
+								  WEIR_RECORD_OVERHEAD_BYTES;
 		}
 		if (input->ended)
 			continue;
@@ -193,7 +202,14 @@ weir_stack_visit(Stack *stack, RecordVisit visit, void *arg)
 	while ((record = next_record(merger)) != NULL)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (record->value.data != NULL)
+		if (record->packed)
+		{
+			Slice value = weir_record_copy_value(record);
+
+			visit(arg, &(Record){record->hash, record->space, record->key, value});
+			pfree(unconstify(char *, value.data));
+		}
+		else if (record->value.data != NULL)
 			visit(arg, record);
 	}
 }
@@ -226,6 +242,12 @@ remove_runs(StackState *state, int first, int count)
 	memmove(&state->runs[first], &state->runs[first + count], (state->nruns - first) * sizeof(Run));
 }
 
+static inline bool
+has_wide_records(const StackOutlook *outlook)
+{
+	return outlook->live_bytes >= outlook->live_count * WIDE_RECORD_BYTES;
+}
+
 /* Begins a run above those from first up to end, which will take them in and so many records. */
 static void
 open_run(Stack *stack, const StackOutlook *outlook, int first, int end, int64 records)
@@ -239,7 +261,7 @@ open_run(Stack *stack, const StackOutlook *outlook, int first, int end, int64 re
 	state->nruns++;
 	for (int i = first; i < end; i++)
 		records += state->runs[i].records;
-	if (outlook->is_read)
+	if (outlook->is_read || (has_wide_records(outlook) && outlook->live_bytes >= PACKED_FROM_BYTES))
 		weir_run_begin_guide(&stack->access, &state->runs[end], records);
 }
 
@@ -249,8 +271,8 @@ open_run(Stack *stack, const StackOutlook *outlook, int first, int end, int64 re
  * Returns the bytes of the entries that it has saved.
  */
 static int64
-advance(Stack *stack, int index, const HashedEntry *entries, int count, int64 upto,
-		int64 most_bytes)
+advance(Stack *stack, const StackOutlook *outlook, int index, const HashedEntry *entries, int count,
+		int64 upto, int64 most_bytes)
 {
 	StackState *state = stack->state;
 	Run *run = &state->runs[index];
@@ -261,7 +283,8 @@ advance(Stack *stack, int index, const HashedEntry *entries, int count, int64 up
 	RunWriter writer;
 
 	begin_merger(merger, stack, &state->runs[first], ninputs, entries, count);
-	weir_run_write(&writer, &stack->access, run);
+	weir_run_write(&writer, &stack->access, run,
+				   outlook->is_read || outlook->live_bytes >= PACKED_FROM_BYTES);
 	while ((record = next_record(merger)) != NULL && record->hash < upto)
 	{
 		/* Beneath the oldest run there is nothing for a tombstone to hide. */
@@ -315,7 +338,8 @@ plan_merge(Stack *stack, const StackOutlook *outlook)
 {
 	StackState *state = stack->state;
 	bool crowded = state->nruns >= WEIR_MAX_RUNS / 2;
-	int fan_in = outlook->is_read || crowded ? FAN_IN : FAN_IN_UNREAD;
+	int fan_in =
+		(outlook->is_read && !has_wide_records(outlook)) || crowded ? FAN_IN : FAN_IN_UNREAD;
 	int end = 0;
 
 	/* One place is kept for the next lap. */
@@ -347,7 +371,7 @@ plan_merge(Stack *stack, const StackOutlook *outlook)
 }
 
 static void
-advance_merges(Stack *stack, int64 bytes)
+advance_merges(Stack *stack, const StackOutlook *outlook, int64 bytes)
 {
 	StackState *state = stack->state;
 
@@ -358,7 +382,7 @@ advance_merges(Stack *stack, int64 bytes)
 
 		if (!is_open(&state->runs[i]))
 			continue;
-		advance(stack, i, NULL, 0, WEIR_HASH_END, bytes);
+		advance(stack, outlook, i, NULL, 0, WEIR_HASH_END, bytes);
 		i -= ninputs;
 	}
 }
@@ -372,7 +396,7 @@ earn(Stack *stack, const StackOutlook *outlook, int64 bytes)
 	if (state->credit_bytes < SMALL_BYTES)
 		return;
 	plan_merge(stack, outlook);
-	advance_merges(stack, state->credit_bytes);
+	advance_merges(stack, outlook, state->credit_bytes);
 	state->credit_bytes = 0;
 }
 
@@ -391,7 +415,7 @@ begin_lap(Stack *stack, const StackOutlook *outlook)
 	/* The pace should prevent this.  If it has not, a stall is better than an error. */
 	if (state->nruns >= WEIR_MAX_RUNS - 1)
 	{
-		advance_merges(stack, PG_INT64_MAX);
+		advance_merges(stack, outlook, PG_INT64_MAX);
 		if (state->nruns >= WEIR_MAX_RUNS - 1)
 			room = total;
 	}
@@ -417,8 +441,8 @@ weir_stack_save(Stack *stack, const StackOutlook *outlook, int end, const Hashed
 	check_guides(stack);
 	if (state->hand == 0)
 		begin_lap(stack, outlook);
-	bytes =
-		advance(stack, (int) state->nruns - 1, entries, count, weir_slice_start(end), PG_INT64_MAX);
+	bytes = advance(stack, outlook, (int) state->nruns - 1, entries, count, weir_slice_start(end),
+					PG_INT64_MAX);
 	state->hand = end % WEIR_SLICES;
 	earn(stack, outlook, MERGE_PACE * bytes);
 

@@ -33,6 +33,7 @@ typedef struct Stack
 typedef struct StackOutlook
 {
 	int64 live_bytes; /* that one run of all entries would have */
+	int64 live_count;
 	int64 unsaved_bytes;
 	int64 unsaved_count;
 	bool is_read; /* some entries are on disk alone */

@@ -86,8 +86,11 @@ sub send_documents
 {
 	my ($letter) = @_;
 	$server->sql(
-		qq{CALL oracle.send('documents', \$\$SELECT i, repeat('$letter', 7900 + 2 * i * (1 + i / 200 * 500))
-		                                    FROM generate_series(1, 203) i\$\$)});
+		qq{CALL oracle.send('documents', \$\$
+		       SELECT i, left(noise, 7900 + 2 * i * (1 + i / 200 * 500))
+		       FROM generate_series(1, 203) i,
+		            (SELECT string_agg(md5('$letter' || j), '') FROM generate_series(1, 7000) j) n (noise)\$\$)}
+	);
 	return;
 }
 
@@ -109,9 +112,34 @@ $server->restart('immediate');
 send_documents('b');
 $server->check('wide entries survive a crash');
 
+# Long values are compressed, here with short and long matches, and some that overlap themselves.
 $server->sql(
 	q{
-	DROP TABLE latest, one_group, wide_values, wide_keys, wide_items;
+	CREATE FOREIGN TABLE notes (n int, body text) SERVER weir;
+	CREATE FOREIGN TABLE wanted (n int) SERVER weir;
+	CALL oracle.view('found', 'SELECT n, md5(body) FROM notes JOIN wanted USING (n)');
+	CALL oracle.send('notes', $$SELECT i % 1500, repeat(left(md5(i::text), 1 + i % 32), 1 + i % 90)
+	                            FROM generate_series(1, 9000) i$$);
+	SELECT weir.flush();
+});
+SKIP:
+{
+	skip 'the server lacks LZ4', 1
+	  if $server->sql(q{SELECT count(*) FROM pg_settings WHERE 'lz4' = ANY (enumvals)}) == 0;
+	cmp_ok(
+		$server->sql(
+			'SELECT sum(length(data)) FROM weir_internal.runs WHERE state = ' . state_of('found')),
+		'<',
+		$server->sql(q{SELECT state_bytes / 2 FROM weir.views WHERE view = 'found'::regclass}),
+		'long values are compressed on disk');
+}
+$server->restart('immediate');
+$server->sql(q{CALL oracle.send('wanted', 'SELECT generate_series(0, 1499)')});
+$server->check('compressed values come back');
+
+$server->sql(
+	q{
+	DROP TABLE found, latest, one_group, wide_values, wide_keys, wide_items;
 	CREATE FOREIGN TABLE ticks (n int) SERVER weir;
 	CALL oracle.view('counter', 'SELECT count(*) FROM ticks');
 });

@@ -16,11 +16,11 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "fmgr.h"
-#include "postmaster/bgworker.h"
 #include "utils/builtins.h"
 #include "utils/syscache.h"
 
 #include "batch/refusal.h"
+#include "shared/worker.h"
 
 #define MARK "function of an extension"
 
@@ -31,8 +31,7 @@ typedef struct FunctionWatch
 	Datum next_private;
 } FunctionWatch;
 
-bool weir_refusal_watching = false;
-
+static bool session_watches = false;
 static needs_fmgr_hook_type next_needs_hook;
 static fmgr_hook_type next_hook;
 
@@ -58,13 +57,11 @@ is_weirs(HeapTuple tuple)
 static bool
 is_watched(Oid oid)
 {
-	bool in_worker =
-		MyBgworkerEntry != NULL && strcmp(MyBgworkerEntry->bgw_library_name, "weir") == 0;
 	Form_pg_proc function;
 	HeapTuple tuple;
 	bool watched;
 
-	if (oid < FirstNormalObjectId || !(in_worker || weir_refusal_watching))
+	if (oid < FirstNormalObjectId || !(weir_am_worker() || session_watches))
 		return false;
 	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(oid));
 	if (!HeapTupleIsValid(tuple))
@@ -98,6 +95,23 @@ on_call(FmgrHookEventType event, FmgrInfo *function, Datum *private)
 		errcontext(MARK);
 	if (next_hook != NULL)
 		next_hook(event, function, &watch->next_private);
+}
+
+void
+weir_refusal_watch(void (*work)(void *arg), void *arg)
+{
+	bool watched_before = session_watches;
+
+	session_watches = true;
+	PG_TRY();
+	{
+		work(arg);
+	}
+	PG_FINALLY();
+	{
+		session_watches = watched_before;
+	}
+	PG_END_TRY();
 }
 
 bool

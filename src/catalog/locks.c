@@ -131,6 +131,7 @@ weir_locks_let_go(Oid relid)
 	LockAcquireResult result;
 	LOCKTAG tag;
 
+	Assert(!IsSubTransaction());
 	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
 	do
 	{

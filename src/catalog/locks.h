@@ -24,8 +24,7 @@ extern void weir_locks_take(List *wanted);
 /* Whether some process waits for a relation that this one has locked.  It is not cheap. */
 extern bool weir_locks_hold_up_others(void);
 
-/* Gives up the AccessShareLock on a relation, however often it was taken.  Not in a subtransaction.
- */
+/* Gives up a relation's AccessShareLock, however often it was taken.  Not in a subtransaction. */
 extern void weir_locks_let_go(Oid relid);
 
 #endif

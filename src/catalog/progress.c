@@ -12,18 +12,17 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/indexing.h"
-#include "catalog/pg_type_d.h"
 #include "commands/trigger.h"
 #include "lib/ilist.h"
 #include "mb/pg_wchar.h"
 #include "storage/lmgr.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/array.h"
 #include "catalog/progress.h"
 #include "catalog/table.h"
 #include "catalog/version.h"
@@ -78,64 +77,44 @@ PG_FUNCTION_INFO_V1(weir_progress_restored);
 static void
 read_cursors(ViewProgress *progress, Datum array)
 {
-	Datum *numbers;
 	int count;
+	const int64 *numbers = weir_array_read(array, &count);
 
-	deconstruct_array(DatumGetArrayTypeP(array), INT8OID, sizeof(int64), FLOAT8PASSBYVAL,
-					  TYPALIGN_DOUBLE, &numbers, NULL, &count);
 	progress->ninputs = count / NUMBERS_PER_CURSOR;
 	progress->inputs = palloc(progress->ninputs * sizeof(LogCursor));
 	progress->began = palloc(progress->ninputs * sizeof(int64));
 	for (int i = 0; i < progress->ninputs; i++, numbers += NUMBERS_PER_CURSOR)
 	{
-		progress->inputs[i] = (LogCursor){.log = DatumGetInt64(numbers[0]),
-										  .entry = DatumGetInt64(numbers[1]),
-										  .row = (int32) DatumGetInt64(numbers[2])};
-		progress->began[i] = DatumGetInt64(numbers[3]);
+		progress->inputs[i] = (LogCursor){numbers[0], numbers[1], (int32) numbers[2]};
+		progress->began[i] = numbers[3];
 	}
 }
 
 static Datum
 write_cursors(const ViewProgress *progress)
 {
-	Datum *numbers = palloc(progress->ninputs * NUMBERS_PER_CURSOR * sizeof(Datum));
+	int64 *numbers = palloc(progress->ninputs * NUMBERS_PER_CURSOR * sizeof(int64));
 	int count = 0;
 
 	for (int i = 0; i < progress->ninputs; i++)
 	{
-		numbers[count++] = Int64GetDatum(progress->inputs[i].log);
-		numbers[count++] = Int64GetDatum(progress->inputs[i].entry);
-		numbers[count++] = Int64GetDatum(progress->inputs[i].row);
-		numbers[count++] = Int64GetDatum(progress->began ? progress->began[i] : 0);
+		numbers[count++] = progress->inputs[i].log;
+		numbers[count++] = progress->inputs[i].entry;
+		numbers[count++] = progress->inputs[i].row;
+		numbers[count++] = progress->began ? progress->began[i] : 0;
 	}
-	return PointerGetDatum(
-		construct_array(numbers, count, INT8OID, sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
+	return weir_array_make(numbers, count);
 }
 
 static void
-read_times(ViewProgress *progress, Datum value)
+read_times(ViewProgress *progress, Datum array)
 {
-	ArrayType *array = DatumGetArrayTypeP(value);
+	int count;
 
-	if (ARR_HASNULL(array) ||
-		ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)) != progress->ninputs * NUMBERS_PER_TIME)
+	progress->times = (TableTime *) weir_array_read(array, &count);
+	if (count != progress->ninputs * NUMBERS_PER_TIME)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("the stored watermarks of a continuous view do not fit its inputs"));
-	progress->times = palloc(progress->ninputs * sizeof(TableTime));
-	memcpy(progress->times, ARR_DATA_PTR(array), progress->ninputs * sizeof(TableTime));
-}
-
-static Datum
-write_times(const ViewProgress *progress)
-{
-	int count = progress->ninputs * NUMBERS_PER_TIME;
-	const int64 *fields = (const int64 *) progress->times;
-	Datum *numbers = palloc(count * sizeof(Datum));
-
-	for (int i = 0; i < count; i++)
-		numbers[i] = Int64GetDatum(fields[i]);
-	return PointerGetDatum(
-		construct_array(numbers, count, INT8OID, sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
 }
 
 static char *
@@ -221,7 +200,8 @@ to_tuple(Relation table, const ViewProgress *progress)
 	set_text(values, isnull, COLUMN_DOUBTED, progress->doubted);
 	isnull[COLUMN_TABLE_TIMES] = progress->times == NULL;
 	if (progress->times != NULL)
-		values[COLUMN_TABLE_TIMES] = write_times(progress);
+		values[COLUMN_TABLE_TIMES] =
+			weir_array_make((const int64 *) progress->times, progress->ninputs * NUMBERS_PER_TIME);
 	return heap_form_tuple(RelationGetDescr(table), values, isnull);
 }
 

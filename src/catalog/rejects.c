@@ -144,18 +144,24 @@ weir_rejects_trim(void)
 	return next;
 }
 
+static SysScanDesc
+scan_relation(Relation table, Snapshot snapshot, Oid relid)
+{
+	ScanKeyData key;
+
+	ScanKeyInit(&key, COLUMN_RELATION + 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	return systable_beginscan(table, weir_table_oid("rejects_by_relation"), true, snapshot, 1,
+							  &key);
+}
+
 void
 weir_rejects_forget(Oid relid)
 {
 	Relation table = weir_table_open(REJECTS_TABLE, RowExclusiveLock);
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	ScanKeyData key;
-	SysScanDesc scan;
+	SysScanDesc scan = scan_relation(table, snapshot, relid);
 	HeapTuple tuple;
 
-	ScanKeyInit(&key, COLUMN_RELATION + 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
-	scan =
-		systable_beginscan(table, weir_table_oid("rejects_by_relation"), true, snapshot, 1, &key);
 	while ((tuple = systable_getnext(scan)) != NULL)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -185,13 +191,9 @@ static List *
 list_errors(Relation table, Snapshot snapshot, Oid relid)
 {
 	List *errors = NIL;
-	ScanKeyData key;
-	SysScanDesc scan;
+	SysScanDesc scan = scan_relation(table, snapshot, relid);
 	HeapTuple tuple;
 
-	ScanKeyInit(&key, COLUMN_RELATION + 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
-	scan =
-		systable_beginscan(table, weir_table_oid("rejects_by_relation"), true, snapshot, 1, &key);
 	while ((tuple = systable_getnext(scan)) != NULL)
 	{
 		Datum values[NCOLUMNS];
@@ -245,8 +247,7 @@ fetch(Relation table, Snapshot snapshot, HeapTuple tuple)
 static bool
 go_together(const RetryKit *a, const RetryKit *b)
 {
-	return a->taker == b->taker && a->route.len == b->route.len &&
-		   memcmp(a->route.data, b->route.data, a->route.len) == 0;
+	return a->taker == b->taker && weir_slice_compare(a->route, b->route) == 0;
 }
 
 RetryCounts

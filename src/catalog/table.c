@@ -123,6 +123,7 @@ begin_scan(KeyScan *scan, Relation table, Snapshot snapshot, bool unlocked, int 
 	ScanKeyData conditions[INDEX_MAX_KEYS + 1];
 	int count = 0;
 
+	Assert(nkeys == 0 || keys != NULL);
 	if (!table->rd_indexvalid)
 		list_free(RelationGetIndexList(table));
 	scan->index = index_open(table->rd_pkindex, AccessShareLock);

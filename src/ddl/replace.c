@@ -3,7 +3,7 @@
  *		Gives a view another definition, and keeps its state wherever that can be done.
  *
  * There are two ways to a new definition: to compute the view again from the
- * retained events (lifecycle.c), and to carry its state over (carry.c).  Where
+ * retained events (restart.c), and to carry its state over (carry.c).  Where
  * only one is open, that one is taken.  Where both are, they mostly give the same
  * rows, and carrying is cheaper and leaves the view's readers alone.  But it does
  * not look at old events again, so see prefers_restart().
@@ -165,7 +165,7 @@ inherited_choices(const ContinuousOptions *old, const ContinuousOptions *new)
 
 	if (old->keep != NULL && new->keep == NULL)
 		choices = add_choice(choices, WEIR_CHOICE_EXPIRES);
-	if (old->correct_for != NULL && new->correct_for == NULL &&new->keep == NULL)
+	if (old->correct_for != NULL && !new->correct_for && !new->keep)
 		choices = add_choice(choices, WEIR_CHOICE_SETTLES);
 	return choices;
 }

@@ -9,6 +9,12 @@
  * The views that read it were planned for the old query, and may be unable to
  * take such changes, so they are restarted too.  While a view is marked, the
  * feeds from it are empty: its first step seeds them.
+ *
+ * Events may be gone.  Say an hourly count has rows from Monday on, and its stream
+ * retains events from Wednesday 10:20.  The hours before 11:00 cannot be computed
+ * again.  If they are closed, they are "kept": the first step leaves them as they are.
+ * If one is still open, or the query has no windows, results would be "lost", and
+ * that takes the option "force".  history.c works out which it is.
  */
 #include "postgres.h"
 

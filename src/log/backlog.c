@@ -10,7 +10,6 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "miscadmin.h"
-#include "postmaster/bgworker.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -20,6 +19,7 @@
 #include "log/backlog.h"
 #include "log/registry.h"
 #include "shared/shared.h"
+#include "shared/worker.h"
 
 #define POLL_MS 20
 #define POLLS_PER_LOCK_CHECK 25
@@ -144,7 +144,7 @@ weir_backlog_exempt(void)
 static bool
 is_exempt(void)
 {
-	if (MyBgworkerEntry != NULL && strcmp(MyBgworkerEntry->bgw_library_name, "weir") == 0)
+	if (weir_am_worker())
 		return true;
 	return FullTransactionIdIsValid(exempt_xid) &&
 		   FullTransactionIdEquals(exempt_xid, GetTopFullTransactionIdIfAny());

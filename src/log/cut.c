@@ -10,10 +10,9 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/indexing.h"
-#include "catalog/pg_type_d.h"
-#include "utils/array.h"
 #include "utils/rel.h"
 
+#include "catalog/array.h"
 #include "log/cut.h"
 #include "log/stored.h"
 
@@ -29,28 +28,6 @@ enum
 	COLUMN_UNSEEN,
 	NCOLUMNS
 };
-
-static int64 *
-read_numbers(Datum value, int *count)
-{
-	ArrayType *array = DatumGetArrayTypePCopy(value);
-
-	if (ARR_HASNULL(array))
-		elog(ERROR, "the row of cuts has a NULL element");
-	*count = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
-	return (int64 *) ARR_DATA_PTR(array);
-}
-
-static Datum
-write_numbers(const int64 *numbers, int count)
-{
-	Datum *items = palloc(count * sizeof(Datum));
-
-	for (int i = 0; i < count; i++)
-		items[i] = Int64GetDatum(numbers[i]);
-	return PointerGetDatum(
-		construct_array(items, count, INT8OID, sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
-}
 
 Cuts *
 weir_cuts_read(Snapshot snapshot)
@@ -68,10 +45,10 @@ weir_cuts_read(Snapshot snapshot)
 	{
 		weir_table_deform(table, tuple, NCOLUMNS, values, isnull);
 		cuts->last = DatumGetInt64(values[COLUMN_LAST]);
-		cuts->behind = (LogBehind *) read_numbers(values[COLUMN_BEHIND], &cuts->nbehind);
+		cuts->behind = (LogBehind *) weir_array_read(values[COLUMN_BEHIND], &cuts->nbehind);
 		cuts->nbehind /= NUMBERS_PER_LOG;
 		cuts->goal = DatumGetInt64(values[COLUMN_GOAL]);
-		cuts->unseen = read_numbers(values[COLUMN_UNSEEN], &cuts->nunseen);
+		cuts->unseen = weir_array_read(values[COLUMN_UNSEEN], &cuts->nunseen);
 		cuts->tid = tuple->t_self;
 	}
 	weir_table_end(&scan);
@@ -87,12 +64,13 @@ weir_cuts_save(const Cuts *cuts)
 		[COLUMN_ID] = Int64GetDatum(ONLY_ID),
 		[COLUMN_LAST] = Int64GetDatum(cuts->last),
 		[COLUMN_BEHIND] =
-			write_numbers((const int64 *) cuts->behind, cuts->nbehind * NUMBERS_PER_LOG),
+			weir_array_make((const int64 *) cuts->behind, cuts->nbehind * NUMBERS_PER_LOG),
 		[COLUMN_GOAL] = Int64GetDatum(cuts->goal),
-		[COLUMN_UNSEEN] = write_numbers(cuts->unseen, cuts->goal != 0 ? cuts->nunseen : 0)};
+		[COLUMN_UNSEEN] = weir_array_make(cuts->unseen, cuts->goal != 0 ? cuts->nunseen : 0)};
 	bool isnull[NCOLUMNS] = {0};
 	ItemPointerData tid = cuts->tid;
 
+	Assert(cuts->last >= WEIR_FIRST_CUT && cuts->goal <= cuts->last);
 	if (ItemPointerIsValid(&tid))
 		CatalogTupleUpdate(table, &tid, heap_form_tuple(RelationGetDescr(table), values, isnull));
 	else
@@ -119,6 +97,7 @@ weir_cuts_set_goal(Cuts *cuts, Snapshot snapshot)
 bool
 weir_cuts_goal_sees(const Cuts *cuts, int64 xid)
 {
+	Assert(cuts->goal != 0 && cuts->nunseen > 0);
 	for (int i = 0; i < cuts->nunseen; i++)
 		if (xid <= cuts->unseen[i])
 			return xid < cuts->unseen[i];

@@ -9,6 +9,10 @@
  * processes do, and whether or not this one's transaction commits.  So it also
  * holds for another process, and the sequencer shares it with those that are new
  * or have not looked for long.
+ *
+ * For example, a look under the snapshot 200:500:200 finds batches of 100 and 400.  The
+ * next one scans only for those two, for 200 if that has ended, and from 500 on.  If by
+ * then the batches of 100 have their places, it finds none, and forgets 100.
  */
 #include "postgres.h"
 

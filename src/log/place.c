@@ -53,6 +53,10 @@ precedes_start(const StoredBatch *batch, const StoredBatch *start, Slice xids)
  * A view that starts "from now" must get what a slow transaction wrote before
  * and committed after.  So the batches that its start could not see move behind
  * it.  Whatever has to follow them in turn has a later ticket than the start.
+ *
+ * Say A writes a, B writes b and commits, the view's mark is written, and A commits.
+ * The tickets are in the order a, b, mark.  But the mark lists only B as seen, so the
+ * entries are b, mark, a.
  */
 static List *
 order_around_starts(const Placer *placer, List *batches)
@@ -280,6 +284,7 @@ track_time(const Placer *placer, StoredBatch *entry, const Batch *whole)
 static void
 append_entry(LogInfo *log, Relation table, StoredBatch *entry)
 {
+	Assert(log->first_entry <= log->last_entry + 1 && entry->nrows >= 0);
 	entry->queue = log->id;
 	entry->number = ++log->last_entry;
 	entry->times = weir_stored_empty(log->id).times;
@@ -352,6 +357,8 @@ weir_place_batches(LogInfo *log, List *batches, CutRange cuts, Snapshot snapshot
 		AllocSetContextCreate(CurrentMemoryContext, "weir entry", ALLOCSET_DEFAULT_SIZES);
 	int placed = 0;
 
+	Assert(batches != NIL);
+	Assert(WEIR_FIRST_CUT <= cuts.first && cuts.first <= cuts.last);
 	if (placer.layout->options != NULL)
 		placer.tracker = weir_tracker_begin(placer.layout, log, false);
 	batches = order_around_starts(&placer, batches);

@@ -13,10 +13,14 @@
 
 /*
  * Whoever changes a log's row or removes its batches holds the log's lock until
- * the transaction ends.  Writers of batches take none.  Only DDL waits for it.
+ * the transaction ends.  Writers of batches take none.  The sequencer and trimming
+ * never wait for it; DDL does, and so does a step that ends its writing to a feed.
+ *
+ * PIN and PLACE do not conflict, so a CREATE whose transaction stays open holds up
+ * trimming, but no view.  ALTER keeps out everybody.
  */
 #define LOG_LOCK_PIN RowShareLock		/* keeps trimming out */
-#define LOG_LOCK_PLACE RowExclusiveLock /* of the one sequencer */
+#define LOG_LOCK_PLACE RowExclusiveLock /* of the one who makes entries */
 #define LOG_LOCK_TRIM ExclusiveLock
 #define LOG_LOCK_ALTER AccessExclusiveLock
 

@@ -17,6 +17,11 @@
  * placed would never again be complete at any cut.  Hence the goal: the snapshot
  * of one cut is kept, and logs that are behind place what it sees before all else.
  * They share one goal, so that a view of two of them finds a cut that both have.
+ *
+ * Say that cut 10 sees a huge COPY, of which a slice places only a part.  The log is
+ * then behind since 10, which becomes the goal, and its readers stop at 9.  The next
+ * rounds place the rest of the COPY, in entries of cut [10], though newer batches are
+ * waiting.  The round that finishes it, say 13, goes on to those, as [11, 13].
  */
 #include "postgres.h"
 
@@ -26,7 +31,6 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -286,6 +290,7 @@ see_to_log(Round *round, List *batches, int64 slice_us)
 		retry_after(round->report, FAILED_RETRY_US);
 	else
 		try_log(round, &work);
+	Assert(work.since <= round->after.last);
 	if (work.since != 0)
 		round->after.behind[round->after.nbehind++] = (LogBehind){work.log, work.since};
 }
@@ -317,6 +322,7 @@ weir_sequencer_run(SequencerRound *report)
 	List *pending;
 	int64 slice_us;
 
+	Assert(!IsolationUsesXactSnapshot() && ActiveSnapshotSet());
 	*report = (SequencerRound){.next = DT_NOEND};
 	if (!weir_sequencer_lock_tables())
 	{

@@ -168,6 +168,7 @@ weir_table_time_judge(TableTime *state, const TableTimeOptions *options, LogEntr
 {
 	const int64 *marks = NULL;
 
+	Assert(options->column >= 0);
 	apply_clock(state, entry->arrival);
 	if (entry->batch != NULL && entry->batch->nrows > 0)
 		marks = take_rows(state, options, entry->batch, entry->arrival);

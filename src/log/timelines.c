@@ -8,6 +8,10 @@
  * watermark order for as long as a lesser one could still be on disk.  So a
  * round's cost follows its events, not the number of timelines.
  *
+ * Say the table has a at 09:00, b at 09:10 and c at 09:30, and a round moves a to
+ * 09:20.  The scan gives a, which is loaded already, then b, which becomes the top.
+ * Nothing on disk is below 09:10, so that is the stream's watermark, and c is not read.
+ *
  * An idle timeline follows the clock.  Its own next event sees that exactly.
  * Views are told at intervals that grow with its silence, so that a timeline
  * that never speaks again costs about a hundred moves in a year.
@@ -311,7 +315,7 @@ find_timeline(Timelines *timelines, Slice value)
 	timeline->hash = bucket->hash;
 	timeline->serial = list_length(bucket->timelines);
 	timeline->watermark = timeline->newest = WEIR_TIME_MIN;
-	timeline->value = WEIR_SLICE(memcpy(palloc(value.len), value.data, value.len), value.len);
+	timeline->value = weir_slice_copy(value);
 	bucket->timelines = lappend(bucket->timelines, timeline);
 	timelines->log->timelines++;
 	MemoryContextSwitchTo(caller);

@@ -3,7 +3,11 @@
  *		Removes the entries that are past retention and that every view has read.
  *
  * Views' cursors are read only once the logs are locked.  A view that is being
- * created holds a conflicting lock, so it is either seen or waited out.
+ * created holds a conflicting lock, so either it is seen or its log is passed over.
+ *
+ * The other order would lose events.  Trimming reads the cursors, of which the
+ * slowest is at entry 50; a new view takes its cursor at entry 10, and commits;
+ * trimming gets the lock, and removes all before 50.
  */
 #include "postgres.h"
 
@@ -129,6 +133,7 @@ trim_log(Trim *trim, LogInfo *log, int64 retention_us, int64 unread_entry)
 			call_again(trim, trim->now);
 			break;
 		}
+		Assert(entry.number >= log->first_entry);
 		CatalogTupleDelete(trim->table, &entry.tid);
 		log->first_entry = entry.number + 1;
 		log->gone_events = entry.events_before + entry.nrows;

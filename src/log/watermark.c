@@ -5,6 +5,18 @@
  * A verdict depends only on the events before it and on the clock, never on
  * where batches begin.  The clock's effect is a function of the time since the
  * log's last entry, so it too is the same however often it is applied.
+ *
+ * With lateness = '5 min' and idle = '1 min':
+ *
+ *		event		newest		watermark
+ *		10:00		10:00		09:55
+ *		10:08		10:08		10:03
+ *		10:03		10:08		10:03		on time, since it is not before the watermark
+ *		10:02		10:08		10:03		late
+ *
+ * If nothing comes for three minutes now, the stream has been idle for two of them,
+ * and its watermark is 10:05.  No entry says so until the next batch is placed, or a
+ * view asks for one: see tick.c.
  */
 #include "postgres.h"
 
@@ -248,6 +260,7 @@ weir_tracker_explain(const Tracker *tracker, const Verdict *verdict)
 	Oid type = tracker->options->time_type;
 	char *time = weir_time_to_text(verdict->time, type);
 
+	Assert(verdict->timing != TIMING_ON_TIME);
 	if (verdict->timing == TIMING_LATE)
 		return psprintf("event time %s is before the watermark %s", time,
 						weir_time_to_text(verdict->watermark, type));

@@ -7,6 +7,10 @@
  * end, a row of the table that is claimed stays as it is, one that is not goes,
  * and the spooled rows whose claims are left come.  So only real differences
  * reach triggers and sinks, and memory is bounded however large the view.
+ *
+ * Say the table has a, a and b, and the view now gives a and c.  The first a takes the
+ * one claim and stays.  The second and b find none, and are deleted.  Of the spool,
+ * only c is still claimed, and is inserted.
  */
 #include "postgres.h"
 

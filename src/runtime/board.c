@@ -80,6 +80,7 @@ weir_failure_clear(Failure *failure)
 SharedView *
 weir_board_find(SharedDatabase *db, Oid relid)
 {
+	Assert(LWLockHeldByMe(weir_cluster->lock));
 	foreach_view(view, db)
 	{
 		if (view->relid == relid && !view->gone)
@@ -91,6 +92,7 @@ weir_board_find(SharedDatabase *db, Oid relid)
 void
 weir_board_tidy_soon(SharedDatabase *db, TimestampTz now)
 {
+	Assert(LWLockHeldByMe(weir_cluster->lock));
 	db->tidy_at = Min(db->tidy_at, now + TIDY_DELAY_US);
 }
 
@@ -190,6 +192,7 @@ weir_board_next(SharedDatabase *db, TimestampTz now, bool prefer_step)
 	SharedView *chosen = NULL;
 	SharedView *dealing = NULL;
 
+	Assert(LWLockHeldByMe(weir_cluster->lock));
 	foreach_view(view, db)
 	{
 		TimestampTz due =
@@ -212,6 +215,7 @@ weir_board_next(SharedDatabase *db, TimestampTz now, bool prefer_step)
 int
 weir_offer_take(Offer *offer)
 {
+	Assert(LWLockHeldByMe(weir_cluster->lock));
 	if (offer->failed || offer->taken == offer->deal.nshares)
 		return -1;
 	if (offer->taken == offer->deal.nshares - 1)
@@ -236,6 +240,7 @@ weir_board_claim(SharedDatabase *db, SharedView *view, WorkerSlot *claimant)
 	List *views = NIL;
 	ListCell *cell;
 
+	Assert(LWLockHeldByMe(weir_cluster->lock));
 	foreach_view(other, db)
 	{
 		if (weir_board_step_together(view, other))
@@ -246,6 +251,7 @@ weir_board_claim(SharedDatabase *db, SharedView *view, WorkerSlot *claimant)
 	{
 		SharedView *member = lfirst(cell);
 
+		Assert(member->claimant == NULL);
 		member->claimant = claimant;
 		member->leads = cell == list_head(views);
 		member->size = member->leads ? member->size : STEP_ORDINARY;

@@ -44,6 +44,7 @@ weir_deputy_create(SharedView *view, WorkerSlot *slot)
 {
 	static Deputy deputy;
 
+	Assert(LWLockHeldByMe(weir_cluster->lock) && view->offer.seats > 0);
 	view->offer.seats--;
 	deputy = (Deputy){slot, view->id, view->relid, view->offer, view->memory};
 	return &deputy;
@@ -53,6 +54,7 @@ weir_deputy_create(SharedView *view, WorkerSlot *slot)
 static SharedView *
 find_dealing(const Deputy *deputy, SharedDatabase *db)
 {
+	Assert(LWLockHeldByMe(weir_cluster->lock));
 	foreach_view(view, db)
 	{
 		if (view->offer.serial == deputy->offer.serial && view->claimant != NULL)

@@ -35,10 +35,10 @@
 #include "runtime/access.h"
 #include "runtime/gather.h"
 #include "runtime/holds.h"
-#include "runtime/process.h"
 #include "runtime/scope.h"
 #include "runtime/status.h"
 #include "runtime/waiting.h"
+#include "shared/worker.h"
 #include "source/source.h"
 
 /* Nobody announces that slots have run out, so that is looked at this often. */

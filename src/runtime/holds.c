@@ -54,6 +54,7 @@ stir_downstream(SharedDatabase *db, const SharedView *view, bool wake)
 void
 weir_holds_note_cut(SharedDatabase *db, int64 cut, const int64 *logs, int nlogs)
 {
+	Assert(LWLockHeldByMe(weir_cluster->lock));
 	if (cut == 0)
 		return;
 	db->cut = cut;
@@ -75,6 +76,7 @@ weir_holds_note_cut(SharedDatabase *db, int64 cut, const int64 *logs, int nlogs)
 void
 weir_holds_note_step(SharedDatabase *db, const SharedView *view)
 {
+	Assert(LWLockHeldByMe(weir_cluster->lock));
 	db->stirs++;
 	stir_downstream(db, view, true);
 }
@@ -91,6 +93,7 @@ weir_holds_blocker(SharedDatabase *db, SharedView *view, uint64 attempts)
 {
 	const SharedView *start = view;
 
+	Assert(LWLockHeldByMe(weir_cluster->lock));
 	foreach_view(step, db)
 	{
 		foreach_view(other, db)

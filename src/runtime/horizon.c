@@ -8,6 +8,10 @@
  * as its own inputs are.  So a view whose inputs are quiet takes no step and
  * holds nobody up, even while it is paused.
  *
+ * Say the last cut is 20, and v was paused at cut 7.  If v's stream has had nothing
+ * since, its feeds are complete up to 20.  If the stream has an entry of cut 12, they
+ * are complete up to 11, and v is the "holder" of all views that read it.
+ *
  * All of this is read from tables under one snapshot.  Nothing depends on shared
  * memory, so a crash or a lost wake-up cannot make it wrong.
  */
@@ -31,6 +35,7 @@ static Horizon horizon_of_view(Survey *survey, const ViewProgress *view);
 void
 weir_survey_begin(Survey *survey)
 {
+	Assert(ActiveSnapshotSet());
 	*survey = (Survey){weir_cuts_read(GetActiveSnapshot()), NIL};
 }
 

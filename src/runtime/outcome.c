@@ -11,6 +11,9 @@
  * following steps go cut by cut, take half of the suspected events at most, and
  * commit if they can, until one event fails by itself.  Only these steps can end
  * within a transaction.
+ *
+ * If the sixth of 8 events is bad, those steps take 1 to 4 and commit, fail on 5 and
+ * 6, commit 5, and fail on 6 alone.  That error is the one that stops the view.
  */
 #include "postgres.h"
 
@@ -268,6 +271,8 @@ weir_step_end(Step *step, SharedDatabase *db, const ErrorData *error)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
+	Assert(LWLockHeldByMe(weir_cluster->lock));
+	Assert(!IsTransactionState());
 	foreach_part(part, step)
 	{
 		part->view->last_turn = now;

@@ -13,6 +13,4 @@ extern PGDLLEXPORT void weir_launcher_main(Datum arg);
 /* The argument is the index of its slot, and bgw_extra holds the slot's generation. */
 extern PGDLLEXPORT void weir_worker_main(Datum arg);
 
-extern bool weir_am_worker(void);
-
 #endif

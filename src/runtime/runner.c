@@ -52,7 +52,7 @@ catalog_changed(Datum arg, int cache, uint32 hash)
 	relation_changed(arg, InvalidOid);
 }
 
-/* Not pg_type, which every temporary table changes: control.c covers ALTER DOMAIN. */
+/* Not pg_type, which every temporary table changes: utility.c covers ALTER DOMAIN. */
 static void
 start_cache(void)
 {

@@ -13,6 +13,11 @@
  * feeds a merge passes a meeting without stopping there.  None waits there for
  * another, so one that is slow or paused holds up only its readers.  A meeting
  * that is lost in a crash is simply named again.
+ *
+ * Here the reader finds [1, 4] [5, 8] in one feed and [1, 6] in the other.  Walking
+ * from cut 1 leads it to 4, 6 and then 8, up to which the second is not complete:
+ * it is "misaligned".  If the last cut is 14, it names 15.  The two views then end
+ * a step at 15, and the reader takes all up to there in one.
  */
 #include "postgres.h"
 
@@ -173,6 +178,7 @@ weir_stride_choose(Survey *survey, const StrideRequest *request)
 										  (request->meets && passes_meeting(&walk, stride.cut)));
 		if (stride.more)
 			break;
+		Assert(walk.cut > stride.cut && walk.cut >= request->earliest);
 		stride.cut = walk.cut;
 		stride.rows = walk.rows;
 		stride.work = walk.work;

@@ -29,6 +29,7 @@
 void
 weir_task_begin(void)
 {
+	Assert(!IsTransactionState() && !LWLockHeldByMe(weir_cluster->lock));
 	SetCurrentStatementStartTimestamp();
 	StartTransactionCommand();
 	weir_locks_give_way();

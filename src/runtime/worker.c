@@ -46,12 +46,6 @@ static List *my_views; /* the SharedViews of a step, in TopMemoryContext */
 static Deputy *my_deputy;
 static bool connected;
 
-bool
-weir_am_worker(void)
-{
-	return my_slot != NULL;
-}
-
 static void
 release_task(void)
 {

@@ -96,6 +96,7 @@ weir_shared_ticket(void)
 void
 weir_cluster_lock(void)
 {
+	Assert(!LWLockHeldByMe(weir_cluster->lock));
 	LWLockAcquire(weir_cluster->lock, LW_EXCLUSIVE);
 }
 
@@ -108,6 +109,7 @@ weir_cluster_unlock(void)
 SharedDatabase *
 weir_database_first(void)
 {
+	Assert(LWLockHeldByMe(weir_cluster->lock));
 	return dsa_get_address(weir_shared_area(), weir_cluster->databases);
 }
 
@@ -134,6 +136,7 @@ weir_database_add(Oid oid)
 	dsa_pointer pointer = dsa_allocate0(weir_shared_area(), sizeof(SharedDatabase));
 	SharedDatabase *db = dsa_get_address(weir_shared_area(), pointer);
 
+	Assert(LWLockHeldByMe(weir_cluster->lock));
 	db->oid = oid;
 	pg_atomic_init_u32(&db->written, 0);
 	pg_atomic_init_u64(&db->clock, DT_NOBEGIN);
@@ -154,6 +157,7 @@ weir_database_remove(SharedDatabase *db)
 	dsa_pointer *link = &weir_cluster->databases;
 	dsa_pointer pointer;
 
+	Assert(LWLockHeldByMe(weir_cluster->lock));
 	while (dsa_get_address(area, *link) != db)
 		link = &((SharedDatabase *) dsa_get_address(area, *link))->next;
 	pointer = *link;

@@ -42,6 +42,7 @@ weir_nap(long ms)
 bool
 weir_database_rouse_idle(SharedDatabase *db)
 {
+	Assert(LWLockHeldByMe(weir_cluster->lock));
 	for (int i = 0; i < max_worker_processes; i++)
 	{
 		WorkerSlot *slot = &weir_cluster->workers[i];
@@ -68,6 +69,7 @@ weir_database_rouse(SharedDatabase *db)
 void
 weir_database_reload(SharedDatabase *db)
 {
+	Assert(LWLockHeldByMe(weir_cluster->lock));
 	db->reloads_asked++;
 	db->failure.retry_at = 0;
 	pg_atomic_write_u32(&db->written, 1);

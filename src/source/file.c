@@ -342,7 +342,7 @@ take_piece(FileScan *scan, const char *version)
 			scan->end = record;
 			break;
 		}
-		record.text.data = memcpy(palloc(record.text.len), record.text.data, record.text.len);
+		record.text = weir_slice_copy(record.text);
 		scan->records[scan->nrecords++] = record;
 		bytes += record.text.len;
 	}

@@ -12,6 +12,10 @@
  * So nobody waits for anybody, and nothing is stored until the step commits.  A
  * read that is cut short, or dumped, is simply begun again under a new snapshot.
  *
+ * Say the step ends at cut 8, and its snapshot sees the rows a and c'.  It also sees
+ * that, after cut 8, b was deleted and c updated to c'.  So the view is given a, b and
+ * c, and its next step reads -b, -c and +c' from the log as any other would.
+ *
  * The place is the step's cut, which leaves least to undo.  With event time, though,
  * it matters when a row came and went.  Say a script creates a rollup and drops
  * last year's partition: the rollup must have that year, however long its worker
@@ -121,6 +125,7 @@ weir_first_read_begin(FirstRead *read, int64 cut)
 		find_place(&request->cursor, timed ? weir_start_mark_of(request->view) : 0, cut),
 		request->desc, request->columns};
 
+	Assert(read->snapshot != NULL && request->cursor.row == WEIR_ROW_UNREAD);
 	read->layout = weir_layout_of_log(changes.from.log);
 	read->undo = weir_undo_begin(&changes, (Size) request->memory_kb * 1024);
 	if (timed || read->undo == NULL)
@@ -224,6 +229,7 @@ with_origin(const FirstRead *read, const Batch *rows)
 bool
 weir_first_read_next(FirstRead *read, const Batch **batch)
 {
+	Assert(read->layout != NULL);
 	*batch = NULL;
 	if (read->sort != NULL ? !next_sorted(read, batch) : (*batch = next_unsorted(read)) == NULL)
 		return false;

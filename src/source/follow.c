@@ -209,6 +209,7 @@ add_triggers(Relation table, int64 log, char *scope)
 	char *id = psprintf(INT64_FORMAT, log);
 	List *args = list_make2(id, scope);
 
+	Assert(CheckRelationLockedByMe(table, LOCK_TO_START, true));
 	check_member(table);
 	CheckTableNotInUse(table, "CREATE CONTINUOUS VIEW");
 	weir_trigger_create(relid, TRIGGER_FOLLOWS, psprintf("weir_truncate_%s", id),

@@ -9,6 +9,10 @@
  * order just before it commits or prepares.  Each also carries its
  * subtransaction's xid, which tells then whether it was rolled back.
  *
+ * For example, COPY adds the rows x and y, and a user's AFTER trigger on x deletes y.
+ * Our trigger has yet to fire for y, so the changes come as +x, -y, +y.  The DELETE
+ * is a later command, and they are written as +x, +y, -y.
+ *
  * Between transactions the order is right because whoever changes a row next
  * has waited for this transaction to end.
  *
@@ -29,7 +33,7 @@
 #include "catalog/pg_operator.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -41,8 +45,7 @@
 #include "log/bundle.h"
 #include "log/log.h"
 #include "source/follow_rows.h"
-
-#define CACHE_LINE_BYTES 64
+#include "source/prefetch.h"
 
 /* The columns of a held row that come before the log's. */
 enum
@@ -376,16 +379,6 @@ weir_follow_hold_change(const Mapping *mapping, TupleTableSlot *old, TupleTableS
 		hold_row(mapping, new, command, ROW_ADDED);
 }
 
-/* A scan has not looked at the rows of a page that is all visible, so each would be a wait. */
-static void
-prefetch_page(const TupleTableSlot *slot)
-{
-	const char *page = BufferGetPage(((const BufferHeapTupleTableSlot *) slot)->buffer);
-
-	for (int offset = BLCKSZ - CACHE_LINE_BYTES; offset > 0; offset -= CACHE_LINE_BYTES)
-		__builtin_prefetch(page + offset);
-}
-
 static void
 hold_table(const Mapping *mapping, Relation table, RowKind kind)
 {
@@ -394,6 +387,7 @@ hold_table(const Mapping *mapping, Relation table, RowKind kind)
 	TableScanDesc scan;
 	BlockNumber block = InvalidBlockNumber;
 
+	Assert(CheckRelationLockedByMe(table, ShareRowExclusiveLock, true));
 	if (mapping == NULL || table->rd_rel->relkind != RELKIND_RELATION)
 		return;
 	context = AllocSetContextCreate(CurrentMemoryContext, "weir held row", ALLOCSET_DEFAULT_SIZES);
@@ -406,7 +400,7 @@ hold_table(const Mapping *mapping, Relation table, RowKind kind)
 
 		CHECK_FOR_INTERRUPTS();
 		if (ItemPointerGetBlockNumber(&slot->tts_tid) != block)
-			prefetch_page(slot);
+			weir_prefetch_page(slot);
 		block = ItemPointerGetBlockNumber(&slot->tts_tid);
 		hold_row(mapping, slot, GetCurrentCommandId(false), kind);
 		MemoryContextSwitchTo(outer);

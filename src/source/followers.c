@@ -10,6 +10,10 @@
  * for good.  Older entries have something else under that number, but the view
  * that gets it starts after them.  Only the sequencer reads all columns of a batch,
  * when it merges small ones, so the number must be in no batch without a place.
+ *
+ * Say v reads (k, price) and w reads (k, note), as columns 0, 1 and 2.  Dropping v
+ * vacates 1.  A new view of (k, day) gets 1 for day, unless a batch that still has
+ * prices there is waiting for its place: then it gets 3.
  */
 #include "postgres.h"
 

@@ -9,6 +9,10 @@
  * stored in chunks, each labelled with the cursor value of its last row and
  * deleted when the floor has passed that.  The floor never goes down.
  *
+ * With an overlap of 10, a turn that takes the ids 95, 98 and 100 leaves the floor
+ * at 90.  The next finds 95, 97, 98 and 100, as a slow transaction has committed.
+ * Only 97 has a hash that is not known, and is taken.  An 89 would never be seen.
+ *
  * The position is: the number of chunks, the newest value, and the floor if
  * there is one.
  */

@@ -37,6 +37,7 @@ typedef struct StreamRetry
 	Source *source;
 	const StoredReject *rejects;
 	int count;
+	RetryCounts counts;
 } StreamRetry;
 
 /* Version 0.1 kept no route.  Unless the stream polls, an object there is what was sent. */
@@ -130,6 +131,14 @@ save_count(Source *source)
 	weir_source_update(source);
 }
 
+static void
+offer_all(void *arg)
+{
+	StreamRetry *retry = arg;
+
+	retry->counts = weir_rejects_offer(retry->stand_in.stream, can_offer, offer, retry);
+}
+
 RetryCounts
 weir_sources_retry(Oid stream)
 {
@@ -138,7 +147,6 @@ weir_sources_retry(Oid stream)
 	bool is_stream = weir_is_stream(stream);
 	const char *noun = is_stream ? "stream" : "table";
 	bool may_retry = retry.owns_stream;
-	bool was_watching = weir_refusal_watching;
 	RetryCounts counts;
 	ListCell *cell;
 
@@ -163,16 +171,8 @@ weir_sources_retry(Oid stream)
 	if (is_stream || !weir_sources_fill(stream))
 		weir_stream_require(stream);
 
-	weir_refusal_watching = true;
-	PG_TRY();
-	{
-		counts = weir_rejects_offer(stream, can_offer, offer, &retry);
-	}
-	PG_FINALLY();
-	{
-		weir_refusal_watching = was_watching;
-	}
-	PG_END_TRY();
+	weir_refusal_watch(offer_all, &retry);
+	counts = retry.counts;
 	foreach(cell, retry.sources)
 		save_count(lfirst(cell));
 	if (counts.left > 0)

@@ -78,6 +78,7 @@ listens(const SourceSlot *slot)
 static SourceSlot *
 next_slot(SourceSlot *slot)
 {
+	Assert(LWLockHeldByMe(shared->lock));
 	for (slot = slot ? slot + 1 : shared->slots; slot < shared->slots + shared->count; slot++)
 		if (slot->database == MyDatabaseId)
 			return slot;
@@ -141,6 +142,7 @@ weir_slot_add(const Source *source, TransactionId adding)
 static void
 remove_slot(SourceSlot *slot)
 {
+	Assert(LWLockHeldByMeInMode(shared->lock, LW_EXCLUSIVE));
 	/* A poller gives up its claims under the lock before it exits, so the process exists. */
 	if (slot->busy_since && slot->poller != MyProcPid)
 		(void) kill(slot->poller, SIGINT);

@@ -25,9 +25,8 @@
 
 #include "catalog/locks.h"
 #include "catalog/members.h"
+#include "source/prefetch.h"
 #include "source/tree_scan.h"
-
-#define CACHE_LINE_BYTES 64
 
 struct TreeScan
 {
@@ -166,14 +165,10 @@ close_member(TreeScan *scan)
 	scan->member++;
 }
 
-/* A scan has not looked at the rows of a page that is all visible, so each would be a wait. */
 static void
 enter_block(TreeScan *scan, BlockNumber block)
 {
-	const char *page = BufferGetPage(((const BufferHeapTupleTableSlot *) scan->slot)->buffer);
-
-	for (int offset = BLCKSZ - CACHE_LINE_BYTES; offset > 0; offset -= CACHE_LINE_BYTES)
-		__builtin_prefetch(page + offset);
+	weir_prefetch_page(scan->slot);
 	scan->blocks_read += block + 1 - scan->block;
 	scan->block = block + 1;
 }

@@ -57,7 +57,7 @@ check_root(void *arg, Slice key, Slice value)
 		return is_in_order(&(Tree){lists, key}, root, makeStringInfo());
 	caller = MemoryContextSwitchTo(CurTransactionContext);
 	copy = palloc(sizeof(Slice));
-	*copy = WEIR_SLICE(memcpy(palloc(key.len), key.data, key.len), key.len);
+	*copy = weir_slice_copy(key);
 	lists->unchecked = lappend(lists->unchecked, copy);
 	MemoryContextSwitchTo(caller);
 	return true;

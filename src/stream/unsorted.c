@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
-#include "postmaster/bgworker.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
@@ -18,6 +17,7 @@
 #include "batch/row.h"
 #include "shared/settings.h"
 #include "shared/shared.h"
+#include "shared/worker.h"
 #include "stream/unsorted.h"
 
 /* Fewer late events than this are no load, and are as easily seen in weir.streams. */
@@ -114,8 +114,7 @@ weir_unsorted_warn(const LoadOrder *order, const LogLayout *layout)
 		[DISORDER_ADJUST] = "They will get the watermark as their time."};
 
 	/* A source or a sink has nobody to tell. */
-	if (order->late < LEAST_LATE || order->late <= order->events / 2 ||
-		(MyBgworkerEntry != NULL && strcmp(MyBgworkerEntry->bgw_library_name, "weir") == 0))
+	if (order->late < LEAST_LATE || order->late <= order->events / 2 || weir_am_worker())
 		return;
 	Assert(layout->options->disorder != DISORDER_ERROR);
 	ereport(

@@ -29,6 +29,8 @@ def measure(benches: list[Bench]) -> dict[str, list[float]]:
         for name, queries in loads.ROLLUPS.items()
         if wants(name)
     }
+    if wants(name := "W1 from the log"):
+        seconds[name] = in_turns(benches, loads.backfill)
     if wants(name := "Single-row INSERTs, a thousand"):
         seconds[name] = [1000 * time for time in in_turns(benches, clients.insert_into_stream)]
     for name, views in clients.SHAPES.items():

@@ -1,8 +1,7 @@
 """Runs the Nexmark queries from CSV to results, against storing the same CSV."""
 
-import math
-import os
 import re
+import statistics
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,29 +9,64 @@ from functools import cache, partial
 from pathlib import Path
 
 import nexmark
-from measure import Bench, Stopwatch, print_table, read_if_alive
+import servers
+import stored
+from measure import Bench, Cost, Events, Stopwatch, print_table, read_if_alive
 
 PARTS = 20
 CSV = "FORMAT csv"
+
+# So many queries with the same input share a baseline.  More would be too far from it in time.
+SHARING = 6
 
 
 def event_count(bench: Bench) -> int:
     return int(2_000_000 * bench.scale)
 
 
+def column_names(name: str) -> list[str]:
+    return [column.split()[0] for column in nexmark.STREAMS[name].split(",")]
+
+
+def generators(count: int, name: str) -> list[str]:
+    """A query for each part of a stream.  The parts cover equal times, and are in time order."""
+    parts = (range(count * n // PARTS, count * (n + 1) // PARTS) for n in range(PARTS))
+    names = ", ".join(column_names(name))
+    queries = (nexmark.generators(numbers)[name] for numbers in parts)
+    return [f"SELECT * FROM ({query}) rows ({names})" for query in queries]
+
+
 @cache
-def generate(bench: Bench) -> dict[str, list[bytes]]:
-    """Fills the plain tables, and returns each as CSV, in parts that cover equal times."""
-    parts = {}
+def csv_files(bench: Bench, count: int, name: str) -> list[Path]:
+    return [bench.generated(query, CSV) for query in generators(count, name)]
+
+
+def csv_parts(bench: Bench, name: str) -> list[memoryview]:
+    return [stored.contents(file) for file in csv_files(bench, event_count(bench), name)]
+
+
+@cache
+def generate(bench: Bench) -> None:
+    """Makes all that the trials read."""
     bench.sql(nexmark.SIDE_TABLE)
-    for name, query in nexmark.generators(event_count(bench)).items():
-        bench.sql(f"CREATE TABLE plain.{name} ({nexmark.STREAMS[name]})")
-        bench.sql(f"INSERT INTO plain.{name} {query}")
-        lines = bench.export(f"SELECT * FROM plain.{name} ORDER BY ts", CSV).splitlines(True)
-        cuts = [len(lines) * part // PARTS for part in range(PARTS + 1)]
-        parts[name] = [b"".join(lines[cuts[part] : cuts[part + 1]]) for part in range(PARTS)]
-    bench.sql("VACUUM ANALYZE")
-    return parts
+    bench.sql("VACUUM ANALYZE public.side")
+    for name in nexmark.STREAMS:
+        csv_parts(bench, name)
+
+
+@cache
+def fill_plain_tables(bench: Bench) -> None:
+    for name, columns in nexmark.STREAMS.items():
+        bench.sql(f"CREATE UNLOGGED TABLE plain.{name} ({columns})")
+        for part in csv_parts(bench, name):
+            bench.load(f"plain.{name}", part, CSV)
+        bench.sql(f"VACUUM ANALYZE plain.{name}")
+
+
+def events(bench: Bench) -> Events:
+    queries = [generators(event_count(bench), name) for name in nexmark.STREAMS]
+    recipe = f"{nexmark.SIDE_TABLE} {nexmark.STREAMS} {queries}"
+    return Events(recipe, partial(fill_plain_tables, bench))
 
 
 def inputs_of(number: int) -> tuple[str, ...]:
@@ -41,15 +75,21 @@ def inputs_of(number: int) -> tuple[str, ...]:
     return tuple(name for name in nexmark.STREAMS if re.search(rf"(FROM|JOIN) {name}\b", query))
 
 
+def begin(bench: Bench, names: tuple[str, ...], *statements: str) -> None:
+    bench.begin(*statements)
+    for name in names:
+        stored.read_ahead(csv_files(bench, event_count(bench), name))
+
+
 def send(bench: Bench, names: tuple[str, ...]) -> None:
     for part in range(PARTS):
         for name in names:
-            columns = ", ".join(column.split()[0] for column in nexmark.STREAMS[name].split(","))
-            bench.load(f"{name} ({columns})", generate(bench)[name][part], CSV)
+            columns = ", ".join(column_names(name))
+            bench.load(f"{name} ({columns})", csv_parts(bench, name)[part], CSV)
 
 
 def store_plainly(bench: Bench, names: tuple[str, ...], _check: bool) -> float:
-    bench.begin(*(f"CREATE TABLE {name} ({nexmark.STREAMS[name]})" for name in names))
+    begin(bench, names, *(f"CREATE TABLE {name} ({nexmark.STREAMS[name]})" for name in names))
     watch = Stopwatch()
     send(bench, names)
     return watch.seconds()
@@ -80,7 +120,7 @@ def check_result(bench: Bench, number: int) -> None:
     if number == nexmark.BY_ARRIVAL:
         view = "totals"
         bench.sql("CREATE VIEW totals AS SELECT bidder, sum(count)::bigint FROM result GROUP BY 1")
-    bench.check(view, nexmark.PLAIN_QUERIES.get(number, nexmark.QUERIES[number]))
+    bench.check(view, nexmark.PLAIN_QUERIES.get(number, nexmark.QUERIES[number]), events(bench))
 
 
 @contextmanager
@@ -105,7 +145,7 @@ def peak_memory(bench: Bench, peak: list[float]) -> Iterator[None]:
 
 def maintain(bench: Bench, number: int, memory: dict[int, list[int]], check: bool) -> float:
     samples = [0.0]
-    bench.begin(*create_streams(number), create_view(number))
+    begin(bench, inputs_of(number), *create_streams(number), create_view(number))
     with peak_memory(bench, samples):
         watch = Stopwatch()
         send(bench, inputs_of(number))
@@ -120,57 +160,51 @@ def maintain(bench: Bench, number: int, memory: dict[int, list[int]], check: boo
     return seconds
 
 
-def server_cpu_seconds(bench: Bench) -> float:
-    """Of all the server's processes, those that have ended too."""
-
-    def status(pid: object) -> list[str]:
-        return read_if_alive(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
-
-    postmaster = status(bench.connection.info.backend_pid)[1]
-    pids = [postmaster, *(pid for (pid,) in bench.sql("SELECT pid FROM pg_stat_activity"))]
-    ticks = sum(int(field) for pid in pids for field in status(pid)[11:15])
-    return ticks / os.sysconf("SC_CLK_TCK")
-
-
-def backfill(bench: Bench, number: int, check: bool) -> float:
-    """Returns the CPU seconds that a new view takes over the retained events."""
+def fill_logs(bench: Bench, number: int) -> None:
     bench.begin(*create_streams(number))
     send(bench, inputs_of(number))
     close_windows(bench, number)
-    bench.flush()
-    bench.sql("CHECKPOINT")
-    before = server_cpu_seconds(bench)
-    bench.sql(create_view(number))
-    bench.flush()
-    seconds = server_cpu_seconds(bench) - before
+
+
+def replay(bench: Bench, number: int, check: bool) -> Cost:
+    """Follows fill_logs or maintain."""
+    cost = servers.replay(bench, "result", create_view(number))
     if check:
         check_result(bench, number)
-    return seconds
+    return cost
 
 
-def measure(bench: Bench, number: int, ratios: list[float]) -> list[object]:
+def measure(bench: Bench, numbers: list[int], ratios: dict[str, float]) -> Iterator[list[object]]:
+    """Of queries that have the same input."""
     memory: dict[int, list[int]] = {}
-    seconds = bench.in_turns(
-        {
-            "table": partial(store_plainly, bench, inputs_of(number)),
-            "view": partial(maintain, bench, number, memory),
-        }
-    )
-    ratios.append(seconds["table"] / seconds["view"])
-    return [f"q{number}", seconds["table"], seconds["view"], ratios[-1], *memory[number]]
+    trials = [(f"q{number}", partial(maintain, bench, number, memory)) for number in numbers]
+    baseline = partial(store_plainly, bench, inputs_of(numbers[0]))
+    trials.insert(len(trials) // 2, ("table", baseline))
+    seconds = bench.in_turns(dict(trials))
+    for number in numbers:
+        name = f"q{number}"
+        ratios[name] = seconds["table"] / seconds[name]
+        yield [name, seconds["table"], seconds[name], ratios[name], *memory[number]]
+
+
+def lines(bench: Bench, numbers: list[int]) -> Iterator[list[object]]:
+    ratios: dict[str, float] = {}
+    for inputs in dict.fromkeys(map(inputs_of, numbers)):
+        alike = [number for number in numbers if inputs_of(number) == inputs]
+        for first in range(0, len(alike), SHARING):
+            yield from measure(bench, alike[first : first + SHARING], ratios)
+    slowest = min(ratios, key=ratios.__getitem__)
+    yield ["Geometric mean", "", "", statistics.geometric_mean(ratios.values()), "", ""]
+    yield [f"The slowest, {slowest}", "", "", ratios[slowest], "", ""]
 
 
 def run(bench: Bench) -> None:
-    ratios: list[float] = []
+    numbers = [number for number in range(len(nexmark.QUERIES)) if bench.wants(f"q{number}")]
+    if not numbers:
+        return
     generate(bench)
     print_table(
         f"Nexmark, {event_count(bench):,} events from CSV to results, against COPY into tables",
         ["Query", "Baseline, s", "Weir, s", "Ratio", "Workers' peak, MB", "State, MB"],
-        (
-            measure(bench, number, ratios)
-            for number in range(len(nexmark.QUERIES))
-            if bench.wants(f"q{number}")
-        ),
+        lines(bench, numbers),
     )
-    if ratios:
-        print(f"\nGeometric mean of the ratios: {math.prod(ratios) ** (1 / len(ratios)):.2f}")

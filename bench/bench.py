@@ -1,6 +1,5 @@
 """Measures Weir against plain PostgreSQL, and prints the ratios as Markdown tables."""
 
-import argparse
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,7 +15,7 @@ import large
 import loads
 import shards
 import tpch
-from measure import Bench
+from measure import Bench, common_options
 
 import kafka
 
@@ -39,11 +38,8 @@ GROUPS: dict[str, Callable[[Bench], None]] = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    parser = common_options("bench/run", __doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of events")
-    parser.add_argument("--rounds", type=int, default=5, help="turns to take the median of")
-    parser.add_argument("--only", default="", help="a regular expression for the names of lines")
     parser.add_argument("--chart", type=Path, help="draws the ratios to plain tables in this file")
     parser.add_argument("--against", metavar="COMMIT", help="compares with its build instead")
     arguments = parser.parse_args()

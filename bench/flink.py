@@ -6,9 +6,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 import nexmark
+import stored
+from measure import Cost
 
 SLOTS = 2
 
@@ -65,17 +66,20 @@ QUERIES = {
 }
 
 
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
+def deal(parts: list[Path]) -> Path:
+    """A directory with a stream's lines in a file for each slot, which move on in time alike."""
 
+    def make(directory: Path) -> None:
+        directory.mkdir()
+        for part in parts:
+            lines = part.read_bytes().replace(b"+00,", b",").splitlines(True)
+            for slot in range(SLOTS):
+                with (directory / f"{slot}.csv").open("ab") as file:
+                    file.writelines(lines[slot::SLOTS])
 
-def write_files(directory: Path, parts: list[bytes]) -> None:
-    """Deals a stream's lines to a file for each slot, so that the files move on in time alike."""
-    lines = re.sub(rb"(?<=\d)\+00(?=,)", b"", b"".join(parts)).splitlines(True)
-    directory.mkdir(parents=True)
-    for slot in range(SLOTS):
-        (directory / f"{slot}.csv").write_bytes(b"".join(lines[slot::SLOTS]))
+    directory = stored.file("flink", f"{SLOTS} {[part.name for part in parts]}", make)
+    stored.read_ahead(directory.iterdir())
+    return directory
 
 
 def create_table(name: str, directory: Path, windowed: bool) -> str:
@@ -84,16 +88,17 @@ def create_table(name: str, directory: Path, windowed: bool) -> str:
     if windowed:
         columns += ", WATERMARK FOR ts AS ts - INTERVAL '4' SECOND"
     return f"""CREATE TABLE {name} ({columns})
-               WITH ('connector' = 'filesystem', 'format' = 'csv', 'path' = '{directory / name}')"""
+               WITH ('connector' = 'filesystem', 'format' = 'csv', 'path' = '{directory}')"""
 
 
 class Cluster:
     def __init__(self, process: subprocess.Popen[str]) -> None:
         self.process = process
 
-    def run(self, number: int, names: tuple[str, ...], directory: Path) -> Cost:
-        """Runs a query to the end of the named streams, each in its subdirectory."""
-        statements = [create_table(name, directory, number in nexmark.FINAL) for name in names]
+    def run(self, number: int, streams: dict[str, Path]) -> Cost:
+        """Runs a query to the end of the streams, each in its directory."""
+        windowed = number in nexmark.FINAL
+        statements = [create_table(name, path, windowed) for name, path in streams.items()]
         statements.append(
             f"CREATE TABLE sink WITH ('connector' = 'blackhole') AS {QUERIES[number]}"
         )
@@ -106,12 +111,15 @@ class Cluster:
 
 
 @contextmanager
-def start(home: Path, scratch: Path) -> Iterator[Cluster]:
+def start(home: Path, scratch: Path, heap_megabytes: int) -> Iterator[Cluster]:
     settings = SETTINGS | {"execution.checkpointing.dir": (scratch / "checkpoints").as_uri()}
     command = [
         "java",
         *re.findall(r"--add-(?:opens|exports)=\S+", (home / "conf/config.yaml").read_text()),
-        *("-Xms4g", "-Xmx4g", "-XX:+UseParallelGC", f"-Djava.io.tmpdir={scratch}"),
+        *(f"-Xms{heap_megabytes}m", f"-Xmx{heap_megabytes}m", "-XX:+UseParallelGC"),
+        # A larger young generation would only take room from the state.
+        f"-Xmn{min(heap_megabytes // 3, 2048)}m",
+        f"-Djava.io.tmpdir={scratch}",
         *("-cp", f"{home}/lib/*", str(Path(__file__).with_name("FlinkJobs.java"))),
         *(f"{name}={value}" for name, value in settings.items()),
     ]

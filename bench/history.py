@@ -1,6 +1,7 @@
 """The cost of a step for each operator, with some history behind it and with ten times that."""
 
 import statistics
+from collections.abc import Iterator, Sequence
 
 from measure import Bench, Stopwatch, print_table
 
@@ -73,14 +74,26 @@ class Copy:
         return watch.seconds()
 
 
-def measure(bench: Bench, name: str) -> list[object]:
+def measure(bench: Bench, name: str) -> tuple[str, float, float, float]:
     history = int(50_000 * bench.scale)
     copies = [Copy(bench, schema, QUERIES[name]) for schema in ("short", "long")]
     copies[0].step(history)
     copies[1].step(10 * history)
     turns = [[copy.step(STEP_EVENTS) for copy in copies] for _ in range(STEPS)]
     short, long = (statistics.median(times) for times in zip(*turns, strict=True))
-    return [name, short * 1000, long * 1000, long / short]
+    return name, short * 1000, long * 1000, long / short
+
+
+def lines(bench: Bench) -> Iterator[Sequence[object]]:
+    rows = []
+    for name in filter(bench.wants, QUERIES):
+        rows.append(measure(bench, name))
+        yield rows[-1]
+    if rows:
+        columns = list(zip(*rows, strict=True))[1:]
+        yield ["Geometric mean", *map(statistics.geometric_mean, columns)]
+        name, *figures = max(rows, key=lambda row: row[3])
+        yield [f"The worst, {name}", *figures]
 
 
 def run(bench: Bench) -> None:
@@ -91,6 +104,6 @@ def run(bench: Bench) -> None:
     print_table(
         f"Writing {STEP_EVENTS} events to each of two streams and flushing, by operator",
         ["Operator", "At 1x the history, ms", "At 10x, ms", "Times as long"],
-        (measure(bench, name) for name in QUERIES if bench.wants(name)),
+        lines(bench),
     )
     bench.sql("DROP SCHEMA IF EXISTS short, long CASCADE; RESET synchronous_commit")

@@ -118,19 +118,19 @@ def run(bench: Bench) -> None:
         bench.begin()
     cpu = {name: statistics.median(turns) for name, turns in used.items()}
     bench.charted["W1 from Kafka"] = seconds["plain"] / seconds["weir"]
+    pairs = {"W1 from Kafka": ("plain", "weir"), "A view's rows to Kafka": ("export", "sink")}
     print_table(
-        "W1 from Kafka, against jsonb_populate_record of the same text into a table",
-        ["Time", "Baseline, s", "Weir, s", "Million events a second", "Ratio"],
+        "Kafka, against jsonb_populate_record of the same text, and COPY of to_json into kcat",
+        ["Work", "Baseline, s", "Weir, s", "Million events a second", "Ratio"],
         (
-            [name, t["plain"], t["weir"], count / t["weir"] / 1e6, t["plain"] / t["weir"]]
-            for name, t in (("Elapsed", seconds), ("CPU", cpu))
-        ),
-    )
-    print_table(
-        "A view's rows to Kafka, against COPY of to_json into kcat, whose CPU time is not counted",
-        ["Time", "Baseline, s", "Weir, s", "Million rows a second", "Ratio"],
-        (
-            [name, t["export"], t["sink"], count / t["sink"] / 1e6, t["export"] / t["sink"]]
-            for name, t in (("Elapsed", sending), ("CPU", cpu))
+            [
+                name + clock,
+                times[base],
+                times[own],
+                count / times[own] / 1e6,
+                times[base] / times[own],
+            ]
+            for name, (base, own) in pairs.items()
+            for clock, times in (("", seconds | sending), (", the server's CPU", cpu))
         ),
     )

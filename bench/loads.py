@@ -4,8 +4,11 @@ import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
+from pathlib import Path
 
-from measure import Bench, Stopwatch, Trial, print_table
+import servers
+import stored
+from measure import Bench, Cost, Events, Stopwatch, Trial, print_table
 
 PARTS = 50
 USERS = 100_000
@@ -45,8 +48,19 @@ HOP_PLAIN = """SELECT window_start, region, sum(n)::bigint, sum(total)::bigint
 SESSIONS = """SELECT user_id, window_start, window_end, count(*)
               FROM events, weir.session(ts, '5 minutes') GROUP BY 1, 2, 3"""
 SLIDING = "SELECT region, max(amount) FROM events WHERE ts > {} - interval '1 minute' GROUP BY 1"
+LATEST = "SELECT DISTINCT ON (user_id) * FROM events ORDER BY user_id, ts DESC"
 
-Sender = Callable[[Bench, int], None]
+CREATE_USERS = f"""CREATE TABLE public.users (id int PRIMARY KEY, tier text);
+    INSERT INTO public.users
+    SELECT i, 'tier ' || draw(i, 4, 20) FROM generate_series(0, {USERS - 1}) i"""
+
+
+@dataclass(frozen=True)
+class Sender:
+    """A route for the parts.  Only the sending is timed."""
+
+    prepare: Callable[[Bench, int], object]
+    send: Callable[[Bench, int], object]
 
 
 @dataclass
@@ -54,7 +68,7 @@ class Load:
     """Views, each with the plain query that it must equal, and a way to send them a part."""
 
     views: Mapping[str, str]
-    send: Sender
+    sender: Sender
     amount: str = "int"
     closes: bool = False
 
@@ -74,62 +88,80 @@ def event_count(bench: Bench) -> int:
     return int(5_000_000 * bench.scale)
 
 
+def generator(bench: Bench, part: int) -> str:
+    count = event_count(bench)
+    return f"""SELECT timestamptz '2025-06-02 09:00Z' + i * (interval '1 hour' / {count}) AS ts,
+                      draw(i, 1, {USERS}) AS user_id, 'region ' || draw(i, 2, 20) AS region,
+                      draw(i, 3, 1000) AS amount
+        FROM generate_series({count * part // PARTS}, {count * (part + 1) // PARTS - 1}) i"""
+
+
+@cache
+def create_users(bench: Bench) -> None:
+    bench.sql(CREATE_USERS)
+    bench.sql("VACUUM ANALYZE public.users")
+
+
 @cache
 def generate(bench: Bench) -> None:
     """Makes plain.events, which is the union of a table for each part."""
-    count = event_count(bench)
-    for part in range(PARTS):
-        bench.sql(f"""CREATE TABLE plain.part_{part} AS
-            SELECT timestamptz '2025-06-02 09:00Z' + i * (interval '1 hour' / {count}) AS ts,
-                   draw(i, 1, {USERS}) AS user_id, 'region ' || draw(i, 2, 20) AS region,
-                   draw(i, 3, 1000) AS amount
-            FROM generate_series({count * part // PARTS}, {count * (part + 1) // PARTS - 1}) i""")
-    parts = " UNION ALL ".join(f"TABLE plain.part_{part}" for part in range(PARTS))
-    bench.sql(f"""CREATE TABLE plain.events AS {parts};
-        CREATE TABLE public.users (id int PRIMARY KEY, tier text);
-        INSERT INTO public.users
-        SELECT i, 'tier ' || draw(i, 4, 20) FROM generate_series(0, {USERS - 1}) i""")
-    bench.sql("VACUUM ANALYZE")
+    create_users(bench)
+    names = [f"plain.part_{part}" for part in range(PARTS)]
+    for part, name in enumerate(names):
+        bench.sql(f"CREATE UNLOGGED TABLE {name} AS {generator(bench, part)}")
+    union = " UNION ALL ".join(f"TABLE {name}" for name in names)
+    bench.sql(f"CREATE UNLOGGED TABLE plain.events AS {union}")
+    bench.sql(f"VACUUM plain.events, {', '.join(names)}")
+    bench.sql("ANALYZE plain.events")
 
 
-@cache
-def part_data(bench: Bench, part: int, options: str, order: str) -> bytes:
-    return bench.export(f"SELECT * FROM plain.part_{part} ORDER BY {order}", options)
+def events(bench: Bench) -> Events:
+    recipe = " ".join([CREATE_USERS, *(generator(bench, part) for part in range(PARTS))])
+    return Events(recipe, partial(generate, bench))
 
 
 def by_copy(options: str, order: str = "ts") -> Sender:
-    return lambda bench, part: bench.load("events", part_data(bench, part, options, order), options)
+    @cache
+    def file(bench: Bench, part: int) -> Path:
+        query = f"SELECT * FROM ({generator(bench, part)}) part ORDER BY {order}"
+        return bench.generated(query, options)
+
+    return Sender(
+        lambda bench, part: stored.read_ahead([file(bench, part)]),
+        lambda bench, part: bench.load("events", stored.contents(file(bench, part)), options),
+    )
 
 
-def by_select(bench: Bench, part: int) -> None:
-    bench.sql(f"INSERT INTO events SELECT * FROM plain.part_{part}")
+def by_send(name: str, values: str, populate: str) -> Sender:
+    """JSON from a table, by weir.send to a stream, and by the function named to a plain table."""
+
+    @cache
+    def prepare(bench: Bench, part: int) -> None:
+        generate(bench)
+        query = values.format(f"plain.part_{part}")
+        bench.sql(f"CREATE UNLOGGED TABLE plain.{name}_{part} (value) AS {query}")
+        bench.sql(f"VACUUM plain.{name}_{part}")
+
+    def send(bench: Bench, part: int) -> None:
+        if bench.value("SELECT relkind = 'f' FROM pg_class WHERE oid = 'events'::regclass"):
+            bench.sql(f"SELECT sum(weir.send('events', value)) FROM plain.{name}_{part}")
+        else:
+            bench.sql(f"""INSERT INTO events
+                          SELECT e.* FROM plain.{name}_{part}, {populate}(NULL::events, value) e""")
+
+    return Sender(prepare, send)
 
 
-def by_json(bench: Bench, part: int) -> None:
-    """In arrays of about a thousand objects."""
-    if bench.value(f"SELECT to_regclass('plain.json_{part}') IS NULL"):
-        bench.sql(f"""CREATE TABLE plain.json_{part} AS SELECT jsonb_agg(p ORDER BY ts) AS objects
-                      FROM plain.part_{part} p
-                      GROUP BY date_trunc('second', ts) ORDER BY min(ts)""")
-    elif bench.value("SELECT relkind = 'f' FROM pg_class WHERE oid = 'events'::regclass"):
-        bench.sql(f"SELECT sum(weir.send('events', objects)) FROM plain.json_{part}")
-    else:
-        bench.sql(f"""INSERT INTO events SELECT e.*
-                      FROM plain.json_{part}, jsonb_populate_recordset(NULL::events, objects) e""")
-
-
-def by_object(bench: Bench, part: int) -> None:
-    """One object a call."""
-    if bench.value(f"SELECT to_regclass('plain.objects_{part}') IS NULL"):
-        bench.sql(f"""CREATE TABLE plain.objects_{part} AS
-                      SELECT to_jsonb(p) AS object FROM plain.part_{part} p ORDER BY ts""")
-    elif bench.value("SELECT relkind = 'f' FROM pg_class WHERE oid = 'events'::regclass"):
-        bench.sql(f"SELECT sum(weir.send('events', object)) FROM plain.objects_{part}")
-    else:
-        bench.sql(f"""INSERT INTO events SELECT e.*
-                      FROM plain.objects_{part}, jsonb_populate_record(NULL::events, object) e""")
-
-
+SELECTED = Sender(
+    lambda bench, _part: generate(bench),
+    lambda bench, part: bench.sql(f"INSERT INTO events SELECT * FROM plain.part_{part}"),
+)
+ARRAYS = by_send(
+    "arrays",
+    "SELECT jsonb_agg(p ORDER BY ts) FROM {} p GROUP BY date_trunc('second', ts) ORDER BY min(ts)",
+    "jsonb_populate_recordset",
+)
+OBJECTS = by_send("objects", "SELECT to_jsonb(p) FROM {} p ORDER BY ts", "jsonb_populate_record")
 TEXT = by_copy("FORMAT text")
 SHUFFLED = by_copy(
     "FORMAT text", "ts + (user_id % 10 = 0)::int * (1 + amount % 30) * interval '1 second'"
@@ -155,24 +187,22 @@ def create_views(load: Load) -> list[str]:
 def check_views(bench: Bench, load: Load) -> None:
     """Of many views, ten are checked."""
     for number, plain in list(enumerate(load.views.values()))[:: max(len(load.views) // 10, 1)]:
-        bench.check(f"view_{number}", plain)
+        bench.check(f"view_{number}", plain, events(bench))
 
 
 def send_all(bench: Bench, load: Load) -> None:
     for part in range(PARTS):
-        load.send(bench, part)
+        load.sender.send(bench, part)
 
 
-@cache
-def warm_up(bench: Bench, send: Sender) -> None:
-    """A sender prepares its data on first use."""
-    generate(bench)
-    bench.begin(f"CREATE UNLOGGED TABLE events ({COLUMNS.format('int')})")
-    send_all(bench, Load({}, send))
+def prepare(bench: Bench, sender: Sender) -> None:
+    create_users(bench)
+    for part in range(PARTS):
+        sender.prepare(bench, part)
 
 
 def store_plainly(bench: Bench, load: Load, _check: bool) -> float:
-    warm_up(bench, load.send)
+    prepare(bench, load.sender)
     bench.begin(f"CREATE TABLE events ({COLUMNS.format(load.amount)})")
     watch = Stopwatch()
     send_all(bench, load)
@@ -180,7 +210,7 @@ def store_plainly(bench: Bench, load: Load, _check: bool) -> float:
 
 
 def maintain(bench: Bench, load: Load, check: bool) -> float:
-    warm_up(bench, load.send)
+    prepare(bench, load.sender)
     bench.begin(create_stream(load), *create_views(load))
     watch = Stopwatch()
     send_all(bench, load)
@@ -203,24 +233,31 @@ def group_plainly(bench: Bench, _check: bool) -> float:
     return seconds
 
 
-def backfill(bench: Bench, check: bool) -> float:
-    load = Load(alike(W1), TEXT)
-    warm_up(bench, TEXT)
+def fill_log(bench: Bench) -> None:
+    load = Load({}, TEXT)
+    prepare(bench, TEXT)
     bench.begin(create_stream(load))
     send_all(bench, load)
-    bench.flush()
-    watch = Stopwatch()
-    bench.sql(create_views(load)[0])
-    bench.flush()
-    seconds = watch.seconds()
+
+
+def replay(bench: Bench, query: str, check: bool) -> Cost:
+    """Follows fill_log."""
+    cost = servers.replay(bench, "result", f"CREATE CONTINUOUS VIEW result AS {query}")
     if check:
-        check_views(bench, load)
-    return seconds
+        bench.check("result", query, events(bench))
+    return cost
+
+
+def backfill(bench: Bench, check: bool) -> float:
+    fill_log(bench)
+    return replay(bench, W1, check).seconds
 
 
 def compare(bench: Bench, title: str, lines: Mapping[str, tuple[Trial, Trial]]) -> dict[str, float]:
     """Prints how much faster each trial is than its baseline, which lines may share."""
     lines = {name: pair for name, pair in lines.items() if bench.wants(name)}
+    if not lines:
+        return {}
     trials = {str(id(trial)): trial for pair in lines.values() for trial in pair}
     seconds = bench.in_turns(trials)
     times = {name: [seconds[str(id(trial))] for trial in pair] for name, pair in lines.items()}
@@ -259,12 +296,12 @@ def routes(bench: Bench) -> None:
         bench,
         "W1 by other routes, against the same into a table",
         {
-            "W1 by INSERT ... SELECT": against_table(bench, Load(alike(W1), by_select)),
+            "W1 by INSERT ... SELECT": against_table(bench, Load(alike(W1), SELECTED)),
             "W1 by binary COPY": against_table(bench, Load(alike(W1), by_copy("FORMAT binary"))),
             "W1 by CSV COPY": against_table(bench, Load(alike(W1), by_copy("FORMAT csv"))),
             "W1 with numeric amounts": against_table(bench, Load(as_numeric, TEXT, "numeric")),
-            "W1 by weir.send": against_table(bench, Load(alike(W1), by_json)),
-            "W1 by weir.send, one object a call": against_table(bench, Load(alike(W1), by_object)),
+            "W1 by weir.send": against_table(bench, Load(alike(W1), ARRAYS)),
+            "W1 by weir.send, one object a call": against_table(bench, Load(alike(W1), OBJECTS)),
         },
     )
     compare(
@@ -275,7 +312,7 @@ def routes(bench: Bench) -> None:
 
 
 def windows(bench: Bench) -> None:
-    w1 = partial(maintain, bench, Load(alike(W1), TEXT))
+    baseline = partial(store_plainly, bench, Load({}, TEXT))
     sliding = {
         SLIDING.format("weir.watermark('events')"): SLIDING.format("(SELECT max(ts) FROM events)")
     }
@@ -289,18 +326,19 @@ def windows(bench: Bench) -> None:
         ),
         "Sessions of 100,000 users": Load(sessions, TEXT, closes=True),
         "Sliding maximum": Load(sliding, TEXT),
+        "The latest row of each user": Load(alike(LATEST), TEXT),
         "W1 with 10% out of order": Load(alike(W1), SHUFFLED),
     }
-    compare(
+    bench.charted |= compare(
         bench,
-        "Other windows, against W1",
-        {name: (w1, partial(maintain, bench, load)) for name, load in loads.items()},
+        "Windows and latest rows from text COPY, against the same COPY into a table",
+        {name: (baseline, partial(maintain, bench, load)) for name, load in loads.items()},
     )
 
 
 def ten_hours(bench: Bench) -> list[list[float]]:
     """Sends the hour ten times over, each time an hour later, and gives the figures of each."""
-    load = Load(alike(W1), by_select)
+    load = Load(alike(W1), SELECTED)
     bench.begin(
         create_stream(load),
         *create_views(load),

@@ -1,14 +1,16 @@
 """The connection, the stopwatch and the report that all benchmarks share."""
 
+import argparse
 import re
 import statistics
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
+import stored
 
 # Runs one turn, checks its result if told to, and returns the seconds that count.
 Trial = Callable[[bool], float]
@@ -20,6 +22,18 @@ CREATE FUNCTION draw(i bigint, salt int, n int) RETURNS int LANGUAGE sql IMMUTAB
   RETURN (hashint8extended(i, salt) & 2147483647) % n;
 SET client_min_messages = warning;
 """
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+
+
+class Events(NamedTuple):
+    """Generated events: the SQL that gives them, and a way to put them in schema "plain"."""
+
+    recipe: str
+    fill: Callable[[], object]
 
 
 class Bench:
@@ -57,21 +71,50 @@ class Bench:
         with self.connection.cursor().copy(f"COPY ({query}) TO STDOUT ({options})") as copy:
             return b"".join(copy)
 
-    def load(self, target: str, data: bytes, options: str) -> None:
+    def generated(self, query: str, options: str) -> Path:
+        """The export of a query that reads no table, which is run only if no earlier run did."""
+        recipe = f"{SET_UP} {query} {options} {self.connection.info.parameter_status('TimeZone')}"
+        return stored.file(
+            "events", recipe, lambda path: path.write_bytes(self.export(query, options))
+        )
+
+    def load(self, target: str, data: bytes | memoryview, options: str) -> None:
         with self.connection.cursor().copy(f"COPY {target} FROM STDIN ({options})") as copy:
-            copy.write(data)
+            # Or libpq would buffer it all and move the rest up after each send, at as much cost
+            # in CPU time as the server has.
+            self.connection.pgconn.nonblocking = 0
+            try:
+                copy.write(data)
+            finally:
+                self.connection.pgconn.nonblocking = 1
 
     def flush(self) -> None:
         self.sql("SELECT weir.flush(timeout => '30 minutes')")
 
-    def check(self, view: str, query: str) -> None:
-        """Stops everything unless the view holds what the query gives on the plain tables."""
-        digest = "SELECT count(*), sum(hash_record_extended(r, 0)) FROM ({}) r"
-        got = self.sql(digest.format(f"TABLE trial.{view}"))
+    def digest(self, query: str) -> str:
+        """The number of rows, and the sum of their hashes."""
+        totals = "count(*), sum(hash_record_extended(r, 0))"
+        return str(self.value(f"SELECT concat_ws(' ', {totals}) FROM ({query}) r"))
+
+    def plain_digest(self, query: str, events: Events | None) -> str:
+        """If the events are given, the query is run only if no earlier run did."""
+        if events:
+
+            def make(path: Path) -> None:
+                events.fill()
+                path.write_text(self.plain_digest(query, None))
+
+            recipe = f"{self.connection.info.server_version} {SET_UP} {events.recipe} {query}"
+            return stored.file("answer", recipe, make).read_text()
         self.sql("SET search_path = plain, public; SET work_mem = '512MB'")
-        wanted = self.sql(digest.format(query))
+        digest = self.digest(query)
         self.sql("SET search_path = trial, public; RESET work_mem")
-        if got != wanted or got[0][0] == 0:
+        return digest
+
+    def check(self, view: str, query: str, events: Events | None = None) -> None:
+        """Stops everything unless the view holds what the query gives on the plain tables."""
+        got, wanted = self.digest(f"TABLE trial.{view}"), self.plain_digest(query, events)
+        if got != wanted or got == "0":
             sys.exit(f"{view} differs from plain SQL: {got}, and not {wanted}")
 
     def in_turns(self, trials: Mapping[str, Trial], rounds: int = 0) -> dict[str, float]:
@@ -92,6 +135,14 @@ class Bench:
         for process in self.workers():
             sizes += map(int, re.findall(r"RssAnon:\s*(\d+)", read_if_alive(process / "status")))
         return max(sizes) / 1024
+
+
+def common_options(program: str, description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=program, description=description)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of events")
+    parser.add_argument("--rounds", type=int, default=5, help="turns to take the median of")
+    parser.add_argument("--only", default="", help="a regular expression for the names of lines")
+    return parser
 
 
 def read_if_alive(file: Path) -> str:

@@ -16,8 +16,8 @@ SIDE_TABLE = """CREATE TABLE public.side (key bigint PRIMARY KEY, label text);
                 INSERT INTO public.side SELECT i, md5(i::text) FROM generate_series(0, 9999) i"""
 
 
-def generators(events: int) -> dict[str, str]:
-    """Queries for each stream's rows, in Nexmark's mix of 1 person, 3 auctions and 46 bids.
+def generators(numbers: range) -> dict[str, str]:
+    """Queries for each stream's share of these events: 1 person, 3 auctions and 46 bids in 50.
 
     Most activity is that of a few hot people and auctions, which change as the ids move on.
     """
@@ -30,7 +30,7 @@ def generators(events: int) -> dict[str, str]:
                    ELSE last_person - last_person % 100 + {hot_offset} END"""
 
     def among(first: int, last: int) -> str:
-        return f"""FROM generate_series(0::bigint, {events - 1}) i,
+        return f"""FROM generate_series({numbers.start}::bigint, {numbers.stop - 1}) i,
             LATERAL (SELECT to_timestamp(1.75e9) + i * (interval '1 s' / {EVENTS_A_SECOND}),
                             i / 50, i / 50 * 3) now (ts, last_person, last_auction)
             WHERE i % 50 BETWEEN {first} AND {last}"""
@@ -144,7 +144,17 @@ FINAL = {5, 7, 8, 11, 12}
 # q12 goes by the time of arrival, so only its totals can be checked.
 BY_ARRIVAL = 12
 
+# What a view must equal, where plain SQL cannot run its own query or would take long over it.
 PLAIN_QUERIES = {
+    5: """WITH panes AS (SELECT date_bin('2 s', ts, 'epoch') AS pane, auction, count(*)
+                         FROM bid GROUP BY 1, 2),
+               counted AS (SELECT window_end, auction, sum(count)::bigint AS bids
+                           FROM panes, weir.hop(pane, '10 s', '2 s') GROUP BY 1, 2)
+          SELECT * FROM counted
+          WHERE (window_end, bids) IN (SELECT window_end, max(bids) FROM counted GROUP BY 1)""",
+    7: """SELECT auction, bidder, price, ts FROM bid
+          WHERE (date_bin('10 s', ts, 'epoch'), price) IN
+                (SELECT date_bin('10 s', ts, 'epoch'), max(price) FROM bid GROUP BY 1)""",
     11: sessions_in_plain_sql("bid", "bidder", "10 s"),
     BY_ARRIVAL: "SELECT bidder, count(*) FROM bid GROUP BY bidder",
 }

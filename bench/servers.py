@@ -8,18 +8,31 @@ from pathlib import Path
 from typing import Any
 
 import psycopg
-from measure import read_if_alive
+from measure import Bench, Cost, Stopwatch, read_if_alive
 
 
 def cpu_seconds(directory: str) -> float:
     """Of the postmaster that has its socket there, and of all its children, living or not."""
     postmaster = Path(directory, "data/postmaster.pid").read_text().split()[0]
-    ticks = 0
+    seconds = 0.0
     for process in Path("/proc").glob("[0-9]*"):
         fields = read_if_alive(process / "stat").rpartition(")")[2].split()
         if fields and postmaster in (process.name, fields[1]):
-            ticks += sum(map(int, fields[11:15]))
-    return ticks / os.sysconf("SC_CLK_TCK")
+            seconds += int(read_if_alive(process / "schedstat").partition(" ")[0] or 0) / 1e9
+            seconds += sum(map(int, fields[13:15])) / os.sysconf("SC_CLK_TCK")
+    return seconds
+
+
+def replay(bench: Bench, name: str, creation: str) -> Cost:
+    """What a new view takes over the events that its streams retain."""
+    bench.sql(f"DROP TABLE IF EXISTS {name}")
+    bench.flush()
+    bench.sql("CHECKPOINT")
+    before = cpu_seconds(bench.connection.info.host)
+    watch = Stopwatch()
+    bench.sql(creation)
+    bench.flush()
+    return Cost(watch.seconds(), cpu_seconds(bench.connection.info.host) - before)
 
 
 def restart(directory: str) -> None:

@@ -9,9 +9,11 @@ import shutil
 import statistics
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+import stored
 from measure import Bench, Stopwatch, print_table
 from servers import scratch_server
 
@@ -22,6 +24,7 @@ DUCKDB = Path("build/duckdb").resolve()
 SETTINGS = (
     "shared_buffers=1GB",
     "work_mem=64MB",
+    "maintenance_work_mem=512MB",
     "max_wal_size=8GB",
     "jit=off",
     "max_parallel_workers_per_gather=0",
@@ -73,13 +76,9 @@ def generate(scale: float) -> Path:
 def load(bench: Bench, folder: Path, tables: dict[str, dict[str, str]]) -> None:
     """Every key column gets an index, which only the plain queries and the change use."""
     for name, columns in tables.items():
-        bench.sql(f"CREATE TABLE {name} ({', '.join(map(' '.join, columns.items()))})")
-        with (
-            (folder / f"{name}.csv").open("rb") as file,
-            bench.connection.cursor().copy(f"COPY {name} FROM STDIN (FORMAT csv)") as copy,
-        ):
-            while block := file.read(1 << 20):
-                copy.write(block)
+        with bench.connection.transaction():
+            bench.sql(f"CREATE TABLE {name} ({', '.join(map(' '.join, columns.items()))})")
+            bench.load(name, stored.contents(folder / f"{name}.csv"), "FORMAT csv, FREEZE")
         for column in columns:
             if column.endswith("key"):
                 bench.sql(f"CREATE INDEX ON {name} ({column})")
@@ -100,7 +99,7 @@ def measure(bench: Bench, query: str, tables: list[str]) -> Costs:
     bench.sql("VACUUM weir_internal.batches, weir_internal.journal, weir_internal.runs")
     bench.sql("CHECKPOINT")
 
-    plain = min(timed(bench, query) for _ in range(2))
+    plain = timed(bench, query)
     update = statistics.median(timed(bench, CHANGE.format(n * 320 + 160)) for n in range(CHANGES))
     build = timed(bench, f"CREATE TABLE v ({columns}) WITH (continuous) AS {query}", flush)
     change = statistics.median(timed(bench, CHANGE.format(n * 320), flush) for n in range(CHANGES))
@@ -108,8 +107,10 @@ def measure(bench: Bench, query: str, tables: list[str]) -> Costs:
     read = [name for name in tables if re.search(rf"\b{name}\b", query)]
     size = sum(bench.value(f"SELECT pg_relation_size('{name}')") for name in read)
 
-    digest = "SELECT count(*), sum(hash_record_extended(r, 0)) FROM ({}) r"
-    if bench.sql(digest.format("TABLE v")) != bench.sql(digest.format(query)):
+    watch = Stopwatch()
+    wanted = bench.sql(query)
+    plain = min(plain, watch.seconds())
+    if Counter(bench.sql("TABLE v")) != Counter(wanted):
         sys.exit(f"The view differs from plain SQL:\n{query}")
     bench.sql("DROP TABLE v")
     return Costs(plain, build, change, update, state / size)
@@ -134,11 +135,20 @@ def at_scale(outer: Bench, scale: float) -> dict[str, Costs]:
     ]
     builds = statistics.geometric_mean(c.build / c.query for c in costs.values())
     changes = statistics.geometric_mean(c.query / c.change for c in costs.values())
+    change = statistics.geometric_mean(c.change for c in costs.values())
     largest = max(c.state for c in costs.values())
     print_table(
-        f"TPC-H at scale {scale:g}",
-        ["Query", "Plain, s", "Build, s", "Times as long", "Change, ms", "Times sooner", "State"],
-        [*rows, ["Geometric mean; largest state", "", "", builds, "", changes, largest]],
+        f"TPC-H at scale {scale:g}, summed up by geometric means and the largest state",
+        [
+            "Query",
+            "Plain, s",
+            "Build, s",
+            "Build, times as long",
+            "Change, ms",
+            "Times sooner",
+            "State",
+        ],
+        [*rows, [f"All, at scale {scale:g}", "", "", builds, change * 1000, changes, largest]],
     )
     update = statistics.geometric_mean(c.update for c in costs.values())
     bound = statistics.geometric_mean(c.query / c.update for c in costs.values())

@@ -58,6 +58,8 @@ CALL watch('numbers',
   'coalesce(s, i, 1 / b)', 'word::int + 1', 'length(upper(word)) + i');
 CALL watch('numbers', $$CASE lower(word) WHEN 'a' THEN i WHEN '12' THEN 1 / i END$$,
   'CASE s % 3 WHEN 0 THEN word WHEN 1.0 THEN upper(word) END');
+CALL watch('numbers', 's > 32767', 's >= -32768', '-1 < s', 's < 40000', 'i <= -1', 'i <> 0', '2 = i',
+  'b > -9223372036854775808', '0 >= b', $$r < 'NaN'$$, '0 = r', '(s > 0) < true');
 CALL watch('decimals', 'x + y', 'x - y', 'x * y', '0.908 * b', 'x * (1 - y) - b::int2', 'x < y',
   'x = y', 'x >= 1.5', 'numeric_send(x * y - y)');
 CALL watch('strings',
@@ -65,6 +67,10 @@ CALL watch('strings',
   $$substring(t, 'a*(b{1,}[-.]?)$')$$, $$substring(t, '^(.{2})')$$, $$substring(t, 'b*')$$,
   $$substring(t, '(\w+)\.[a-b1]')$$, $$t ~ '[a-z]*&$'$$, $$substring(t, 'a(.*)b')$$,
   $$substring(t, 'a?a')$$, $$substring(t, 'a+?')$$, $$substring(t, '(a|ab)b')$$, $$t ~ '[b-a]'$$);
+CALL watch('strings', 'length(t)', 'upper(t)', 'lower(upper(t))', $$lower(t COLLATE "C")$$,
+  $$translate(t, 'aba&1', 'xyz')$$, $$translate(t, 'é', 'e')$$, $$split_part(t, '&', 1)$$,
+  $$split_part(t, 'a', 3)$$, $$split_part(t, 'aa', 2)$$, $$split_part(t, '.', -1)$$,
+  $$split_part(t, '', 2)$$);
 SET timezone = 'Australia/Lord_Howe';
 CALL watch('times',
   $$date_trunc('hour', tz)$$, $$date_trunc('day', tz)$$, $$date_trunc('Week', tz)$$, 'tz::date',
@@ -75,6 +81,10 @@ CALL watch('times',
   $$date_bin('7 minutes', tz, '2001-02-03 04:05:06Z')$$, $$date_bin('3 days', ts, '2050-01-01')$$,
   $$tz + interval '1 day'$$, $$tz - interval '90 minutes'$$, $$ts + interval '2 days -1 hour'$$,
   $$ts - interval '1 month'$$, $$tz > '2024-04-06 15:00Z'$$);
+CALL watch('times',
+  $$date_part('hour', tz)$$, 'extract(minute FROM tz)', 'extract(isodow FROM ts)',
+  $$date_part('Year', tz)$$, $$to_char(tz, 'HH24:MI')$$, $$to_char(tz, 'Dy DD HH12 am')$$,
+  $$to_char(ts, 'SSSS')$$, $$to_char(tz, 'HH24 OF')$$, $$to_char(tz, 'SS.ms')$$, $$to_char(ts, '')$$);
 RESET timezone;
 
 -- Ordinary rows come in a batch of their own, since one odd value sends a batch the slow way.

@@ -8,6 +8,8 @@
  * answer is not the cell's start (a day or more, which need a calendar), the
  * function itself is asked once a cell.  It also gets every time that is
  * infinite or near the end of its range.
+ *
+ * A time's parts and its text are buckets too: to_char(ts, 'HH24:MI') is asked once a minute.
  */
 #include "postgres.h"
 
@@ -26,6 +28,9 @@
 #define UNIX_EPOCH_S ((int64) (UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * SECS_PER_DAY)
 #define SECS_PER_WEEK (7 * SECS_PER_DAY)
 #define REMEMBERED_CELLS 64
+
+/* The texts of a longer format might be too large for a batch. */
+#define MAX_FORMAT_BYTES 64
 
 typedef struct Bucket
 {
@@ -139,6 +144,23 @@ enter_cell(CallKernel *call, BucketCache *cursor, const Datum *const *args, int 
 	return true;
 }
 
+WEIR_SIMD static bool
+all_within(const int64 *times, int count, Span span)
+{
+	int64 outside = 0;
+
+	for (int i = 0; i < count; i++)
+		outside |= (times[i] < span.start) | (times[i] >= span.end);
+	return !outside;
+}
+
+WEIR_SIMD static void
+repeat_answer(Datum *result, int count, Datum answer)
+{
+	for (int i = 0; i < count; i++)
+		result[i] = answer;
+}
+
 static bool
 find_buckets(CallKernel *call, const Datum *const *args, Datum *result, int count)
 {
@@ -157,6 +179,12 @@ find_buckets(CallKernel *call, const Datum *const *args, Datum *result, int coun
 			Span cell = cursor.cell;
 			Datum answer = cursor.answer;
 
+			/* Usually a whole batch is in one cell. */
+			if (i == 0 && all_within(times + count - 1, 1, cell) && all_within(times, count, cell))
+			{
+				repeat_answer(result, count, answer);
+				break;
+			}
 			do
 				result[i++] = answer;
 			while (i < count && times[i] >= cell.start && times[i] < cell.end);
@@ -199,6 +227,47 @@ plan_unit(Bucket *bucket, const Const *unit)
 	return true;
 }
 
+static bool
+plan_part(Bucket *bucket, const Const *unit)
+{
+	static const char *const of_date[] = {"day",   "dow",	  "isodow", "doy",	  "week",
+										  "month", "quarter", "year",	"isoyear"};
+	char *name = TextDatumGetCString(unit->constvalue);
+
+	if (pg_strcasecmp(name, "minute") == 0)
+		bucket->width = USECS_PER_MINUTE;
+	if (pg_strcasecmp(name, "hour") == 0)
+		bucket->width = USECS_PER_HOUR;
+	for (int i = 0; i < lengthof(of_date); i++)
+		if (pg_strcasecmp(name, of_date[i]) == 0)
+			bucket->width = USECS_PER_DAY;
+	return bucket->width > 0;
+}
+
+/*
+ * Goes by the finest pattern that occurs anywhere in the format, even as part of another or in
+ * quotes, which can only make cells narrower than they need be.  Fractions of a second have no
+ * cells.  Nor has the zone, since cells are in local time, and an hour that repeats has two.
+ */
+static bool
+plan_format(Bucket *bucket, const Const *constant)
+{
+	static const char *const no_cells[] = {"ms", "us", "ff", "tz", "of"};
+	char *format = TextDatumGetCString(constant->constvalue);
+
+	if (strlen(format) > MAX_FORMAT_BYTES)
+		return false;
+	for (char *at = format; *at != '\0'; at++)
+		*at = (char) pg_ascii_tolower(*at);
+	for (int i = 0; i < lengthof(no_cells); i++)
+		if (strstr(format, no_cells[i]) != NULL)
+			return false;
+	bucket->width = strstr(format, "ss")   ? USECS_PER_SEC
+					: strstr(format, "mi") ? USECS_PER_MINUTE
+										   : USECS_PER_HOUR;
+	return *format != '\0';
+}
+
 /*
  * Any other name may be an abbreviation, which a setting defines.  All that is
  * known of such a zone is that its offsets are whole seconds.
@@ -218,7 +287,7 @@ plan_named_zone(Bucket *bucket, const Const *zone)
 }
 
 static bool
-plan_bucket(const CallKernel *call, Bucket *bucket)
+plan_bucket(CallKernel *call, Bucket *bucket)
 {
 	Const *const *constants = call->constants;
 
@@ -239,6 +308,18 @@ plan_bucket(const CallKernel *call, Bucket *bucket)
 				return false;
 			plan_named_zone(bucket, constants[2]);
 			return true;
+		case F_DATE_PART_TEXT_TIMESTAMP:
+		case F_DATE_PART_TEXT_TIMESTAMPTZ:
+		case F_EXTRACT_TEXT_TIMESTAMP:
+		case F_EXTRACT_TEXT_TIMESTAMPTZ:
+			bucket->session_zone = call->types[1] == TIMESTAMPTZOID;
+			bucket->ask = call->may_give_null = true;
+			return bucket->time_arg == 1 && plan_part(bucket, constants[0]);
+		case F_TO_CHAR_TIMESTAMP_TEXT:
+		case F_TO_CHAR_TIMESTAMPTZ_TEXT:
+			bucket->session_zone = call->types[0] == TIMESTAMPTZOID;
+			bucket->ask = call->may_give_null = true;
+			return bucket->time_arg == 0 && plan_format(bucket, constants[1]);
 		case F_DATE_BIN_INTERVAL_TIMESTAMP_TIMESTAMP:
 		case F_DATE_BIN_INTERVAL_TIMESTAMPTZ_TIMESTAMPTZ:
 			if (bucket->time_arg != 1)

@@ -53,10 +53,17 @@ Datum
 weir_call_row(CallKernel *call, const Datum *const *args, int row)
 {
 	FunctionCallInfo fcinfo = call->fcinfo;
+	Datum result;
 
 	for (int i = 0; i < call->nargs; i++)
 		fcinfo->args[i].value = args[i] ? args[i][row] : call->constants[i]->constvalue;
-	return FunctionCallInvoke(fcinfo);
+	fcinfo->isnull = false;
+	result = FunctionCallInvoke(fcinfo);
+	if (!fcinfo->isnull)
+		return result;
+	Assert(call->may_give_null);
+	call->gave_null[row] = true;
+	return 0;
 }
 
 static void
@@ -107,6 +114,20 @@ either_null(const bool *a, const bool *b, int nrows)
 	return either;
 }
 
+/* The rows with a NULL argument, which the loop did not see, and those that gave NULL. */
+static const bool *
+with_null_results(const CallKernel *call, const bool *skipped, int nrows)
+{
+	bool *isnull;
+
+	if (!call->may_give_null || memchr(call->gave_null, true, nrows) == NULL)
+		return skipped;
+	isnull = palloc(nrows);
+	for (int i = 0, seen = 0; i < nrows; i++)
+		isnull[i] = (skipped != NULL && skipped[i]) || call->gave_null[seen++];
+	return isnull;
+}
+
 static Column
 run_call(Kernel *kernel, const Batch *batch)
 {
@@ -123,11 +144,13 @@ run_call(Kernel *kernel, const Batch *batch)
 			args[i] = column.values;
 			isnull = either_null(isnull, column.isnull, batch->nrows);
 		}
+	if (call->may_give_null)
+		call->gave_null = palloc0(batch->nrows);
 	if (isnull == NULL)
 		run_loop(call, args, result, batch->nrows);
 	else
 		run_loop_around_nulls(call, args, isnull, result, batch->nrows);
-	return (Column){.values = result, .isnull = isnull};
+	return (Column){.values = result, .isnull = with_null_results(call, isnull, batch->nrows)};
 }
 
 /* Fills in what there is to know about a call, and returns its arguments; NIL if it is none. */
@@ -185,7 +208,7 @@ find_loop(CallKernel *call, Expr *expr)
 	if (IsA(expr, ScalarArrayOpExpr))
 		return weir_call_membership(call, (ScalarArrayOpExpr *) expr);
 	return weir_call_comparison(call) || weir_call_arithmetic(call) || weir_call_numeric(call) ||
-		   weir_call_time(call);
+		   weir_call_text(call) || weir_call_time(call);
 }
 
 Kernel *

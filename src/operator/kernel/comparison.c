@@ -35,6 +35,20 @@ typedef struct Comparison
 	int64 *keys;
 } Comparison;
 
+/*
+ * A comparison with a constant, as a test for a range of keys.  One unsigned comparison makes it,
+ * in the arithmetic of the values' own width, so that they need not be widened.
+ */
+typedef struct KeyRange
+{
+	const Comparison *comparison;
+	int side; /* that varies */
+	uint64 mask;
+	uint64 least;
+	uint64 span;  /* from there to the greatest */
+	bool outside; /* the comparison holds for the other keys */
+} KeyRange;
+
 /* NaN is above all other floats, and the two zeros are equal. */
 static const int64 *
 keys_of(const Comparison *comparison, int side, const Datum *values, int count)
@@ -70,6 +84,52 @@ compare_keys(CallKernel *call, const Datum *const *args, Datum *result, int coun
 		result[i] = a[i] < b[i] ? less : a[i] > b[i] ? greater : equal;
 	weir_widened_free(a, args[0]);
 	weir_widened_free(b, args[1]);
+	return true;
+}
+
+WEIR_SIMD static bool
+test_range(CallKernel *call, const Datum *const *args, Datum *result, int count)
+{
+	KeyRange range = *(const KeyRange *) call->detail;
+	const Datum *values = args[range.side];
+	const int64 *keys = weir_type_is_float(range.comparison->types[range.side])
+							? keys_of(range.comparison, range.side, values, count)
+							: (const int64 *) values;
+
+	for (int i = 0; i < count; i++)
+		result[i] = ((((uint64) keys[i] - range.least) & range.mask) <= range.span) ^ range.outside;
+	weir_widened_free(keys, values);
+	return true;
+}
+
+/* Takes a comparison that has a constant on the other side, if the varying side can equal that. */
+static bool
+plan_range(CallKernel *call, int side)
+{
+	const Comparison *comparison = call->detail;
+	int len = weir_type_is_float(comparison->types[side]) ? sizeof(int64) : comparison->lens[side];
+	int64 key = *keys_of(comparison, !side, &call->constants[!side]->constvalue, 1);
+	int64 greatest = PG_INT64_MAX >> (64 - 8 * len);
+	int64 least = -greatest - 1;
+	bool below = side == 0 ? comparison->less : comparison->greater;
+	bool above = side == 0 ? comparison->greater : comparison->less;
+	KeyRange *range;
+
+	if (key < least || key > greatest)
+		return false;
+
+	/* The range is that of the keys with the same answer as the constant itself. */
+	least = below == comparison->equal ? least : key;
+	greatest = above == comparison->equal ? greatest : key;
+	range = palloc(sizeof(KeyRange));
+	*range = (KeyRange){.comparison = comparison,
+						.side = side,
+						.mask = PG_UINT64_MAX >> (64 - 8 * len),
+						.least = least,
+						.span = (uint64) greatest - least,
+						.outside = !comparison->equal};
+	call->loop = test_range;
+	call->detail = range;
 	return true;
 }
 
@@ -203,6 +263,9 @@ weir_call_comparison(CallKernel *call)
 	if (call->nargs != 2 ||
 		(call->detail = describe_comparison(call, call->types[0], call->types[1])) == NULL)
 		return false;
+	if (!is_text(call->types[0]) && (call->constants[0] == NULL) != (call->constants[1] == NULL) &&
+		plan_range(call, call->constants[0] != NULL))
+		return true;
 	call->loop = is_text(call->types[0]) ? compare_texts : compare_keys;
 	call->needs_constants = true;
 	return true;

@@ -216,30 +216,32 @@ weir_evaluate(Evaluator *evaluator, const Batch *batch)
 	return batch->nrows > 0 ? weir_kernel_run(evaluator->root, batch) : weir_column_of_nulls();
 }
 
+/* Keeps those of some rows, or with NULL of the first count, for which a condition holds. */
+static pg_attribute_always_inline int
+keep_true(const Datum *holds, const int32 *rows, int count, int32 *kept_rows)
+{
+	Size kept = 0;
+
+	/* A NULL has the value 0, which is false. */
+	for (int i = 0; i < count; i++)
+	{
+		kept_rows[kept] = rows ? rows[i] : i;
+		kept += DatumGetBool(holds[i]);
+	}
+	return (int) kept;
+}
+
 int
 weir_evaluate_filter(Evaluator *evaluator, const Batch *batch, int32 *rows)
 {
 	int count = batch->nrows;
-	ListCell *cell;
 
-	for (int i = 0; i < count; i++)
-		rows[i] = i;
-	foreach(cell, evaluator->conditions)
+	for (int i = 0; i < list_length(evaluator->conditions) && count > 0; i++)
 	{
-		const Datum *holds;
-		int kept = 0;
+		const Datum *holds =
+			weir_kernel_run_rows(list_nth(evaluator->conditions, i), batch, rows, count).values;
 
-		if (count == 0)
-			break;
-
-		/* A NULL has the value 0, which is false. */
-		holds = weir_kernel_run_rows(lfirst(cell), batch, rows, count).values;
-		for (int i = 0; i < count; i++)
-		{
-			rows[kept] = rows[i];
-			kept += DatumGetBool(holds[i]);
-		}
-		count = kept;
+		count = i == 0 ? keep_true(holds, NULL, count, rows) : keep_true(holds, rows, count, rows);
 	}
 	return count;
 }

@@ -13,17 +13,7 @@
 #include "nodes/bitmapset.h"
 
 #include "operator/kernel/evaluate.h"
-
-/*
- * Marks a loop that is also compiled for AVX2; the loader picks what the
- * processor has.  Clang 14 hides such a function from other files.
- */
-#if defined(__x86_64__) && defined(__GLIBC__) && __has_attribute(target_clones) &&                 \
-	!defined(__clang__)
-#define WEIR_SIMD __attribute__((target_clones("avx2", "default")))
-#else
-#define WEIR_SIMD
-#endif
+#include "shared/simd.h"
 
 /* No function with a typed loop takes more. */
 #define KERNEL_MAX_ARGS 4
@@ -91,9 +81,11 @@ struct CallKernel
 	CallLoop loop;
 	void *detail;
 	bool needs_constants; /* false: args has NULL for a constant */
+	bool may_give_null;	  /* from the function itself, never from the loop */
 
 	Kernel *args[KERNEL_MAX_ARGS];
 	FunctionCallInfo fcinfo;
+	bool *gave_null; /* with may_give_null, while the loop runs: by its rows */
 };
 
 /* Calls the function itself for one row. */
@@ -104,6 +96,7 @@ extern bool weir_call_comparison(CallKernel *call);
 extern bool weir_call_membership(CallKernel *call, const ScalarArrayOpExpr *expr);
 extern bool weir_call_arithmetic(CallKernel *call);
 extern bool weir_call_numeric(CallKernel *call);
+extern bool weir_call_text(CallKernel *call);
 extern bool weir_call_time(CallKernel *call);
 
 /* Whether it is one of the six built-in operators of order and equality. */

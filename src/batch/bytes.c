@@ -14,6 +14,7 @@
 
 #include "batch/bytes.h"
 #include "batch/encoding.h"
+#include "shared/simd.h"
 
 /* A run begins with its width in bytes, and this bit if it holds steps. */
 #define RUN_OF_STEPS 0x10
@@ -167,17 +168,47 @@ weir_bytes_put_integers(StringInfo out, const int64 *integers, int count)
 			store_distance(at, words[i] - least);
 }
 
-static void
+/* For the widths that the processor can widen many at a time. */
+static pg_attribute_always_inline void
+widen_distances(const char *restrict at, int width, uint64 base, uint64 *restrict words, int count)
+{
+	for (Size i = 0; i < count; i++)
+	{
+		uint16 half;
+
+		if (width == sizeof(half))
+			memcpy(&half, at + i * width, sizeof(half));
+		words[i] = base + (width == 1	? (uint8) at[i]
+						   : width == 2 ? half
+										: weir_bytes_load32(at + i * width));
+	}
+}
+
+WEIR_SIMD static void
 get_distances(ByteReader *in, int width, uint64 base, uint64 *words, int count)
 {
 	const char *at = weir_bytes_take(in, (Size) count * width);
 	int i = 0;
 
-	if (width == 0)
+	switch (width)
 	{
-		for (; i < count; i++)
-			words[i] = base;
-		return;
+		case 0:
+			for (; i < count; i++)
+				words[i] = base;
+			return;
+		case 1:
+			widen_distances(at, 1, base, words, count);
+			return;
+#ifndef WORDS_BIGENDIAN
+		case 2:
+			widen_distances(at, 2, base, words, count);
+			return;
+		case 4:
+			widen_distances(at, 4, base, words, count);
+			return;
+#endif
+		default:
+			break;
 	}
 
 	/* All but the last seven have eight bytes to load. */

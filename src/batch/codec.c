@@ -16,6 +16,7 @@
 #include "batch/classes.h"
 #include "batch/codec.h"
 #include "batch/encoding.h"
+#include "shared/simd.h"
 
 #define FORMAT_VERSION 2
 
@@ -224,18 +225,19 @@ weir_batch_encode(const Batch *batch)
 	return (bytea *) out.data;
 }
 
-static void
+WEIR_SIMD static void
 decode_integers(const ValueType *type, ByteReader *in, Datum *values, int count)
 {
 	int len = type->len;
-	uint64 excess = 0;
+	uint64 half = (uint64) 1 << (8 * len - 1);
+	uint64 bits = 0;
 
 	weir_bytes_get_integers(in, (int64 *) values, count);
 	if (len == sizeof(int64))
 		return;
 	for (int i = 0; i < count; i++)
-		excess |= (values[i] + ((uint64) 1 << (8 * len - 1))) >> 8 * len;
-	if (excess != 0)
+		bits |= values[i] + half;
+	if (bits >= 2 * half)
 		weir_bytes_damaged("An integer is too large for its type.");
 }
 
@@ -247,6 +249,20 @@ spread_values(Datum *values, int count, const bool *isnull, int nrows, Datum for
 		return;
 	for (int i = nrows - 1; i >= count; i--)
 		values[i] = isnull[i] ? for_null : values[--count];
+}
+
+/* Returns whether all are below ncodes. */
+WEIR_SIMD static bool
+narrow_codes(const Datum *restrict wide, int count, int ncodes, uint16 *restrict codes)
+{
+	uint64 signs = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		signs |= wide[i] | (ncodes - 1 - wide[i]);
+		codes[i] = (uint16) wide[i];
+	}
+	return (int64) signs >= 0;
 }
 
 static void
@@ -262,15 +278,15 @@ decode_dictionary(const ValueType *type, ByteReader *in, Datum *values, int coun
 	entries[nentries] = 0;
 
 	weir_bytes_get_integers(in, (int64 *) values, count);
-	for (int i = 0; i < count; i++)
-		if (unlikely(values[i] >= (Datum) nentries))
-			weir_bytes_damaged("A code is not in its dictionary.");
-	spread_values(values, count, column->isnull, nrows, nentries);
-	for (int i = 0; i < nrows; i++)
+	if (!narrow_codes(values, count, nentries, codes))
+		weir_bytes_damaged("A code is not in its dictionary.");
+	if (count < nrows)
 	{
-		codes[i] = values[i];
-		values[i] = entries[values[i]];
+		spread_values(values, count, column->isnull, nrows, nentries);
+		(void) narrow_codes(values, nrows, nentries + 1, codes);
 	}
+	for (int i = 0; i < nrows; i++)
+		values[i] = entries[codes[i]];
 	column->codes = codes;
 	column->ncodes = nentries + (count < nrows);
 	pfree(entries);
@@ -377,7 +393,7 @@ locate_columns(ByteReader *in, int ncolumns)
 	return columns;
 }
 
-/* Checks the version and the checksum, and returns what lies between them and the encoding. */
+/* Checks the version, and returns what lies between the encoding and the checksum. */
 static ByteReader
 open_batch(Slice data, int *encoding)
 {
@@ -391,16 +407,31 @@ open_batch(Slice data, int *encoding)
 	if (in.end - in.at < (int) sizeof(pg_crc32c))
 		weir_bytes_damaged("A batch is cut short.");
 	in.end -= sizeof(pg_crc32c);
-	if (!EQ_CRC32C(checksum(data.data, in.end), weir_bytes_load32(in.end)))
-		weir_bytes_damaged("A batch does not match its checksum.");
 	*encoding = version == FIRST_FORMAT_VERSION
 					? WEIR_ENCODING_UNKNOWN
 					: (int) weir_bytes_get_number(&in, PG_ENCODING_BE_LAST);
 	return in;
 }
 
+void
+weir_batch_verify(Slice data)
+{
+	int encoding;
+	const char *end = open_batch(data, &encoding).end;
+
+	if (!EQ_CRC32C(checksum(data.data, end), weir_bytes_load32(end)))
+		weir_bytes_damaged("A batch does not match its checksum.");
+}
+
 Batch *
 weir_batch_decode(Slice data, TupleDesc desc, const int *stored)
+{
+	weir_batch_verify(data);
+	return weir_batch_decode_verified(data, desc, stored);
+}
+
+Batch *
+weir_batch_decode_verified(Slice data, TupleDesc desc, const int *stored)
 {
 	int encoding;
 	ByteReader in = open_batch(data, &encoding);
@@ -437,6 +468,7 @@ weir_batch_stored_columns(Slice data)
 	Bitmapset *stored = NULL;
 	StoredColumn *columns;
 
+	weir_batch_verify(data);
 	decode_weights(&in, &rows);
 	columns = locate_columns(&in, ncolumns);
 	for (int i = 0; i < ncolumns; i++)

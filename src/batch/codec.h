@@ -22,6 +22,10 @@ extern bytea *weir_batch_encode(const Batch *batch);
  */
 extern Batch *weir_batch_decode(Slice data, TupleDesc desc, const int *stored);
 
+/* The same in two halves, for bytes that are decoded many times.  The first checks their sum. */
+extern void weir_batch_verify(Slice data);
+extern Batch *weir_batch_decode_verified(Slice data, TupleDesc desc, const int *stored);
+
 /* The numbers of the stored columns that are not NULL throughout. */
 extern Bitmapset *weir_batch_stored_columns(Slice data);
 

@@ -260,8 +260,11 @@ weir_layout_decode(const LogLayout *layout, const StoredBatch *stored, Slice dat
 				   const int *columns)
 {
 	const StreamOptions *options = layout->options;
-	Batch *batch = data.data ? weir_batch_decode(data, desc, columns) : NULL;
+	Batch *batch = NULL;
 
+	if (data.data != NULL)
+		batch = stored->verified ? weir_batch_decode_verified(data, desc, columns)
+								 : weir_batch_decode(data, desc, columns);
 	if (batch == NULL || batch->nrows != stored->nrows)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("a batch in the log of \"%s\" does not have the rows that it should",

@@ -20,6 +20,7 @@
 #include "batch/codec.h"
 #include "compat.h"
 #include "log/backlog.h"
+#include "log/recent.h"
 #include "log/registry.h"
 #include "log/revive.h"
 #include "log/timelines.h"
@@ -88,6 +89,7 @@ weir_reader_open(const LogCursor *start, int64 cut, TupleDesc desc, const AttrNu
 {
 	LogReader *reader = palloc0(sizeof(LogReader));
 
+	weir_recent_age();
 	reader->layout = weir_layout_of_log(start->log);
 	reader->desc = desc;
 	reader->cursor = *start;
@@ -206,8 +208,8 @@ read_rows(const LogReader *reader)
 	entry->layout = reader->layout;
 	entry->columns = event_columns(reader);
 	entry->stored = reader->stored;
-	entry->data = weir_stored_bytes(reader->stored.data);
-	batch = weir_layout_decode(reader->layout, &reader->stored, entry->data, reader->desc,
+	entry->data = weir_recent_bytes(&entry->stored);
+	batch = weir_layout_decode(reader->layout, &entry->stored, entry->data, reader->desc,
 							   reader->columns);
 	if (reader->stored.marks != NULL)
 		read_marks(reader, &entry->origin);

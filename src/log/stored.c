@@ -151,7 +151,7 @@ from_tuple(Relation table, HeapTuple tuple, StoredBatch *stored)
 	stored->cuts.last =
 		isnull[COLUMN_LAST_CUT] ? stored->cuts.first : DatumGetInt64(values[COLUMN_LAST_CUT]);
 	stored->tid = tuple->t_self;
-	stored->bundled = stored->done = false;
+	stored->bundled = stored->verified = stored->done = false;
 }
 
 StoredBatch

@@ -55,8 +55,9 @@ typedef struct StoredBatch
 	struct varlena *data;  /* the rows; for a start, the xids that come before it */
 
 	ItemPointerData tid;
-	bool bundled; /* that row is a bundle, which may have batches for other logs too */
-	bool done;	  /* for the sequencer: it has been placed, or is not wanted any more */
+	bool bundled;  /* that row is a bundle, which may have batches for other logs too */
+	bool verified; /* data is known to match its checksum */
+	bool done;	   /* for the sequencer: it has been placed, or is not wanted any more */
 } StoredBatch;
 
 /* A batch of no rows and no place.  Written like this, it only brings the clock to the log. */

@@ -6,6 +6,7 @@
 
 #include "batch/batch.h"
 #include "compat.h"
+#include "shared/simd.h"
 
 Batch *
 weir_batch_create(TupleDesc desc, int nrows)
@@ -38,6 +39,7 @@ gather_array(const void *array, Size size, const int32 *rows, int nrows)
 	if (array == NULL)
 		return NULL;
 	result = palloc(nrows * size);
+	WEIR_UNROLLED
 	for (int i = 0; i < nrows; i++)
 		memcpy(result + i * size, (const char *) array + rows[i] * size, size);
 	return result;

@@ -172,6 +172,7 @@ weir_bytes_put_integers(StringInfo out, const int64 *integers, int count)
 static pg_attribute_always_inline void
 widen_distances(const char *restrict at, int width, uint64 base, uint64 *restrict words, int count)
 {
+	WEIR_UNROLLED
 	for (Size i = 0; i < count; i++)
 	{
 		uint16 half;
@@ -223,8 +224,16 @@ get_distances(ByteReader *in, int width, uint64 base, uint64 *words, int count)
 	}
 }
 
-void
-weir_bytes_get_integers(ByteReader *in, int64 *integers, int count)
+WEIR_SIMD static void
+count_in_steps(uint64 first, uint64 step, uint64 *words, int count)
+{
+	WEIR_UNROLLED
+	for (int i = 0; i < count; i++, first += step)
+		words[i] = first;
+}
+
+bool
+weir_bytes_get_integers(ByteReader *in, int64 *integers, int count, int64 least, int64 greatest)
 {
 	uint64 *words = (uint64 *) integers;
 	uint8 form = *weir_bytes_take(in, 1);
@@ -237,10 +246,70 @@ weir_bytes_get_integers(ByteReader *in, int64 *integers, int count)
 	if (!(form & RUN_OF_STEPS))
 	{
 		get_distances(in, width, base, words, count);
-		return;
+		return width < 8 && (int64) base >= least && (int64) base <= greatest &&
+			   (uint64) greatest - base >= ((uint64) 1 << 8 * width) - 1;
+	}
+	if (width == 0)
+	{
+		count_in_steps(base, get_signed(in), words, count);
+		return false;
 	}
 	words[0] = base;
 	get_distances(in, width, get_signed(in), words + 1, count - 1);
+	WEIR_UNROLLED
 	for (int i = 1; i < count; i++)
 		words[i] = base += words[i];
+	return false;
+}
+
+/* Returns the greatest. */
+WEIR_SIMD static uint8
+widen_codes(const uint8 *restrict bytes, uint16 *restrict codes, int count)
+{
+	uint8 greatest = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		greatest = Max(greatest, bytes[i]);
+		codes[i] = bytes[i];
+	}
+	return greatest;
+}
+
+/* Returns whether all are below ncodes. */
+WEIR_SIMD static bool
+narrow_codes(const int64 *restrict wide, uint16 *restrict codes, int count, int ncodes)
+{
+	uint64 signs = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		signs |= wide[i] | (ncodes - 1 - (uint64) wide[i]);
+		codes[i] = (uint16) wide[i];
+	}
+	return (int64) signs >= 0;
+}
+
+void
+weir_bytes_get_codes(ByteReader *in, uint16 *codes, int count, int ncodes)
+{
+	ByteReader run = *in;
+	bool fit;
+
+	/* Those of a small dictionary are one byte each, from a base of 0. */
+	if (*weir_bytes_take(&run, 1) == 1 && get_signed(&run) == 0)
+	{
+		fit = widen_codes((const uint8 *) weir_bytes_take(&run, count), codes, count) < ncodes;
+		*in = run;
+	}
+	else
+	{
+		int64 *wide = palloc(count * sizeof(int64));
+
+		(void) weir_bytes_get_integers(in, wide, count, 0, 0);
+		fit = narrow_codes(wide, codes, count, ncodes);
+		pfree(wide);
+	}
+	if (!fit)
+		weir_bytes_damaged("A code is not in its dictionary.");
 }

@@ -28,7 +28,13 @@ extern char *weir_bytes_get_string(ByteReader *in);
 
 /* A run of integers, each stored in as few bytes as their spread or their steps need. */
 extern void weir_bytes_put_integers(StringInfo out, const int64 *integers, int count);
-extern void weir_bytes_get_integers(ByteReader *in, int64 *integers, int count);
+
+/* Returns whether the form of the run shows that all are from least to greatest. */
+extern bool weir_bytes_get_integers(ByteReader *in, int64 *integers, int count, int64 least,
+									int64 greatest);
+
+/* The same for integers that must be below ncodes. */
+extern void weir_bytes_get_codes(ByteReader *in, uint16 *codes, int count, int ncodes);
 
 /* A bit for each flag. */
 extern void weir_bytes_put_flags(StringInfo out, const bool *flags, int count);

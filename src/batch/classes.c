@@ -14,6 +14,7 @@
 #include "port/pg_bitutils.h"
 
 #include "batch/classes.h"
+#include "shared/simd.h"
 
 /* Values are "mostly distinct" if seven in eight of the first so many are, or half of all. */
 #define SAMPLE_ROWS 512
@@ -111,14 +112,21 @@ one_class(int nrows)
 	return classes;
 }
 
-Classes
-weir_classes_of_words(const Datum *words, const bool *isnull, int len, int nrows)
+WEIR_SIMD static uint64
+varying_bits(const Datum *words, int nrows)
 {
 	uint64 varying = 0;
 
-	for (int i = 1; i < nrows; i++)
+	WEIR_UNROLLED
+	for (int i = 0; i < nrows; i++)
 		varying |= words[i] ^ words[0];
-	varying &= PG_UINT64_MAX >> (64 - 8 * len);
+	return varying;
+}
+
+Classes
+weir_classes_of_words(const Datum *words, const bool *isnull, int len, int nrows)
+{
+	uint64 varying = varying_bits(words, nrows) & PG_UINT64_MAX >> (64 - 8 * len);
 
 	/* Each loop is compiled twice, so that columns without NULLs pay nothing for them. */
 	if (varying == 0 && isnull == NULL)
@@ -173,9 +181,15 @@ index_codes(const Column *column, int nrows)
 	Classes classes = make_classes(nrows);
 	const uint16 *codes = column->codes;
 	int32 *table = palloc0(column->ncodes * sizeof(int32));
+	int row = 0;
 
-	for (int i = 0; i < nrows; i++)
-		classes.class_of[i] = class_in_slot(&classes, &table[codes[i]], i);
+	for (; row < nrows && classes.count < column->ncodes; row++)
+		classes.class_of[row] = class_in_slot(&classes, &table[codes[row]], row);
+
+	/* Every code has its class by now. */
+	WEIR_UNROLLED
+	for (; row < nrows; row++)
+		classes.class_of[row] = table[codes[row]] - 1;
 	pfree(table);
 	return classes;
 }

@@ -232,8 +232,8 @@ decode_integers(const ValueType *type, ByteReader *in, Datum *values, int count)
 	uint64 half = (uint64) 1 << (8 * len - 1);
 	uint64 bits = 0;
 
-	weir_bytes_get_integers(in, (int64 *) values, count);
-	if (len == sizeof(int64))
+	if (weir_bytes_get_integers(in, (int64 *) values, count, (int64) -half, (int64) (half - 1)) ||
+		len == sizeof(int64))
 		return;
 	for (int i = 0; i < count; i++)
 		bits |= values[i] + half;
@@ -243,26 +243,12 @@ decode_integers(const ValueType *type, ByteReader *in, Datum *values, int count)
 
 /* Moves the count values at the front of the array to the rows that are not NULL. */
 static void
-spread_values(Datum *values, int count, const bool *isnull, int nrows, Datum for_null)
+spread_values(Datum *values, int count, const bool *isnull, int nrows)
 {
 	if (isnull == NULL)
 		return;
 	for (int i = nrows - 1; i >= count; i--)
-		values[i] = isnull[i] ? for_null : values[--count];
-}
-
-/* Returns whether all are below ncodes. */
-WEIR_SIMD static bool
-narrow_codes(const Datum *restrict wide, int count, int ncodes, uint16 *restrict codes)
-{
-	uint64 signs = 0;
-
-	for (int i = 0; i < count; i++)
-	{
-		signs |= wide[i] | (ncodes - 1 - wide[i]);
-		codes[i] = (uint16) wide[i];
-	}
-	return (int64) signs >= 0;
+		values[i] = isnull[i] ? 0 : values[--count];
 }
 
 static void
@@ -277,14 +263,10 @@ decode_dictionary(const ValueType *type, ByteReader *in, Datum *values, int coun
 		entries[i] = weir_value_read(type, in);
 	entries[nentries] = 0;
 
-	weir_bytes_get_integers(in, (int64 *) values, count);
-	if (!narrow_codes(values, count, nentries, codes))
-		weir_bytes_damaged("A code is not in its dictionary.");
-	if (count < nrows)
-	{
-		spread_values(values, count, column->isnull, nrows, nentries);
-		(void) narrow_codes(values, nrows, nentries + 1, codes);
-	}
+	weir_bytes_get_codes(in, codes, count, nentries);
+	for (int i = nrows - 1, left = count; i >= left; i--)
+		codes[i] = column->isnull[i] ? nentries : codes[--left];
+	WEIR_UNROLLED
 	for (int i = 0; i < nrows; i++)
 		values[i] = entries[codes[i]];
 	column->codes = codes;
@@ -318,7 +300,7 @@ decode_column(const ValueType *type, const StoredColumn *stored, int nrows)
 		else
 			for (int i = 0; i < count; i++)
 				values[i] = weir_value_read(type, &in);
-		spread_values(values, count, column.isnull, nrows, 0);
+		spread_values(values, count, column.isnull, nrows);
 	}
 	if (in.at != in.end)
 		weir_bytes_damaged("A column is followed by stray bytes.");

@@ -118,7 +118,7 @@ classes_of_columns(const RowFormat *format, const Batch *batch)
 }
 
 void
-weir_row_group(const RowFormat *format, const Batch *batch, bool vectorize, RowGroups *groups)
+weir_row_classify(const RowFormat *format, const Batch *batch, bool vectorize, RowGroups *groups)
 {
 	Classes classes;
 
@@ -130,7 +130,13 @@ weir_row_group(const RowFormat *format, const Batch *batch, bool vectorize, RowG
 	groups->ngroups = classes.count;
 	groups->group_of = classes.class_of;
 	groups->first_row = classes.first_row;
-	groups->keys = weir_rows_encode(format, batch, classes.first_row, classes.count, 0, 0);
+}
+
+void
+weir_row_group(const RowFormat *format, const Batch *batch, bool vectorize, RowGroups *groups)
+{
+	weir_row_classify(format, batch, vectorize, groups);
+	groups->keys = weir_rows_encode(format, batch, groups->first_row, groups->ngroups, 0, 0);
 }
 
 bool

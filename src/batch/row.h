@@ -93,6 +93,10 @@ typedef struct RowGroups
 /* With vectorize, columns of common types are hashed and compared by typed loops. */
 extern void weir_row_group(const RowFormat *format, const Batch *batch, bool vectorize,
 						   RowGroups *groups);
+
+/* The same without the keys. */
+extern void weir_row_classify(const RowFormat *format, const Batch *batch, bool vectorize,
+							  RowGroups *groups);
 extern bool weir_row_group_is_vectorized(const RowFormat *format);
 
 #endif

@@ -8,7 +8,9 @@
 
 #include "operator/held.h"
 
-#define PREFETCH_KEYS 8
+/* So many keys are looked up side by side. */
+#define STRIDE_KEYS 64
+#define CACHE_LINE_BYTES 64
 #define LEAST_BLOCK_BYTES 1024
 #define GREATEST_BLOCK_BYTES (256 * 1024)
 
@@ -53,27 +55,15 @@ weir_held_add_block(HeldTable *table, Size size)
 	table->free = MemoryContextAllocHuge(table->context, table->free_bytes);
 }
 
-/* Asks for the slot of a key that is further ahead, and the entry of one that is nearer. */
-static inline void
-prefetch(const HeldTable *table, const uint32 *hashes, int remaining)
+/* The first entry that has the hash, which nearly always has the key too; or NULL. */
+static inline const Slice *
+likely_entry(const held_hash *slots, uint32 hash)
 {
-	const held_hash *slots = table->slots;
-	const HeldSlot *slot;
-
-	if (remaining <= 2 * PREFETCH_KEYS)
-		return;
-	__builtin_prefetch(&slots->data[hashes[2 * PREFETCH_KEYS] & slots->sizemask]);
-
-	/* A crowded table has many keys just behind their places. */
-	for (uint32 i = 0; i < 3; i++)
-	{
-		slot = &slots->data[(hashes[PREFETCH_KEYS] + i) & slots->sizemask];
-		if (slot->hash != hashes[PREFETCH_KEYS])
-			continue;
-		__builtin_prefetch(slot->key);
-		__builtin_prefetch((const void *) ((uintptr_t) slot->key + table->entry_size));
-		return;
-	}
+	for (uint32 at = hash & slots->sizemask; slots->data[at].status != held_SH_EMPTY;
+		 at = (at + 1) & slots->sizemask)
+		if (slots->data[at].hash == hash)
+			return slots->data[at].key;
+	return NULL;
 }
 
 static Slice *
@@ -89,33 +79,53 @@ add_entry(HeldTable *table, Slice key, uint32 hash)
 	return entry;
 }
 
-void **
-weir_held_enter(HeldTable *table, const Slice *keys, int count)
+/*
+ * In a large table a key must wait for main memory twice: for its slot, and then for its entry.
+ * Each loop here asks for what the next will need, so that the keys wait together.
+ */
+static void
+enter_stride(HeldTable *table, const Slice *keys, int count, const Slice **entries)
 {
-	void **entries = palloc(count * sizeof(void *));
-	uint32 *hashes = palloc(count * sizeof(uint32));
-	MemoryContext caller;
+	uint32 hashes[STRIDE_KEYS];
 
 	for (int i = 0; i < count; i++)
+	{
 		hashes[i] = weir_key_hash(table->format, keys[i]);
-	caller = MemoryContextSwitchTo(table->context);
-
-	/* A run that begins with a large batch is likely to be much like the last. */
-	if (table->slots == NULL)
-		table->slots = held_create(table->context,
-								   Max(Min(table->expected_entries, 64 * (uint32) count), count),
-								   unconstify(RowFormat *, table->format));
+		__builtin_prefetch(&table->slots->data[hashes[i] & table->slots->sizemask]);
+	}
+	for (int i = 0; i < count; i++)
+	{
+		entries[i] = likely_entry(table->slots, hashes[i]);
+		for (Size at = 0; entries[i] != NULL && at < table->entry_size + CACHE_LINE_BYTES;
+			 at += CACHE_LINE_BYTES)
+			__builtin_prefetch((const char *) entries[i] + Min(at, table->entry_size));
+	}
 	for (int i = 0; i < count; i++)
 	{
 		const HeldSlot *slot;
 
-		prefetch(table, hashes + i, count - i);
+		if (entries[i] != NULL && weir_keys_equal(table->format, *entries[i], keys[i]))
+			continue;
 		slot = held_lookup_hash(table->slots, &keys[i], hashes[i]);
-		entries[i] = slot ? unconstify(Slice *, slot->key) : add_entry(table, keys[i], hashes[i]);
+		entries[i] = slot ? slot->key : add_entry(table, keys[i], hashes[i]);
 	}
+}
+
+void **
+weir_held_enter(HeldTable *table, const Slice *keys, int count)
+{
+	const Slice **entries = palloc(count * sizeof(Slice *));
+	MemoryContext caller = MemoryContextSwitchTo(table->context);
+
+	/* A run that begins with a large batch is likely to be much like the last. */
+	if (table->slots == NULL)
+		table->slots = held_create(table->context,
+								   Max(Min(table->expected_entries, (uint32) count * count), count),
+								   unconstify(RowFormat *, table->format));
+	for (int done = 0; done < count; done += STRIDE_KEYS)
+		enter_stride(table, keys + done, Min(count - done, STRIDE_KEYS), entries + done);
 	MemoryContextSwitchTo(caller);
-	pfree(hashes);
-	return entries;
+	return (void **) entries;
 }
 
 bool

@@ -16,4 +16,11 @@
 #define WEIR_SIMD
 #endif
 
+/* For a loop whose body is no more work than counting its turns.  Clang unrolls those unasked. */
+#ifdef __clang__
+#define WEIR_UNROLLED
+#else
+#define WEIR_UNROLLED _Pragma("GCC unroll 4")
+#endif
+
 #endif

@@ -13,6 +13,9 @@
 
 #include "operator/aggregate/call.h"
 
+/* From so many rows a cell on, it pays to sum up a batch by cell first. */
+#define MANY_ROWS_A_CELL 8
+
 struct Accumulators
 {
 	CallSite site;
@@ -77,6 +80,7 @@ weir_accumulators_create(WeirOp *op, TupleDesc input, int ncalls, const Aggregat
 	}
 	Assert(!(updating && traits->add_can_fail));
 	site->cell_size = site->fixed_size + site->nvarying * sizeof(Slice);
+	traits->state_bytes = site->nvarying == 0 ? site->fixed_size : 0;
 	return accumulators;
 }
 
@@ -243,6 +247,7 @@ column_of(const Batch *batch, const Expr *var)
 			selected[nselected] = row;                                                             \
 			nselected += (condition);                                                              \
 		}                                                                                          \
+		(input)->sizes = NULL;                                                                     \
 		(input)->rows = selected;                                                                  \
 		(input)->nrows = nselected;                                                                \
 	} while (0)
@@ -298,6 +303,28 @@ add_rows(Aggregator *call, const Accumulation *accumulation)
 	}
 }
 
+/* Adds the rows to the counts of their cells, and returns CallInput.sizes. */
+static const int32 *
+count_rows(CallInput all)
+{
+	int32 *sizes;
+
+	if (all.weights != NULL || all.nrows < MANY_ROWS_A_CELL * all.ncells)
+	{
+		for (int row = 0; row < all.nrows; row++)
+			*(int64 *) weir_input_cell(&all, all.group_of[row]) +=
+				all.weights ? all.weights[row] : 1;
+		return NULL;
+	}
+	sizes = palloc0(all.ncells * sizeof(int32));
+	WEIR_UNROLLED
+	for (int row = 0; row < all.nrows; row++)
+		sizes[all.group_of[row]]++;
+	for (int cell = 0; cell < all.ncells; cell++)
+		*(int64 *) weir_input_cell(&all, cell) += sizes[cell];
+	return sizes;
+}
+
 Accumulation *
 weir_accumulate_evaluate(Accumulators *accumulators, const Batch *batch, const int32 *group_of,
 						 int ngroups, const Slice *states)
@@ -307,6 +334,7 @@ weir_accumulate_evaluate(Accumulators *accumulators, const Batch *batch, const i
 	CallInput all = {.weights = batch->weights,
 					 .group_of = group_of,
 					 .nrows = batch->nrows,
+					 .batch_rows = batch->nrows,
 					 .cells = palloc(ngroups * site->cell_size),
 					 .ncells = ngroups,
 					 .cell_size = site->cell_size};
@@ -315,8 +343,7 @@ weir_accumulate_evaluate(Accumulators *accumulators, const Batch *batch, const i
 	for (int group = 0; group < ngroups; group++)
 		unpack(site, states[group], weir_input_cell(&all, group));
 	if (!weir_is_replaying(site->op))
-		for (int row = 0; row < all.nrows; row++)
-			*(int64 *) weir_input_cell(&all, group_of[row]) += all.weights ? all.weights[row] : 1;
+		accumulation->all.sizes = count_rows(all);
 	for (int i = 0; i < accumulators->ncalls; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -343,6 +370,9 @@ weir_accumulate_apply(Accumulation *accumulation)
 			call->strategy->keep(call, &input);
 		}
 	}
+	for (int i = 0; i < accumulators->ncalls; i++)
+		if (accumulators->calls[i]->strategy->finish_keeping != NULL)
+			accumulators->calls[i]->strategy->finish_keeping(accumulators->calls[i], all);
 	for (int group = 0; group < all->ncells; group++)
 		states[group] = pack(&accumulators->site, weir_input_cell(all, group));
 	return states;

@@ -30,6 +30,7 @@ typedef struct AccumulatorTraits
 
 	bool vectorized;   /* rows are added by typed loops */
 	bool keeps_inputs; /* a state grows with the group's rows */
+	int state_bytes;   /* of every state that is not empty; 0 if they vary */
 } AccumulatorTraits;
 
 /* With updating, rows may be retracted.  With mergeable, states may be combined. */

@@ -40,6 +40,7 @@ typedef struct Group
 	bool stored;
 	bool closed; /* noted only for fill under updates */
 	bool changed;
+	int64 state_room[FLEXIBLE_ARRAY_MEMBER]; /* in one that is held */
 } Group;
 
 typedef struct EvaluatedGroups
@@ -119,6 +120,7 @@ hold_group(Grouping *g, Held *held)
 	Group *group = (Group *) held;
 	uint64 words[MOST_WORDS];
 
+	group->state.data = (char *) group->state_room;
 	weir_grouping_set(g, &group->state, find_group(g, group, words));
 	group->outcome = weir_held_copy(g->held, group->outcome);
 }
@@ -160,17 +162,32 @@ delete_group(Grouping *g, const Group *group)
 	weir_store_delete(g->records, group->held.key);
 }
 
+static bool
+has_outcome(const Grouping *g, const Group *group)
+{
+	return weir_accumulated_rows(group->state) > 0 || group->closed || g->node->always_one_row;
+}
+
 static void
 show_group(Grouping *g, Group *group)
 {
 	GroupName name = {group->held.key};
 	Slice before = group->outcome;
 
-	if (weir_accumulated_rows(group->state) > 0 || group->closed || g->node->always_one_row)
+	if (has_outcome(g, group))
 		group->outcome = weir_grouping_outcome(g, &name, &group->state, 1, before);
 	else
 		group->outcome = WEIR_NO_OUTCOME;
 	weir_grouping_emit(g, &name, before, group->outcome);
+}
+
+static const Slice *
+state_to_show(Grouping *g, Held *held)
+{
+	const Group *group = (const Group *) held;
+	bool shows = group->changed && !weir_is_replaying(&g->op) && has_outcome(g, group);
+
+	return shows ? &group->state : NULL;
 }
 
 static void
@@ -335,7 +352,9 @@ aggregate_init(WeirOp *op)
 											.evaluate = evaluate_batch,
 											.apply = apply_batch,
 											.save = save_group,
-											.revise = revise_group};
+											.revise = revise_group,
+											.has_one_state = true,
+											.state_to_show = state_to_show};
 	Grouping *g = (Grouping *) op;
 
 	weir_grouping_init(g, &methods, false);

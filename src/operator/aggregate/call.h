@@ -16,6 +16,7 @@
 #include "catalog/pg_aggregate.h"
 
 #include "operator/aggregate/accumulate.h"
+#include "shared/simd.h"
 
 #ifndef HAVE_INT128
 #error "Weir needs a compiler with 128-bit integers"
@@ -31,9 +32,13 @@ typedef struct CallInput
 	const int32 *group_of; /* by row, its cell */
 	const int32 *rows;	   /* the rows that count; NULL for the first nrows */
 	int nrows;
+	int batch_rows; /* whether they count or not */
 	char *cells;
 	int ncells;
 	Size cell_size;
+
+	/* By cell, its rows, if all count, none has a weight, and a cell has many; else NULL. */
+	const int32 *sizes;
 } CallInput;
 
 typedef struct Strategy
@@ -52,6 +57,9 @@ typedef struct Strategy
 	void (*keep)(Aggregator *call, const CallInput *input);
 	void (*drop)(Aggregator *call, char *cell);
 	void (*flush)(Aggregator *call);
+
+	/* Optional: after every call has been given the batch, with all its rows and no arguments. */
+	void (*finish_keeping)(Aggregator *call, const CallInput *all);
 
 	/* Optional, for the operator's CHORE_TIMERS. */
 	void (*revise)(Aggregator *call);
@@ -174,6 +182,7 @@ weir_call_loop(Aggregator *call, const CallInput *input,
 
 	if (in.rows == NULL && in.weights == NULL)
 	{
+		WEIR_UNROLLED
 		for (int row = 0; row < in.nrows; row++)
 			add_value(&local, weir_input_cell(&in, in.group_of[row]), values[row], 1);
 		return;
@@ -185,6 +194,25 @@ weir_call_loop(Aggregator *call, const CallInput *input,
 		add_value(&local, weir_input_cell(&in, in.group_of[row]), values[row],
 				  in.weights ? in.weights[row] : 1);
 	}
+}
+
+/*
+ * For an input with sizes: folds each cell's values into one integer, in a plain array.  That
+ * is half the work of changing the cell for each row.
+ */
+static pg_attribute_always_inline int64 *
+weir_call_fold(const CallInput *input, int64 start, int64 (*fold)(int64 so_far, Datum value))
+{
+	CallInput in = *input;
+	const Datum *values = in.args[0].values;
+	int64 *folded = palloc(in.ncells * sizeof(int64));
+
+	for (int cell = 0; cell < in.ncells; cell++)
+		folded[cell] = start;
+	WEIR_UNROLLED
+	for (int row = 0; row < in.nrows; row++)
+		folded[in.group_of[row]] = fold(folded[in.group_of[row]], values[row]);
+	return folded;
 }
 
 #define WEIR_TYPED_LOOP(add_value)                                                                 \

@@ -50,7 +50,7 @@ final_typed(Aggregator *call, char *cell, bool *isnull)
 #define GREATER(a, b) ((a) > (b))
 
 /* Of equal values, such as 0 and -0, PostgreSQL keeps the later. */
-#define TYPED_EXTREME(name, get, beats)                                                            \
+#define ADD_TO_EXTREME(name, get, beats)                                                           \
 	static inline void add_##name(Aggregator *call, char *cell, Datum value, int64 weight)         \
 	{                                                                                              \
 		TypedExtreme *state = weir_cell_fixed(call, cell);                                         \
@@ -58,26 +58,56 @@ final_typed(Aggregator *call, char *cell, bool *isnull)
 		state->best =                                                                              \
 			((state->seen != 0) & beats(get(state->best), get(value))) ? state->best : value;      \
 		state->seen = true;                                                                        \
-	}                                                                                              \
-	WEIR_TYPED_LOOP(add_##name)                                                                    \
+	}
+
+#define EXTREME_STRATEGY(name)                                                                     \
 	static const Strategy name = {.fixed_size = sizeof(TypedExtreme),                              \
 								  .add = add_##name##_loop,                                        \
 								  .add_value = add_##name,                                         \
 								  .combine = combine_typed,                                        \
 								  .final = final_typed}
 
-TYPED_EXTREME(min_bool, DatumGetBool, LESS);
-TYPED_EXTREME(max_bool, DatumGetBool, GREATER);
-TYPED_EXTREME(min_int2, DatumGetInt16, LESS);
-TYPED_EXTREME(max_int2, DatumGetInt16, GREATER);
-TYPED_EXTREME(min_int4, DatumGetInt32, LESS);
-TYPED_EXTREME(max_int4, DatumGetInt32, GREATER);
-TYPED_EXTREME(min_int8, DatumGetInt64, LESS);
-TYPED_EXTREME(max_int8, DatumGetInt64, GREATER);
-TYPED_EXTREME(min_float4, DatumGetFloat4, float4_lt);
-TYPED_EXTREME(max_float4, DatumGetFloat4, float4_gt);
-TYPED_EXTREME(min_float8, DatumGetFloat8, float8_lt);
-TYPED_EXTREME(max_float8, DatumGetFloat8, float8_gt);
+#define FLOAT_EXTREME(name, get, beats)                                                            \
+	ADD_TO_EXTREME(name, get, beats)                                                               \
+	WEIR_TYPED_LOOP(add_##name)                                                                    \
+	EXTREME_STRATEGY(name)
+
+/* No value is worse than worst. */
+#define INTEGER_EXTREME(name, get, beats, worst)                                                   \
+	ADD_TO_EXTREME(name, get, beats)                                                               \
+	static inline int64 fold_##name(int64 best, Datum value)                                       \
+	{                                                                                              \
+		return beats(best, get(value)) ? best : get(value);                                        \
+	}                                                                                              \
+	static void add_##name##_loop(Aggregator *call, const CallInput *input)                        \
+	{                                                                                              \
+		if (input->sizes == NULL)                                                                  \
+			weir_call_loop(call, input, add_##name);                                               \
+		else                                                                                       \
+			add_folded(call, input, weir_call_fold(input, worst, fold_##name));                    \
+	}                                                                                              \
+	EXTREME_STRATEGY(name)
+
+static void
+add_folded(Aggregator *call, const CallInput *input, const int64 *best)
+{
+	for (int cell = 0; cell < input->ncells; cell++)
+		if (input->sizes[cell] > 0)
+			call->strategy->add_value(call, weir_input_cell(input, cell), (Datum) best[cell], 1);
+}
+
+INTEGER_EXTREME(min_bool, DatumGetBool, LESS, PG_INT64_MAX);
+INTEGER_EXTREME(max_bool, DatumGetBool, GREATER, PG_INT64_MIN);
+INTEGER_EXTREME(min_int2, DatumGetInt16, LESS, PG_INT64_MAX);
+INTEGER_EXTREME(max_int2, DatumGetInt16, GREATER, PG_INT64_MIN);
+INTEGER_EXTREME(min_int4, DatumGetInt32, LESS, PG_INT64_MAX);
+INTEGER_EXTREME(max_int4, DatumGetInt32, GREATER, PG_INT64_MIN);
+INTEGER_EXTREME(min_int8, DatumGetInt64, LESS, PG_INT64_MAX);
+INTEGER_EXTREME(max_int8, DatumGetInt64, GREATER, PG_INT64_MIN);
+FLOAT_EXTREME(min_float4, DatumGetFloat4, float4_lt);
+FLOAT_EXTREME(max_float4, DatumGetFloat4, float4_gt);
+FLOAT_EXTREME(min_float8, DatumGetFloat8, float8_lt);
+FLOAT_EXTREME(max_float8, DatumGetFloat8, float8_gt);
 
 static const Strategy *
 typed_strategy(Oid type, Oid sortop)
@@ -114,7 +144,8 @@ typed_strategy(Oid type, Oid sortop)
 static bool
 replaces(RowExtreme *extreme, Datum later, Datum earlier)
 {
-	int order = ApplySortComparator(later, false, earlier, false, &extreme->order);
+	int order =
+		later == earlier ? 0 : ApplySortComparator(later, false, earlier, false, &extreme->order);
 
 	return order < 0 || (order == 0 && extreme->later_wins);
 }

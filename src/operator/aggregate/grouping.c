@@ -20,6 +20,17 @@
 /* A held state of more bytes has an allocation of its own, which can grow. */
 #define SMALL_STATE_BYTES 512
 
+/*
+ * Where rows are spread over so many held keys, they go in runs of so many.  Each pass over the
+ * run's entries then finds them where the first left them, in the processor's nearest caches.
+ */
+#define MANY_HELD_KEYS 8192
+#define SHORT_RUN_ROWS 512
+
+/* The most that is finalized in one guard. */
+#define FORESEEN_GROUPS 256
+#define FORESEEN_BYTES (1024 * 1024)
+
 typedef struct Adding
 {
 	Grouping *grouping;
@@ -34,6 +45,17 @@ typedef struct Finalizing
 	int nstates;
 	int64 window;
 } Finalizing;
+
+/* The outcomes of a stretch of the held entries. */
+typedef struct Foresight
+{
+	Grouping *grouping;
+	int first;
+	int end;
+	Slice outcomes[FORESEEN_GROUPS];
+} Foresight;
+
+static void foresee(Foresight *foresight, int first);
 
 void
 weir_grouping_init(Grouping *g, const GroupingMethods *methods, bool mergeable)
@@ -64,9 +86,13 @@ weir_grouping_init(Grouping *g, const GroupingMethods *methods, bool mergeable)
 		g->closing = weir_timers_create(op, "closing", g->input, &closing, NULL, NULL);
 	}
 
-	g->held = weir_held_create(g->key_format, methods->held_size);
+	if (methods->has_one_state && g->traits.state_bytes <= SMALL_STATE_BYTES)
+		g->state_room = g->traits.state_bytes;
+	g->held = weir_held_create(g->key_format, methods->held_size + g->state_room);
 	g->save_context =
 		AllocSetContextCreate(CurrentMemoryContext, "weir group", ALLOCSET_DEFAULT_SIZES);
+	g->foresight_context =
+		AllocSetContextCreate(CurrentMemoryContext, "weir outcomes", ALLOCSET_START_SMALL_SIZES);
 	initStringInfo(&g->record);
 
 	g->first_call = node->nkeys + (op->node->kind == NODE_AGGREGATE ? 0 : 2);
@@ -117,6 +143,8 @@ weir_grouping_hold_all(Grouping *g, const Batch *batch, RowGroups *groups)
 	int nmissing = 0;
 
 	weir_row_group(g->key_format, batch, g->op.vectorize, groups);
+	g->batch_groups = groups->ngroups;
+	g->batch_rows = batch->nrows;
 	held = (Held **) weir_held_enter(g->held, groups->keys, groups->ngroups);
 	missing = palloc(groups->ngroups * sizeof(Slice));
 	for (int i = 0; i < groups->ngroups; i++)
@@ -143,7 +171,7 @@ weir_grouping_set(Grouping *g, Slice *held, Slice state)
 		room = MemoryContextAlloc(g->held->context, state.len);
 	else if (state.len > SMALL_STATE_BYTES && state.len != held->len)
 		room = repalloc(room, state.len);
-	else if (state.len > held->len)
+	else if (state.len > Max(held->len, g->state_room))
 		room = weir_held_alloc(g->held, state.len);
 	if (state.len > 0)
 		*held = WEIR_SLICE(memmove(room, state.data, state.len), state.len);
@@ -174,7 +202,12 @@ void
 weir_grouping_flush(Grouping *g)
 {
 	MemoryContext caller = MemoryContextSwitchTo(g->save_context);
+	bool foresees =
+		g->traits.final_can_fail && !g->node->final && g->methods->state_to_show != NULL;
+	Foresight foresight;
 
+	foresight.grouping = g;
+	foresight.end = 0;
 	weir_accumulators_flush(g->accumulators);
 	for (int i = 0; i < list_length(g->held->entries); i++)
 	{
@@ -182,6 +215,10 @@ weir_grouping_flush(Grouping *g)
 		Slice keys[WEIR_WARM_KEYS];
 
 		CHECK_FOR_INTERRUPTS();
+		if (foresees && i == foresight.end)
+			foresee(&foresight, i);
+		if (foresees)
+			g->foreseen = foresight.outcomes[i - foresight.first];
 		warm_keys(g, keys, weir_held_keys_to_warm(g->held, i, keys));
 		g->op.cause = held->cause;
 		if (held->loaded)
@@ -242,11 +279,18 @@ weir_grouping_add(Grouping *g, const Batch *batch)
 	if (batch->nrows == 0)
 		return;
 	if (g->traits.add_can_fail)
-		weir_guard_rows(&methods, &adding, batch->nrows);
-	else
 	{
-		attempt_rows(&adding, 0, batch->nrows);
-		accept_rows(&adding, 0, batch->nrows);
+		weir_guard_rows(&methods, &adding, batch->nrows);
+		return;
+	}
+	for (int first = 0, count; first < batch->nrows; first += count)
+	{
+		count = batch->nrows - first;
+		if (g->methods->has_one_state && list_length(g->held->entries) >= MANY_HELD_KEYS &&
+			g->batch_groups > g->batch_rows * 7 / 8)
+			count = Min(count, SHORT_RUN_ROWS);
+		attempt_rows(&adding, first, count);
+		accept_rows(&adding, first, count);
 	}
 }
 
@@ -331,6 +375,65 @@ finalize(void *arg)
 	weir_row_encode(g->result_format, g->values, g->isnull, &g->record);
 }
 
+static Finalizing
+prepare_finalizing(Grouping *g, const GroupName *name, const Slice *states, int nstates)
+{
+	Finalizing finalizing = {g, states, nstates, name->start};
+
+	if (g->has_added_calls && g->op.node->kind == NODE_AGGREGATE)
+		finalizing.window = weir_timers_value_in(g->timers, g->key_format, name->key);
+
+	/* Only final functions have direct arguments, which may read the name. */
+	if (g->traits.final_can_fail)
+		set_name(g, name);
+	return finalizing;
+}
+
+static void
+finalize_stretch(void *arg)
+{
+	Foresight *foresight = arg;
+	Grouping *g = foresight->grouping;
+	Size bytes = 0;
+
+	for (int i = foresight->first; i < foresight->end; i++)
+	{
+		Held *held = list_nth(g->held->entries, i);
+		const Slice *state = held->loaded ? g->methods->state_to_show(g, held) : NULL;
+		Finalizing finalizing;
+
+		if (state == NULL)
+			continue;
+		CHECK_FOR_INTERRUPTS();
+		finalizing = prepare_finalizing(g, &(GroupName){held->key}, state, 1);
+		finalize(&finalizing);
+		MemoryContextReset(g->save_context);
+		foresight->outcomes[i - foresight->first] =
+			WEIR_SLICE(memcpy(MemoryContextAlloc(g->foresight_context, g->record.len),
+							  g->record.data, g->record.len),
+					   g->record.len);
+		if ((bytes += g->record.len) > FORESEEN_BYTES)
+			foresight->end = i + 1;
+	}
+}
+
+/*
+ * A subtransaction costs more than most final functions, so many groups share one.  If a group
+ * fails, it and the rest of the stretch are left without an outcome, and get a guard each.
+ */
+static void
+foresee(Foresight *foresight, int first)
+{
+	Grouping *g = foresight->grouping;
+
+	foresight->first = first;
+	foresight->end = Min(first + FORESEEN_GROUPS, list_length(g->held->entries));
+	memset(foresight->outcomes, 0, (foresight->end - first) * sizeof(Slice));
+	MemoryContextReset(g->foresight_context);
+	if (foresight->end > first + 1)
+		(void) weir_guard_call(finalize_stretch, foresight);
+}
+
 static bool
 outcome_is(Slice outcome, char kind)
 {
@@ -342,15 +445,14 @@ weir_grouping_outcome(Grouping *g, const GroupName *name, const Slice *states, i
 					  Slice before)
 {
 	static const char failed = OUTCOME_ERROR;
-	Finalizing finalizing = {g, states, nstates, name->start};
+	Slice foreseen = g->foreseen;
+	Finalizing finalizing;
 	ErrorData *error = NULL;
 
-	if (g->has_added_calls && g->op.node->kind == NODE_AGGREGATE)
-		finalizing.window = weir_timers_value_in(g->timers, g->key_format, name->key);
-
-	/* Only final functions have direct arguments, which may read the name. */
-	if (g->traits.final_can_fail)
-		set_name(g, name);
+	g->foreseen = WEIR_SLICE(NULL, 0);
+	if (foreseen.data != NULL)
+		return foreseen;
+	finalizing = prepare_finalizing(g, name, states, nstates);
 	if (g->traits.final_can_fail || (g->traits.combine_can_fail && nstates > 1))
 		error = weir_guard_call(finalize, &finalizing);
 	else

@@ -52,6 +52,12 @@ typedef struct GroupingMethods
 
 	/* evaluate changes what is held, so that must be dropped if it fails. */
 	bool evaluates_in_place;
+
+	/* An entry has one state, for which it ends with Grouping.state_room bytes. */
+	bool has_one_state;
+
+	/* Optional: the state whose outcome save will ask for, or NULL if it will ask for none. */
+	const Slice *(*state_to_show)(Grouping *grouping, Held *held);
 } GroupingMethods;
 
 struct Grouping
@@ -72,10 +78,15 @@ struct Grouping
 	Timers *closing; /* when a window closes, for fill under updates; else NULL */
 
 	HeldTable *held;
+	int state_room;
 
 	/* The rest is private to grouping.c. */
 	MemoryContext save_context;
+	MemoryContext foresight_context;
 	StringInfoData record;
+	int batch_groups; /* in the last batch, or part of one */
+	int batch_rows;
+	Slice foreseen; /* the outcome of the entry that is being saved, unless its data is NULL */
 
 	bool has_added_calls;
 	int first_call; /* the output column */

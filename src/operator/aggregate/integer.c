@@ -52,7 +52,15 @@ add_count(Aggregator *call, char *cell, Datum value, int64 weight)
 	*(int64 *) weir_cell_fixed(call, cell) += weight;
 }
 
-WEIR_TYPED_LOOP(add_count)
+static void
+add_count_loop(Aggregator *call, const CallInput *input)
+{
+	if (input->sizes == NULL)
+		weir_call_loop(call, input, add_count);
+	else
+		for (int cell = 0; cell < input->ncells; cell++)
+			add_count(call, weir_input_cell(input, cell), (Datum) 0, input->sizes[cell]);
+}
 
 static void
 combine_count(Aggregator *call, char *cell, char *later)
@@ -107,8 +115,33 @@ add_int8(Aggregator *call, char *cell, Datum value, int64 weight)
 }
 
 WEIR_TYPED_LOOP(add_int2)
-WEIR_TYPED_LOOP(add_int4)
 WEIR_TYPED_LOOP(add_int8)
+
+static inline int64
+plus_int4(int64 sum, Datum value)
+{
+	return sum + DatumGetInt32(value);
+}
+
+static void
+add_int4_loop(Aggregator *call, const CallInput *input)
+{
+	const int64 *sums;
+
+	if (input->sizes == NULL)
+	{
+		weir_call_loop(call, input, add_int4);
+		return;
+	}
+	sums = weir_call_fold(input, 0, plus_int4);
+	for (int cell = 0; cell < input->ncells; cell++)
+	{
+		NarrowSum *state = weir_cell_fixed(call, weir_input_cell(input, cell));
+
+		state->count += input->sizes[cell];
+		state->sum += sums[cell];
+	}
+}
 
 static void
 combine_narrow(Aggregator *call, char *cell, char *later)

@@ -25,6 +25,7 @@
 #include "lib/binaryheap.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
+#include "port/pg_bitutils.h"
 #include "port/pg_bswap.h"
 #include "utils/memutils.h"
 
@@ -33,6 +34,20 @@
 
 #define SHARED_SET "shared set"
 
+#define TEAM_CALLS 32
+
+/* Calls of one argument that share a set.  A value costs them one lookup together. */
+typedef struct Team
+{
+	int ncalls;
+	Aggregator *calls[TEAM_CALLS];
+	int bits_len; /* the bytes that an entry needs for all their bits */
+
+	/* Of the batch at hand; NULL until a call has been given it. */
+	const Column *args;
+	uint32 *takers; /* by row, a bit for each call that counts it */
+} Team;
+
 typedef struct Kept
 {
 	SortedLists *lists;
@@ -40,6 +55,8 @@ typedef struct Kept
 	Space *former_set;		  /* one whose values are yet to move to the lists */
 	bool shares_set;		  /* whichever of those it has */
 	Aggregator *first_sharer; /* itself, or an earlier call of the same argument */
+	Team *team;				  /* of the sharers that take a batch together with it */
+	int seat;				  /* there */
 	HeldTable *put_off;		  /* of PutOff; NULL if changes are made at once */
 	RowFormat *format;
 	ItemCompare compare; /* NULL to order by bytes */
@@ -126,21 +143,6 @@ has_own_bit(const Aggregator *call, Slice bits)
 
 	return id / BITS_PER_BYTE < bits.len &&
 		   (bits.data[id / BITS_PER_BYTE] >> id % BITS_PER_BYTE & 1);
-}
-
-/* Returns whether the call had seen the value. */
-static bool
-add_to_shared_set(const Aggregator *call, Slice key)
-{
-	Space *set = ((const Kept *) call->detail)->set;
-	Slice bits = weir_store_get(set, key);
-	int id = call->stored->id;
-
-	if (has_own_bit(call, bits))
-		return true;
-	weir_store_modify(set, key, Max(bits.len, id / BITS_PER_BYTE + 1))[id / BITS_PER_BYTE] |=
-		1 << id % BITS_PER_BYTE;
-	return false;
 }
 
 /* Tells the count or sum of distinct values, if an item has come or gone. */
@@ -284,13 +286,12 @@ put_off_rows(Aggregator *call, const CallInput *input)
 		flush_changes(call);
 }
 
-/* By input row, the change to its item.  Repeats count towards the first, and are 0 themselves. */
-static int32 *
-net_changes(const Aggregator *call, const CallInput *input)
+/* Sorts the input's rows by their cells and arguments.  Without groups, it is not worth it. */
+static RowGroups
+find_repeats(const Aggregator *call, const CallInput *input)
 {
 	const Kept *kept = call->detail;
 	int nargs = call->args->natts;
-	int32 *changes = palloc0(input->nrows * sizeof(int32));
 	RowGroups repeats = {0};
 
 	if (kept->repeat_format != NULL && input->nrows > 1)
@@ -305,8 +306,102 @@ net_changes(const Aggregator *call, const CallInput *input)
 		batch->columns[nargs] = (Column){.values = groups};
 		if (input->rows)
 			batch = weir_batch_gather(batch, input->rows, input->nrows);
-		weir_row_group(kept->repeat_format, batch, call->site->op->vectorize, &repeats);
+		weir_row_classify(kept->repeat_format, batch, call->site->op->vectorize, &repeats);
 	}
+	return repeats;
+}
+
+static void
+offer_to_team(const Kept *kept, const CallInput *input)
+{
+	Team *team = kept->team;
+
+	if (team->takers == NULL)
+		team->takers = palloc0(input->batch_rows * sizeof(uint32));
+	team->args = input->args;
+	for (int i = 0; i < input->nrows; i++)
+		team->takers[weir_input_row(input, i)] |= (uint32) 1 << kept->seat;
+}
+
+/* Adds a value to the set for some of a team's calls.  The key has room for any id. */
+static void
+add_for_takers(const Team *team, uint32 takers, char *cell, Slice key, Datum value)
+{
+	Space *set = ((const Kept *) team->calls[0]->detail)->set;
+	Slice bits = WEIR_SLICE(NULL, 0);
+	char *writable = NULL;
+	int64 current = 0;
+
+	for (; takers != 0; takers &= takers - 1)
+	{
+		const Aggregator *call = team->calls[pg_rightmost_one_pos32(takers)];
+		Aggregator *distinct = ((const Kept *) call->detail)->distinct;
+		int64 id = list_id(call, cell);
+
+		/* The ids differ only if CREATE OR REPLACE has taken away the first sharer. */
+		if (id != current)
+		{
+			memcpy(unconstify(char *, key.data), &id, sizeof(id));
+			bits = weir_store_get(set, key);
+			writable = NULL;
+			current = id;
+		}
+		if (has_own_bit(call, bits))
+			continue;
+		if (writable == NULL)
+		{
+			bits.len = Max(bits.len, team->bits_len);
+			bits.data = writable = weir_store_modify(set, key, bits.len);
+		}
+		writable[call->stored->id / BITS_PER_BYTE] |= 1 << call->stored->id % BITS_PER_BYTE;
+		distinct->strategy->add_value(distinct, cell, value, 1);
+	}
+}
+
+/* The first call of a team does the work of all. */
+static void
+keep_for_team(Aggregator *call, const CallInput *all)
+{
+	Kept *kept = call->detail;
+	Team *team = kept->team;
+	CallInput input = *all;
+	RowGroups repeats;
+	uint32 *takers;
+	int32 *rows;
+	Slice *keys;
+	int count = 0;
+
+	if (team == NULL || team->takers == NULL)
+		return;
+	takers = team->takers;
+	team->takers = NULL;
+	input.args = team->args;
+	repeats = find_repeats(call, &input);
+	rows = palloc(input.nrows * sizeof(int32));
+	for (int row = 0; row < input.nrows; row++)
+	{
+		int first = repeats.ngroups > 0 ? repeats.first_row[repeats.group_of[row]] : row;
+
+		rows[count] = first;
+		count += takers[first] == 0 ? takers[row] != 0 : first == row;
+		takers[first] |= takers[row];
+	}
+	keys = encode_rows(call, &input, rows, count);
+	for (int i = 0; i < count; i++)
+	{
+		weir_store_warm(kept->set, keys + i, weir_keys_to_warm(i, count));
+		add_for_takers(team, takers[rows[i]], weir_input_cell(&input, input.group_of[rows[i]]),
+					   keys[i], input.args[0].values[rows[i]]);
+	}
+}
+
+/* By input row, the change to its item.  Repeats count towards the first, and are 0 themselves. */
+static int32 *
+net_changes(const Aggregator *call, const CallInput *input)
+{
+	int32 *changes = palloc0(input->nrows * sizeof(int32));
+	RowGroups repeats = find_repeats(call, input);
+
 	for (int i = 0; i < input->nrows; i++)
 		changes[repeats.ngroups > 0 ? repeats.first_row[repeats.group_of[i]] : i] +=
 			input->weights ? input->weights[weir_input_row(input, i)] : 1;
@@ -322,6 +417,11 @@ keep_rows(Aggregator *call, const CallInput *input)
 	Slice *keys;
 	int count = 0;
 
+	if (kept->team != NULL)
+	{
+		offer_to_team(kept, input);
+		return;
+	}
 	if (kept->put_off != NULL)
 	{
 		put_off_rows(call, input);
@@ -350,10 +450,7 @@ keep_rows(Aggregator *call, const CallInput *input)
 			continue;
 		}
 		weir_store_warm(kept->set, keys + i, weir_keys_to_warm(i, count));
-		count_distinct(kept, cell, item,
-					   kept->shares_set ? add_to_shared_set(call, keys[i])
-										: add_to_set(kept, keys[i], changes[i]),
-					   changes[i]);
+		count_distinct(kept, cell, item, add_to_set(kept, keys[i], changes[i]), changes[i]);
 	}
 }
 
@@ -622,10 +719,32 @@ create_set(Aggregator *call)
 	return site->shared_set;
 }
 
+/* Joins the latest team of the same argument, or else begins one. */
+static void
+join_team(Aggregator *call)
+{
+	Kept *kept = call->detail;
+	ListCell *lc;
+
+	foreach(lc, call->site->sharers)
+	{
+		const Kept *other = ((const Aggregator *) lfirst(lc))->detail;
+
+		if (other != kept && other->first_sharer == kept->first_sharer)
+			kept->team = other->team;
+	}
+	if (kept->team == NULL || kept->team->ncalls == TEAM_CALLS)
+		kept->team = palloc0(sizeof(Team));
+	kept->seat = kept->team->ncalls++;
+	kept->team->calls[kept->seat] = call;
+	kept->team->bits_len = Max(kept->team->bits_len, call->stored->id / BITS_PER_BYTE + 1);
+}
+
 #define KEPT_STRATEGY(final_function, revise_function)                                             \
 	{                                                                                              \
-		.nvarying = 1, .keep = keep_rows, .drop = drop_lists, .flush = flush_changes,              \
-		.combine = combine_lists, .revise = revise_function, .final = final_function               \
+		.nvarying = 1, .keep = keep_rows, .drop = drop_lists, .finish_keeping = keep_for_team,     \
+		.flush = flush_changes, .combine = combine_lists, .revise = revise_function,               \
+		.final = final_function                                                                    \
 	}
 
 void
@@ -715,4 +834,6 @@ weir_call_keep_all(Aggregator *call, Form_pg_aggregate form, Aggregator *distinc
 		kept->set = create_set(call);
 	else if (call->site->op->entry->chores & CHORE_TIMERS)
 		kept->former_set = create_set(call);
+	if (kept->set != NULL && kept->shares_set)
+		join_team(call);
 }

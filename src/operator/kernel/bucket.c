@@ -144,21 +144,23 @@ enter_cell(CallKernel *call, BucketCache *cursor, const Datum *const *args, int 
 	return true;
 }
 
+/* Gives all rows the answer of a cell, and returns whether they are all in it. */
 WEIR_SIMD static bool
-all_within(const int64 *times, int count, Span span)
+all_in_cell(const int64 *restrict times, int count, Span cell, Datum answer, Datum *restrict result)
 {
-	int64 outside = 0;
+	uint64 signs = 0;
 
-	for (int i = 0; i < count; i++)
-		outside |= (times[i] < span.start) | (times[i] >= span.end);
-	return !outside;
-}
+	if (times[count - 1] < cell.start || times[count - 1] >= cell.end)
+		return false;
 
-WEIR_SIMD static void
-repeat_answer(Datum *result, int count, Datum answer)
-{
+	/* The cell's ends are modest, so if one difference wraps around, the other is negative. */
+	WEIR_UNROLLED
 	for (int i = 0; i < count; i++)
+	{
+		signs |= ((uint64) times[i] - cell.start) | (cell.end - 1 - (uint64) times[i]);
 		result[i] = answer;
+	}
+	return (int64) signs >= 0;
 }
 
 static bool
@@ -179,12 +181,8 @@ find_buckets(CallKernel *call, const Datum *const *args, Datum *result, int coun
 			Span cell = cursor.cell;
 			Datum answer = cursor.answer;
 
-			/* Usually a whole batch is in one cell. */
-			if (i == 0 && all_within(times + count - 1, 1, cell) && all_within(times, count, cell))
-			{
-				repeat_answer(result, count, answer);
+			if (i == 0 && all_in_cell(times, count, cell, answer, result))
 				break;
-			}
 			do
 				result[i++] = answer;
 			while (i < count && times[i] >= cell.start && times[i] < cell.end);

@@ -96,6 +96,7 @@ test_range(CallKernel *call, const Datum *const *args, Datum *result, int count)
 							? keys_of(range.comparison, range.side, values, count)
 							: (const int64 *) values;
 
+	WEIR_UNROLLED
 	for (int i = 0; i < count; i++)
 		result[i] = ((((uint64) keys[i] - range.least) & range.mask) <= range.span) ^ range.outside;
 	weir_widened_free(keys, values);

@@ -223,6 +223,7 @@ keep_true(const Datum *holds, const int32 *rows, int count, int32 *kept_rows)
 	Size kept = 0;
 
 	/* A NULL has the value 0, which is false. */
+	WEIR_UNROLLED
 	for (int i = 0; i < count; i++)
 	{
 		kept_rows[kept] = rows ? rows[i] : i;

@@ -8,8 +8,9 @@
  * to fetch from main memory as they do to decode.
  *
  * An entry is known by its place and its TOAST pointer.  Whatever gives that place other rows,
- * such as a restore, a change of a column's type or a step that is rolled back and repeated,
- * stores a new value.  So nothing needs to be invalidated: what is stale is never found, and ages.
+ * such as a restore or a step that is rolled back and repeated, stores a new value.  So nothing
+ * needs to be invalidated: what is stale or dropped is never found, and ages.  The bytes do not
+ * depend on the log's present columns, by which each reader decodes them.
  *
  * The first reading only leaves a note, so a log with one view takes no memory to speak of.
  *

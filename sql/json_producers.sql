@@ -24,6 +24,8 @@ SELECT array_agg(id) FROM s;
 SELECT weir.send('s', '[{"payload": {"id": 5}, "op": "c"}, {"id": 6}, {"payload": 1, "v": 2}]');
 SELECT sum(weir.send('s', jsonb_build_object('key' || i, i))) FROM generate_series(1, 30) i;
 SELECT weir.send('s', '{}');
+CREATE STREAM timed (at timestamptz) WITH (time = 'at');
+SELECT weir.send('timed', '{"schema": {}, "payload": {"at": "2025-03-04"}}');
 
 -- Times and bytes.
 CREATE STREAM t (at timestamptz OPTIONS (epoch 'ns'), day date OPTIONS (epoch 'D'),

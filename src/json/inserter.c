@@ -74,15 +74,64 @@ weir_json_add_row(JsonInserter *inserter, const JsonRow *row)
 	inserter->tally.events += weir_insert_row(inserter->rows, row->values, row->isnull, row->given);
 }
 
+static char *
+list_keys(const List *keys)
+{
+	StringInfoData text;
+	ListCell *cell;
+
+	initStringInfo(&text);
+	foreach(cell, keys)
+	{
+		if (foreach_current_index(cell) == MOST_LISTED_KEYS)
+			appendStringInfoString(&text, ", ...");
+		else
+			appendStringInfo(&text, "%s\"%s\"", text.len > 0 ? ", " : "", strVal(lfirst(cell)));
+	}
+	return text.data;
+}
+
+/* A NULL in the time column, say, is an error.  That comes before the WARNING that would say why.
+ */
+static void
+add_unmatched(JsonInserter *inserter, const JsonRow *row)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	PG_TRY();
+	{
+		weir_json_add_row(inserter, row);
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		MemoryContextSwitchTo(context);
+		if (geterrcode() != ERRCODE_NOT_NULL_VIOLATION)
+			PG_RE_THROW();
+		error = CopyErrorData();
+		FlushErrorState();
+		error->detail = psprintf("No key of the JSON object matches a column.  The keys are %s.",
+								 list_keys(inserter->keys));
+		error->hint = WEIR_JSON_PATH_HINT;
+		ReThrowError(error);
+	}
+	PG_END_TRY();
+}
+
 static void
 add_event(void *arg, JsonObject *event)
 {
 	JsonInserter *inserter = arg;
 	const JsonRow *row = weir_json_record_fill(inserter->record, event);
 
-	if (row->unmatched)
-		note_unmatched(inserter, event);
-	weir_json_add_row(inserter, row);
+	if (!row->unmatched)
+	{
+		weir_json_add_row(inserter, row);
+		return;
+	}
+	note_unmatched(inserter, event);
+	add_unmatched(inserter, row);
 }
 
 int64
@@ -101,23 +150,6 @@ weir_json_add_text(JsonInserter *inserter, Slice text, bool is_element)
 
 	weir_json_read_text(text, is_element, inserter->event_context, add_event, inserter);
 	return inserter->tally.events - before;
-}
-
-static char *
-list_keys(const List *keys)
-{
-	StringInfoData text;
-	ListCell *cell;
-
-	initStringInfo(&text);
-	foreach(cell, keys)
-	{
-		if (foreach_current_index(cell) == MOST_LISTED_KEYS)
-			appendStringInfoString(&text, ", ...");
-		else
-			appendStringInfo(&text, "%s\"%s\"", text.len > 0 ? ", " : "", strVal(lfirst(cell)));
-	}
-	return text.data;
 }
 
 JsonTally

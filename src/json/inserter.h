@@ -7,6 +7,9 @@
 
 #include "json/record.h"
 
+#define WEIR_JSON_PATH_HINT                                                                        \
+	"Give a column the path to its value, as in OPTIONS (json '$.outer.key')."
+
 /* One INSERT statement, under the rules of a StreamInserter (see stream/writer.h). */
 typedef struct JsonInserter JsonInserter;
 

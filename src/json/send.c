@@ -49,14 +49,13 @@ end_sender(const Sender *sender)
 	JsonTally tally = weir_json_end(sender->inserter);
 
 	if (tally.unmatched > 0)
-		ereport(
-			WARNING, errcode(ERRCODE_WARNING),
-			errmsg_plural("%lld JSON object has no key that matches a column of stream \"%s\"",
-						  "%lld JSON objects have no key that matches a column of stream \"%s\"",
-						  tally.unmatched, (long long) tally.unmatched,
-						  get_rel_name(sender->relid)),
-			errdetail("The keys are %s.  Every column got its default.", tally.keys),
-			errhint("Give a column the path to its value, as in OPTIONS (json '$.outer.key')."));
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg_plural(
+					"%lld JSON object has no key that matches a column of stream \"%s\"",
+					"%lld JSON objects have no key that matches a column of stream \"%s\"",
+					tally.unmatched, (long long) tally.unmatched, get_rel_name(sender->relid)),
+				errdetail("The keys are %s.  Every column got its default.", tally.keys),
+				errhint(WEIR_JSON_PATH_HINT));
 }
 
 static void

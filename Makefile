@@ -19,7 +19,7 @@ PG_CONFIG ?= pg_config
 
 # These goals set up what they need, so they must work before PGXS is installed.
 SCRIPTED = test test-all test-sanitize soak fuzz psql demo demo-console bench bench-flink lint format
-SCRIPTED += demo-shards demo-sidecar dist deb
+SCRIPTED += bench-dbsp demo-shards demo-sidecar dist deb
 
 ifneq ($(filter-out $(SCRIPTED),$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
@@ -108,6 +108,9 @@ bench:
 
 bench-flink:
 	@PG_CONFIG='$(PG_CONFIG)' bench/run-flink $(BENCH)
+
+bench-dbsp:
+	@PG_CONFIG='$(PG_CONFIG)' bench/run-dbsp $(BENCH)
 
 lint:
 	@PG_CONFIG='$(PG_CONFIG)' .ci/lint

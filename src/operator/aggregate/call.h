@@ -81,9 +81,10 @@ typedef struct CallSite
 	int nvarying;
 	Size cell_size;
 
-	/* The calls with DISTINCT that share a set; see kept.c. */
+	/* The calls with DISTINCT that share a set; see shared_set.c. */
 	List *sharers;
 	Space *shared_set;
+	int bits_len; /* the bytes that have a bit for each of them */
 
 	/* In final: the output row so far. */
 	Datum *values;

@@ -14,66 +14,18 @@
  * until then.  A value that comes and goes in a sliding window then costs its list nothing.
  *
  * Distinct values that are never read back or dropped together need no order.
- * Each is then an entry of its own, which is cheaper, above all on disk.
- *
- * Calls that differ only in their FILTER mostly see the same values.  Without
- * retractions they share a set, whose entries have a bit for each call.  A call that
- * has no id for a group yet takes that of the first such call, so that their keys agree.
+ * Each is then an entry of its own, which is cheaper, above all on disk.  Without
+ * retractions they go into the operator's shared set instead; see shared_set.c.
  */
 #include "postgres.h"
 
 #include "lib/binaryheap.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
-#include "port/pg_bitutils.h"
 #include "port/pg_bswap.h"
 #include "utils/memutils.h"
 
-#include "operator/aggregate/transition.h"
-#include "operator/held.h"
-
-#define SHARED_SET "shared set"
-
-#define TEAM_CALLS 32
-
-/* Calls of one argument that share a set.  A value costs them one lookup together. */
-typedef struct Team
-{
-	int ncalls;
-	Aggregator *calls[TEAM_CALLS];
-	int bits_len; /* the bytes that an entry needs for all their bits */
-
-	/* Of the batch at hand; NULL until a call has been given it. */
-	const Column *args;
-	uint32 *takers; /* by row, a bit for each call that counts it */
-} Team;
-
-typedef struct Kept
-{
-	SortedLists *lists;
-	Space *set;				  /* in place of the lists: counts by id and item */
-	Space *former_set;		  /* one whose values are yet to move to the lists */
-	bool shares_set;		  /* whichever of those it has */
-	Aggregator *first_sharer; /* itself, or an earlier call of the same argument */
-	Team *team;				  /* of the sharers that take a batch together with it */
-	int seat;				  /* there */
-	HeldTable *put_off;		  /* of PutOff; NULL if changes are made at once */
-	RowFormat *format;
-	ItemCompare compare; /* NULL to order by bytes */
-	int nsort;
-	bool exact;	   /* equal rows have equal bytes */
-	bool numbered; /* each item begins with its place in the order of arrival */
-
-	/* The arguments and then the group, to find a batch's repeated rows; or NULL. */
-	TupleDesc repeat_desc;
-	RowFormat *repeat_format;
-
-	Transition *transition;
-	Aggregator *distinct; /* counts or sums the first list's values */
-
-	Datum *values;
-	bool *isnull;
-} Kept;
+#include "operator/aggregate/kept.h"
 
 typedef struct PutOff
 {
@@ -136,15 +88,6 @@ add_to_set(Kept *kept, Slice key, int64 change)
 	return before;
 }
 
-static inline bool
-has_own_bit(const Aggregator *call, Slice bits)
-{
-	int id = call->stored->id;
-
-	return id / BITS_PER_BYTE < bits.len &&
-		   (bits.data[id / BITS_PER_BYTE] >> id % BITS_PER_BYTE & 1);
-}
-
 /* Tells the count or sum of distinct values, if an item has come or gone. */
 static void
 count_distinct(const Kept *kept, char *cell, Slice item, int64 before, int64 change)
@@ -192,9 +135,8 @@ consolidate(Aggregator *call, char *cell)
 	}
 }
 
-/* The id of a cell's first list, which is given one if it has none. */
-static int64
-list_id(const Aggregator *call, char *cell)
+int64
+weir_kept_list_id(const Aggregator *call, char *cell)
 {
 	const Aggregator *first = ((const Kept *) call->detail)->first_sharer;
 	int64 *ids;
@@ -202,15 +144,14 @@ list_id(const Aggregator *call, char *cell)
 	if (list_ids(call, cell, &ids) > 0)
 		return ids[0];
 	ids = palloc(sizeof(int64));
-	ids[0] = first != NULL && first != call ? list_id(first, cell)
+	ids[0] = first != NULL && first != call ? weir_kept_list_id(first, cell)
 											: weir_store_next_id(call->site->op->store);
 	*weir_cell_varying(call, cell) = LIST_KEY(ids[0]);
 	return ids[0];
 }
 
-/* For each row, the id of its list and then its item, which together are its key in a set. */
-static Slice *
-encode_rows(Aggregator *call, const CallInput *input, const int32 *rows, int count)
+Slice *
+weir_kept_encode_rows(Aggregator *call, const CallInput *input, const int32 *rows, int count)
 {
 	Kept *kept = call->detail;
 	Store *store = call->site->op->store;
@@ -223,7 +164,7 @@ encode_rows(Aggregator *call, const CallInput *input, const int32 *rows, int cou
 		char *cell = weir_input_cell(input, input->group_of[rows ? rows[i] : i]);
 		char *key = unconstify(char *, keys[i].data);
 
-		memcpy(key, &(int64){list_id(call, cell)}, sizeof(int64));
+		memcpy(key, &(int64){weir_kept_list_id(call, cell)}, sizeof(int64));
 		if (kept->numbered)
 			memcpy(key + sizeof(int64), &(uint64){pg_hton64(weir_store_next_id(store))},
 				   sizeof(uint64));
@@ -278,7 +219,7 @@ put_off_rows(Aggregator *call, const CallInput *input)
 {
 	Kept *kept = call->detail;
 	PutOff **entries = (PutOff **) weir_held_enter(
-		kept->put_off, encode_rows(call, input, input->rows, input->nrows), input->nrows);
+		kept->put_off, weir_kept_encode_rows(call, input, input->rows, input->nrows), input->nrows);
 
 	for (int i = 0; i < input->nrows; i++)
 		entries[i]->change += input->weights ? input->weights[weir_input_row(input, i)] : 1;
@@ -286,9 +227,8 @@ put_off_rows(Aggregator *call, const CallInput *input)
 		flush_changes(call);
 }
 
-/* Sorts the input's rows by their cells and arguments.  Without groups, it is not worth it. */
-static RowGroups
-find_repeats(const Aggregator *call, const CallInput *input)
+RowGroups
+weir_kept_find_repeats(const Aggregator *call, const CallInput *input)
 {
 	const Kept *kept = call->detail;
 	int nargs = call->args->natts;
@@ -311,96 +251,12 @@ find_repeats(const Aggregator *call, const CallInput *input)
 	return repeats;
 }
 
-static void
-offer_to_team(const Kept *kept, const CallInput *input)
-{
-	Team *team = kept->team;
-
-	if (team->takers == NULL)
-		team->takers = palloc0(input->batch_rows * sizeof(uint32));
-	team->args = input->args;
-	for (int i = 0; i < input->nrows; i++)
-		team->takers[weir_input_row(input, i)] |= (uint32) 1 << kept->seat;
-}
-
-/* Adds a value to the set for some of a team's calls.  The key has room for any id. */
-static void
-add_for_takers(const Team *team, uint32 takers, char *cell, Slice key, Datum value)
-{
-	Space *set = ((const Kept *) team->calls[0]->detail)->set;
-	Slice bits = WEIR_SLICE(NULL, 0);
-	char *writable = NULL;
-	int64 current = 0;
-
-	for (; takers != 0; takers &= takers - 1)
-	{
-		const Aggregator *call = team->calls[pg_rightmost_one_pos32(takers)];
-		Aggregator *distinct = ((const Kept *) call->detail)->distinct;
-		int64 id = list_id(call, cell);
-
-		/* The ids differ only if CREATE OR REPLACE has taken away the first sharer. */
-		if (id != current)
-		{
-			memcpy(unconstify(char *, key.data), &id, sizeof(id));
-			bits = weir_store_get(set, key);
-			writable = NULL;
-			current = id;
-		}
-		if (has_own_bit(call, bits))
-			continue;
-		if (writable == NULL)
-		{
-			bits.len = Max(bits.len, team->bits_len);
-			bits.data = writable = weir_store_modify(set, key, bits.len);
-		}
-		writable[call->stored->id / BITS_PER_BYTE] |= 1 << call->stored->id % BITS_PER_BYTE;
-		distinct->strategy->add_value(distinct, cell, value, 1);
-	}
-}
-
-/* The first call of a team does the work of all. */
-static void
-keep_for_team(Aggregator *call, const CallInput *all)
-{
-	Kept *kept = call->detail;
-	Team *team = kept->team;
-	CallInput input = *all;
-	RowGroups repeats;
-	uint32 *takers;
-	int32 *rows;
-	Slice *keys;
-	int count = 0;
-
-	if (team == NULL || team->takers == NULL)
-		return;
-	takers = team->takers;
-	team->takers = NULL;
-	input.args = team->args;
-	repeats = find_repeats(call, &input);
-	rows = palloc(input.nrows * sizeof(int32));
-	for (int row = 0; row < input.nrows; row++)
-	{
-		int first = repeats.ngroups > 0 ? repeats.first_row[repeats.group_of[row]] : row;
-
-		rows[count] = first;
-		count += takers[first] == 0 ? takers[row] != 0 : first == row;
-		takers[first] |= takers[row];
-	}
-	keys = encode_rows(call, &input, rows, count);
-	for (int i = 0; i < count; i++)
-	{
-		weir_store_warm(kept->set, keys + i, weir_keys_to_warm(i, count));
-		add_for_takers(team, takers[rows[i]], weir_input_cell(&input, input.group_of[rows[i]]),
-					   keys[i], input.args[0].values[rows[i]]);
-	}
-}
-
 /* By input row, the change to its item.  Repeats count towards the first, and are 0 themselves. */
 static int32 *
 net_changes(const Aggregator *call, const CallInput *input)
 {
 	int32 *changes = palloc0(input->nrows * sizeof(int32));
-	RowGroups repeats = find_repeats(call, input);
+	RowGroups repeats = weir_kept_find_repeats(call, input);
 
 	for (int i = 0; i < input->nrows; i++)
 		changes[repeats.ngroups > 0 ? repeats.first_row[repeats.group_of[i]] : i] +=
@@ -419,7 +275,7 @@ keep_rows(Aggregator *call, const CallInput *input)
 
 	if (kept->team != NULL)
 	{
-		offer_to_team(kept, input);
+		weir_shared_set_offer(call, input);
 		return;
 	}
 	if (kept->put_off != NULL)
@@ -438,7 +294,7 @@ keep_rows(Aggregator *call, const CallInput *input)
 		changes[count] = changes[i];
 		count += changes[i] != 0;
 	}
-	keys = encode_rows(call, input, rows, count);
+	keys = weir_kept_encode_rows(call, input, rows, count);
 	for (int i = 0; i < count; i++)
 	{
 		char *cell = weir_input_cell(input, input->group_of[rows[i]]);
@@ -661,90 +517,23 @@ create_lists(const Aggregator *call, Kept *kept)
 		kept->put_off = weir_held_create(NULL, sizeof(PutOff));
 }
 
-static bool
-has_space(const ManifestEntry *entry, const char *name)
-{
-	ListCell *lc;
-
-	foreach(lc, entry->spaces)
-		if (strcmp(((const NamedSpace *) lfirst(lc))->name, name) == 0)
-			return true;
-	return false;
-}
-
-static bool
-counts_same_values(const Aggref *a, const Aggref *b)
-{
-	return a->aggdistinct != NIL && b->aggdistinct != NIL &&
-		   equal(linitial_node(TargetEntry, a->args)->expr,
-				 linitial_node(TargetEntry, b->args)->expr);
-}
-
-/*
- * Once a call has been placed, the manifest's spaces say where, whatever calls come and go.
- * One that is added may get the id of one that has gone, and must not find its bits.
- */
-static bool
-shares_set(const Aggregator *call, const char *own_name)
-{
-	const WeirOp *op = call->site->op;
-	const AggregateNode *node = (const AggregateNode *) op->node;
-	int alike = 0;
-
-	if (op->node->kind != NODE_AGGREGATE || op->entry->layout < WEIR_SHARED_SET_LAYOUT ||
-		call->site->updating || call->stored->added || has_space(op->entry, own_name))
-		return false;
-	for (int i = 0; i < node->ncalls; i++)
-		alike += counts_same_values(call->aggref, node->calls[i].aggref);
-	return alike > 1 || has_space(op->entry, SHARED_SET);
-}
-
 static Space *
 create_set(Aggregator *call)
 {
-	CallSite *site = call->site;
-	Kept *kept = call->detail;
+	const WeirOp *op = call->site->op;
 	const char *name = psprintf("set of call %d", call->stored->id);
-	ListCell *lc;
-
-	if (!(kept->shares_set = shares_set(call, name)))
-		return weir_store_space(site->op->store, site->op->node->id, name, NULL);
-	if (site->sharers == NIL)
-		site->shared_set = weir_store_space(site->op->store, site->op->node->id, SHARED_SET, NULL);
-	site->sharers = lappend(site->sharers, call);
-	foreach(lc, site->sharers)
-		if (kept->first_sharer == NULL &&
-			counts_same_values(call->aggref, ((Aggregator *) lfirst(lc))->aggref))
-			kept->first_sharer = lfirst(lc);
-	return site->shared_set;
-}
-
-/* Joins the latest team of the same argument, or else begins one. */
-static void
-join_team(Aggregator *call)
-{
 	Kept *kept = call->detail;
-	ListCell *lc;
 
-	foreach(lc, call->site->sharers)
-	{
-		const Kept *other = ((const Aggregator *) lfirst(lc))->detail;
-
-		if (other != kept && other->first_sharer == kept->first_sharer)
-			kept->team = other->team;
-	}
-	if (kept->team == NULL || kept->team->ncalls == TEAM_CALLS)
-		kept->team = palloc0(sizeof(Team));
-	kept->seat = kept->team->ncalls++;
-	kept->team->calls[kept->seat] = call;
-	kept->team->bits_len = Max(kept->team->bits_len, call->stored->id / BITS_PER_BYTE + 1);
+	kept->shares_set = weir_shared_set_enrol(call, name);
+	return kept->shares_set ? call->site->shared_set
+							: weir_store_space(op->store, op->node->id, name, NULL);
 }
 
 #define KEPT_STRATEGY(final_function, revise_function)                                             \
 	{                                                                                              \
-		.nvarying = 1, .keep = keep_rows, .drop = drop_lists, .finish_keeping = keep_for_team,     \
-		.flush = flush_changes, .combine = combine_lists, .revise = revise_function,               \
-		.final = final_function                                                                    \
+		.nvarying = 1, .keep = keep_rows, .drop = drop_lists,                                      \
+		.finish_keeping = weir_shared_set_add, .flush = flush_changes, .combine = combine_lists,   \
+		.revise = revise_function, .final = final_function                                         \
 	}
 
 void
@@ -770,17 +559,13 @@ groups_only_end_empty(const PlanNode *node)
 static void
 move_to_list(void *arg, Slice key)
 {
-	const Aggregator *call = arg;
-	const Kept *kept = call->detail;
+	const Kept *kept = arg;
 	Slice stored = weir_store_get(kept->former_set, key);
-	int64 count = kept->shares_set	? has_own_bit(call, stored)
-				  : stored.len == 0 ? 1
-									: weir_slice_int64(stored, 0);
 
 	weir_list_add(kept->lists, WEIR_SLICE(key.data, sizeof(int64)),
-				  weir_slice_after(key, sizeof(int64)), count, 0);
-	if (!kept->shares_set)
-		weir_store_delete(kept->former_set, key);
+				  weir_slice_after(key, sizeof(int64)),
+				  stored.len == 0 ? 1 : weir_slice_int64(stored, 0), 0);
+	weir_store_delete(kept->former_set, key);
 }
 
 /* Groups are to end while they have rows, and only a list can be dropped whole. */
@@ -791,9 +576,10 @@ leave_set(Aggregator *call)
 
 	if (kept->former_set == NULL)
 		return;
-	weir_store_each(kept->former_set, move_to_list, call);
-	if (kept->shares_set && call == llast(call->site->sharers))
-		weir_store_abandon(kept->former_set);
+	if (kept->shares_set)
+		weir_shared_set_leave(call);
+	else
+		weir_store_each(kept->former_set, move_to_list, kept);
 }
 
 /* distinct, if not NULL, is the same call with a strategy that can retract. */
@@ -835,5 +621,5 @@ weir_call_keep_all(Aggregator *call, Form_pg_aggregate form, Aggregator *distinc
 	else if (call->site->op->entry->chores & CHORE_TIMERS)
 		kept->former_set = create_set(call);
 	if (kept->set != NULL && kept->shares_set)
-		join_team(call);
+		weir_shared_set_join_team(call);
 }

@@ -1,11 +1,10 @@
 """One view on two workers against one, and what of its work no number of workers would share."""
 
-import os
 import re
 import statistics
 from dataclasses import dataclass
 
-from measure import Bench, Stopwatch, print_table, read_if_alive
+from measure import Bench, Stopwatch, print_table, process_seconds
 
 EVENTS = """SELECT g AS id, timestamptz '2025-01-01' + g * interval '10 ms' AS ts,
                    draw(g, 1, 1000) AS k, draw(g, 2, 100000) / 100.0 AS v,
@@ -75,11 +74,7 @@ class Turn:
 
 
 def worker_seconds(bench: Bench) -> dict[str, float]:
-    stats = {process.name: read_if_alive(process / "stat") for process in bench.workers()}
-    return {
-        pid: sum(map(int, stat.rpartition(")")[2].split()[11:13])) / os.sysconf("SC_CLK_TCK")
-        for pid, stat in stats.items()
-    }
+    return {process.name: process_seconds(process) for process in bench.workers()}
 
 
 def replay(bench: Bench, case: Case, workers: int, check: bool) -> Turn:

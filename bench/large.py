@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import psycopg
-from measure import Bench, Stopwatch, print_table, read_if_alive
+from measure import Bench, Stopwatch, print_table, process_seconds
 from servers import cpu_seconds, restart, scratch_server
 
 Server: TypeAlias = psycopg.Connection[Any]
@@ -76,21 +76,21 @@ class Trial:
     def flush(self) -> None:
         self.server.execute("SELECT weir.flush(timeout => '30 minutes')")
 
-    def workers_ns(self) -> dict[int, int]:
+    def worker_seconds(self) -> dict[int, float]:
         query = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'weir worker'"
         return {
-            pid: int(read_if_alive(Path(f"/proc/{pid}/schedstat")).partition(" ")[0] or 0)
+            pid: process_seconds(Path(f"/proc/{pid}"))
             for (pid,) in self.server.execute(query).fetchall()
         }
 
     def time_to_result(self, events: int, since_start: bool = False) -> Delay:
-        before = {} if since_start else self.workers_ns()
+        before = {} if since_start else self.worker_seconds()
         watch = Stopwatch()
         self.send(events)
         self.flush()
         elapsed = watch.seconds()
-        used = sum(max(ns - before.get(pid, 0), 0) for pid, ns in self.workers_ns().items())
-        return Delay(elapsed * 1000, used / 1e6)
+        used = sum(max(t - before.get(pid, 0), 0) for pid, t in self.worker_seconds().items())
+        return Delay(elapsed * 1000, used * 1000)
 
     def check(self) -> None:
         got = self.server.execute("SELECT count(*), sum(count), sum(sum) FROM totals").fetchone()

@@ -152,6 +152,11 @@ def read_if_alive(file: Path) -> str:
         return ""
 
 
+def process_seconds(process: Path) -> float:
+    """The CPU time of a process under /proc, or 0 if it is gone."""
+    return int(read_if_alive(process / "schedstat").partition(" ")[0] or 0) / 1e9
+
+
 class Stopwatch:
     def __init__(self) -> None:
         self.start = time.perf_counter()

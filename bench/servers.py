@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import psycopg
-from measure import Bench, Cost, Stopwatch, read_if_alive
+from measure import Bench, Cost, Stopwatch, process_seconds, read_if_alive
 
 
 def cpu_seconds(directory: str) -> float:
@@ -18,7 +18,7 @@ def cpu_seconds(directory: str) -> float:
     for process in Path("/proc").glob("[0-9]*"):
         fields = read_if_alive(process / "stat").rpartition(")")[2].split()
         if fields and postmaster in (process.name, fields[1]):
-            seconds += int(read_if_alive(process / "schedstat").partition(" ")[0] or 0) / 1e9
+            seconds += process_seconds(process)
             seconds += sum(map(int, fields[13:15])) / os.sysconf("SC_CLK_TCK")
     return seconds
 

@@ -41,6 +41,13 @@ hash_key(RowKey key)
 #define SH_HASH_KEY(table, key) hash_key(*(key))
 #define SH_EQUAL(table, a, b) ((a)->hash == (b)->hash && (a)->time == (b)->time)
 #define SH_STORE_HASH
+
+/*
+ * By default a long run of slots is taken for a sign of bad hashes, and doubles the table.  A large
+ * one has such runs by chance when three quarters full, and its size counts towards spilling.
+ */
+#define SH_GROW_MAX_DIB 100
+#define SH_GROW_MAX_MOVE 2000
 #define SH_GET_HASH(table, slot) (slot)->hash
 #define SH_SCOPE static inline
 #define SH_DECLARE

@@ -265,7 +265,7 @@ weir_table_time_due(const TableTime *state, int64 time)
 }
 
 /* Reading ahead in a table's log, of which only the time is decoded. */
-typedef struct Foresight
+typedef struct ReadAhead
 {
 	TableTime state;
 	TableTimeOptions options;
@@ -276,10 +276,10 @@ typedef struct Foresight
 	TupleDesc desc;
 	int column; /* the stored one */
 	MemoryContext scratch;
-} Foresight;
+} ReadAhead;
 
 static void
-foresee_batch(Foresight *ahead, const StoredBatch *stored)
+foresee_batch(ReadAhead *ahead, const StoredBatch *stored)
 {
 	MemoryContext caller = MemoryContextSwitchTo(ahead->scratch);
 
@@ -310,7 +310,7 @@ weir_table_time_foresee(TableTime state, const TableTimeOptions *options, AttrNu
 						const LogCursor *cursor, int32 mark, Snapshot snapshot,
 						FrozenBelow frozen_below, const void *arg)
 {
-	Foresight ahead = {state, *options, frozen_below, arg, weir_layout_of_log(cursor->log)};
+	ReadAhead ahead = {state, *options, frozen_below, arg, weir_layout_of_log(cursor->log)};
 	Relation table = weir_table_open("batches", AccessShareLock);
 	bool at_mark = false;
 	StoredBatch stored;

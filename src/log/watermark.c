@@ -145,7 +145,7 @@ weir_tracker_begin(const LogLayout *layout, LogInfo *log, bool trial)
 
 /* The greatest time that is no outlier. */
 static int64
-horizon(const Tracker *tracker, int64 newest, int64 watermark)
+outlier_limit(const Tracker *tracker, int64 newest, int64 watermark)
 {
 	int64 base = tracker->now;
 	int64 limit;
@@ -173,12 +173,12 @@ weir_tracker_skim(Tracker *tracker, const TimeSummary *times)
 		return true;
 	}
 
-	/* The first integer time sets the horizon for the second, and is at least the least. */
+	/* The first integer time sets the limit for the second, and is at least the least. */
 	if (newest == WEIR_TIME_MIN && log->watermark == WEIR_TIME_MIN)
 		newest = times->least;
 	if (tracker->timelines != NULL || times->least == WEIR_TIME_MIN ||
 		times->least < log->watermark || times->lag > options->lateness ||
-		times->greatest > horizon(tracker, newest, log->watermark))
+		times->greatest > outlier_limit(tracker, newest, log->watermark))
 		return false;
 	log->newest = Max(log->newest, times->greatest);
 	raise_watermark(tracker);
@@ -198,7 +198,7 @@ judge_event(Tracker *tracker, Timeline *timeline, int64 time)
 	}
 	if (time < verdict.watermark)
 		verdict.timing = TIMING_LATE;
-	else if (time > horizon(tracker, verdict.newest, verdict.watermark))
+	else if (time > outlier_limit(tracker, verdict.newest, verdict.watermark))
 	{
 		verdict.timing = TIMING_OUTLIER;
 		time = WEIR_TIME_MIN;

@@ -121,7 +121,7 @@ sort_by_command(HeldChanges *held, TupleTableSlot *slot)
 }
 
 /* Makes batches of held rows. */
-typedef struct Packer
+typedef struct BatchPacker
 {
 	int64 log;
 	BundleWriter *bundle;
@@ -129,10 +129,10 @@ typedef struct Packer
 	const HeldShape *shape; /* of the rows in the builder */
 	TupleTableSlot *slot;
 	BatchBuilder *builder;
-} Packer;
+} BatchPacker;
 
 static void
-write_batch(const Packer *packer)
+write_batch(const BatchPacker *packer)
 {
 	MemoryContext caller = MemoryContextSwitchTo(packer->scratch);
 
@@ -145,7 +145,7 @@ write_batch(const Packer *packer)
 
 /* NULL ends the last. */
 static void
-change_shape(Packer *packer, const HeldShape *shape)
+change_shape(BatchPacker *packer, const HeldShape *shape)
 {
 	if (packer->shape != NULL)
 	{
@@ -163,7 +163,7 @@ change_shape(Packer *packer, const HeldShape *shape)
 
 /* The two rows of an UPDATE stay in one batch, so a batch ends while it has room for both. */
 static void
-pack_row(const Packer *packer, MinimalTuple tuple, RowKind kind)
+pack_row(const BatchPacker *packer, MinimalTuple tuple, RowKind kind)
 {
 	TupleTableSlot *slot = ExecStoreMinimalTuple(tuple, packer->slot, false);
 	bool full;
@@ -184,7 +184,7 @@ write_held(HeldChanges *held, BundleWriter *bundle, MemoryContext scratch)
 	const HeldShape *first = linitial(held->shapes);
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(first->desc, &TTSOpsMinimalTuple);
 	Tuplesortstate *sort = held->disordered ? sort_by_command(held, slot) : NULL;
-	Packer packer = {held->log, bundle, scratch};
+	BatchPacker packer = {held->log, bundle, scratch};
 
 	while (sort ? tuplesort_gettupleslot(sort, true, false, slot, NULL)
 				: tuplestore_gettupleslot(held->rows, true, false, slot))

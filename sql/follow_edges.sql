@@ -86,6 +86,21 @@ TABLE nameless;
 ALTER TYPE size RENAME ATTRIBUTE width TO breadth;
 DROP TABLE parts CASCADE;
 
+-- Nor can one that reads whole rows once there is a column more.  Others are not affected.
+CREATE TABLE bins (k int, v int) PARTITION BY LIST (k);
+CREATE TABLE bin1 PARTITION OF bins FOR VALUES IN (1);
+INSERT INTO bins VALUES (1, 1), (1, 2);
+CREATE CONTINUOUS VIEW of_all AS SELECT b::text FROM bins b;
+CREATE CONTINUOUS VIEW of_one AS SELECT to_jsonb(b) FROM bin1 b;
+CREATE CONTINUOUS VIEW by_name AS SELECT * FROM bins;
+SELECT weir.flush();
+ALTER TABLE bins ADD y int DEFAULT 5, ADD z int;
+DELETE FROM bins WHERE v = 1;
+SELECT weir.rebuild('of_all'), weir.rebuild('of_one');
+SELECT weir.flush();
+SELECT * FROM of_all, of_one, by_name;
+DROP TABLE bins CASCADE;
+
 -- Events are never withdrawn, so their view goes on.
 CREATE STREAM events (a int);
 CREATE CONTINUOUS VIEW payloads AS SELECT to_jsonb(e) FROM events e;

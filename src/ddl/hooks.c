@@ -39,11 +39,11 @@
 #include "ddl/hooks.h"
 #include "ddl/keywords.h"
 #include "ddl/partitioned.h"
-#include "ddl/renamed.h"
 #include "ddl/replication.h"
 #include "ddl/stream.h"
 #include "ddl/stream_options.h"
 #include "ddl/types.h"
+#include "ddl/whole_rows.h"
 #include "lifecycle/cycle.h"
 #include "lifecycle/discard.h"
 #include "runtime/utility.h"
@@ -72,6 +72,7 @@ typedef struct Notes
 	List *created;	  /* relations */
 	List *reattached; /* tables that gained or lost a parent */
 	List *reshaped;	  /* relations that lost a column or had one retyped */
+	List *widened;	  /* followed tables that gained a column */
 	List *dropped;
 	List *dropped_streams;
 	List *retracted;	/* tables that have left their feeds, to be dropped */
@@ -213,6 +214,9 @@ on_object_access(ObjectAccessType access, Oid class, Oid oid, int subid, void *a
 	if (notes != NULL && class == RelationRelationId && subid > 0 &&
 		weir_types_reshapes(notes->stmt, access))
 		note(&notes->reshaped, oid);
+	if (notes != NULL && class == RelationRelationId && subid > 0 && access == OAT_POST_CREATE &&
+		!list_member_oid(notes->widened, oid) && weir_trigger_list(oid, TRIGGER_FOLLOWS) != NIL)
+		note(&notes->widened, oid);
 	if (subid != 0 ||
 		(class != RelationRelationId && class != TriggerRelationId && class != InheritsRelationId))
 		return;
@@ -240,8 +244,8 @@ act_on_notes(Notes *done)
 	bool may_close_cycle = false;
 	ListCell *cell;
 
-	if (!done->created && !done->reattached && !done->reshaped && !done->dropped &&
-		!done->dropped_streams)
+	if (!done->created && !done->reattached && !done->reshaped && !done->widened &&
+		!done->dropped && !done->dropped_streams)
 		return;
 	CommandCounterIncrement();
 	if (!weir_is_installed())
@@ -254,6 +258,8 @@ act_on_notes(Notes *done)
 		forget_relation(lfirst_oid(cell), true);
 	foreach(cell, done->reshaped)
 		weir_types_check_reshaped(lfirst_oid(cell));
+	foreach(cell, done->widened)
+		weir_whole_rows_widened(lfirst_oid(cell));
 	foreach(cell, done->created)
 		if (weir_is_stream(lfirst_oid(cell)))
 			weir_stream_created(lfirst_oid(cell));
@@ -314,7 +320,7 @@ after_rename(RenameStmt *stmt)
 	relids = find_all_inheritors(relid, NoLock, NULL);
 	foreach(cell, relids)
 		weir_sources_rename_column(lfirst_oid(cell), stmt->subname, stmt->newname);
-	weir_renamed_column(relids, stmt->subname);
+	weir_whole_rows_renamed(relids, stmt->subname);
 }
 
 static bool

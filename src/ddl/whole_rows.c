@@ -1,12 +1,16 @@
 /*
- * renamed.c
- *		Views whose results show the name of a column that has been renamed.
+ * whole_rows.c
+ *		Views that read whole rows, when a column of those is renamed or added.
  *
  * A query refers to columns by number, but to_jsonb(t) and its like put their
  * names into a value.  A row that entered a view as {"a": 1} would, after a
  * rename, be withdrawn as {"b": 1} and not be found.  So such a view is stopped
  * if its inputs can withdraw rows.  Its changes go on being recorded, and it can
  * resume once the column has its old name again.
+ *
+ * Likewise a row of a followed table that entered as {"a": 1} would, after ADD COLUMN,
+ * leave as {"a": 1, "z": null}.  The view's next step finds for itself that its state
+ * does not fit any more, but whoever adds the column should be the first to know.
  */
 #include "postgres.h"
 
@@ -26,7 +30,8 @@
 #include "catalog/locks.h"
 #include "catalog/version.h"
 #include "catalog/view.h"
-#include "ddl/renamed.h"
+#include "ddl/replace.h"
+#include "ddl/whole_rows.h"
 #include "log/log.h"
 
 typedef struct ColumnSearch
@@ -176,7 +181,7 @@ halt_or_warn(Oid relid, const char *old_name)
 }
 
 void
-weir_renamed_column(List *relids, const char *old_name)
+weir_whole_rows_renamed(List *relids, const char *old_name)
 {
 	ListCell *cell;
 
@@ -191,5 +196,46 @@ weir_renamed_column(List *relids, const char *old_name)
 		search_view(&search, view->query_view);
 		if (search.shows_row || (search.shows_record && search.has_row))
 			halt_or_warn(view->relid, old_name);
+	}
+}
+
+static bool
+follows(Oid view, Oid table)
+{
+	const ViewProgress *progress = weir_progress_of(view);
+
+	for (int i = 0; progress != NULL && i < progress->ninputs; i++)
+	{
+		const LogInfo *log = weir_log_read(progress->inputs[i].log);
+
+		if (log != NULL && log->relid == table)
+			return true;
+	}
+	return false;
+}
+
+void
+weir_whole_rows_widened(Oid table)
+{
+	ListCell *cell;
+
+	if (weir_version_state() != VERSION_CURRENT)
+		return;
+	foreach(cell, weir_view_list())
+	{
+		ViewDefinition *view = weir_view_definition(lfirst_oid(cell));
+		ColumnSearch search = {.relids = list_make1_oid(table)};
+
+		if (view == NULL || !follows(view->relid, table))
+			continue;
+		search_view(&search, view->query_view);
+
+		/* The row may be one that nothing reads.  Only planning tells, and that takes locks. */
+		if (search.has_row && weir_replace_begin(view->relid) == NULL)
+			ereport(WARNING, errcode(ERRCODE_WARNING),
+					errmsg("continuous view \"%s\" reads whole rows of \"%s\"",
+						   get_rel_name(view->relid), get_rel_name(table)),
+					errdetail("It cannot go on, since its rows so far lack the new column."),
+					errhint("weir.rebuild() computes it again."));
 	}
 }

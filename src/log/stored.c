@@ -33,6 +33,9 @@
 #define COMPRESS_LEAST_BYTES (8 * 1024)
 #define COMPRESS_LEAST_ROW_BYTES 24
 
+/* How many batches are not tried after one that did not shrink enough. */
+#define COMPRESS_REST_BATCHES 15
+
 /* The table's leading columns, all of 64 bits.  A usual value is stored as NULL. */
 static const struct
 {
@@ -84,25 +87,36 @@ current_xid(void)
 }
 
 /*
- * A batch's data in TOAST's own compressed form, or as it is if that would not pay.  Storing a byte
- * costs about three times as much as passing it through LZ4, and far less than through pglz.
+ * A batch's data in TOAST's own compressed form, or as it is if that would not pay.
+ *
+ * Passing a byte through LZ4 takes about half as long as storing it, so it pays for data that it
+ * halves, such as URLs and JSON.  Prose takes longer and shrinks less.  After such a batch, this
+ * process stores the log's next few as they are.  pglz is too slow for any data.
  */
 static struct varlena *
 compress_data(const StoredBatch *stored)
 {
 #ifdef USE_LZ4
+	static uint8 rests[64]; /* batches to pass over; logs that share a slot rest together */
+	uint8 *rest = &rests[(uint64) stored->log % lengthof(rests)];
 	struct varlena *data = stored->data;
 	struct varlena *packed;
 
 	if (!weir_compress_log || data == NULL || VARATT_IS_EXTENDED(data) ||
 		VARSIZE(data) < Max(COMPRESS_LEAST_BYTES, stored->nrows * COMPRESS_LEAST_ROW_BYTES))
 		return data;
+	if (*rest > 0)
+	{
+		(*rest)--;
+		return data;
+	}
 	packed = (struct varlena *) DatumGetPointer(
 		toast_compress_datum(PointerGetDatum(data), TOAST_LZ4_COMPRESSION));
-	if (packed != NULL && VARSIZE(packed) <= VARSIZE(data) - VARSIZE(data) / 8)
+	if (packed != NULL && VARSIZE(packed) <= VARSIZE(data) / 2)
 		return packed;
 	if (packed != NULL)
 		pfree(packed);
+	*rest = COMPRESS_REST_BATCHES;
 #endif
 	return stored->data;
 }

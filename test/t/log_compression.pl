@@ -25,7 +25,7 @@ sub stored_as
 	return $server->sql(
 		qq{BEGIN; $statement
 		SELECT DISTINCT coalesce(pg_column_compression(data), 'none')
-		FROM weir_internal.batches WHERE queue = 0 AND number = txid_current();
+		FROM weir_internal.batches WHERE queue = 0 AND number = txid_current() ORDER BY 1;
 		ROLLBACK});
 }
 
@@ -47,8 +47,14 @@ my $address = q{'https://example.org/articles/by-number?id=' || i};
 is(stored_as(events(1, 1000, $address)), $method, 'repetitive text is compressed');
 is(stored_as(events(1, 50, $address)), 'none', 'but not a small batch');
 is(stored_as(events(1, 4000, 'i::text')), 'none', 'nor narrow rows');
-is(stored_as(events(1, 1000, q{encode(sha256(int4send(i)), 'base64')})),
-	'none', 'nor what would hardly shrink');
+my $noise = q{encode(sha256(int4send(i)), 'base64')};
+is(stored_as(events(1, 1000, $noise)), 'none', 'nor what would hardly shrink');
+
+my $rest = events(1, 1000, $noise) . events(1, 1000, $address) x 15;
+is(stored_as($rest), 'none', 'after which the next batches are not tried');
+is( stored_as($rest . events(1, 1000, $address)),
+	$has_lz4 eq 't' ? "lz4\nnone" : 'none',
+	'for a while');
 
 # Several full batches; one that shrinks enough to stay in its row; one that loses a late event.
 $server->sql(events(1, 13_000, $address) . events(13_001, 13_001, q{repeat('x', 50000)}));

@@ -134,3 +134,9 @@ SELECT left(expr, 56) AS expr, j.* FROM cases, judge(cases) j;
 CALL oracle.view('guarded', 'SELECT id FROM numbers WHERE nullif(i, 0) > 0 AND b / i > 1');
 SELECT *, (SELECT count(*) FROM weir.rejects WHERE relation = 'guarded'::regclass) AS rejected
 FROM oracle.check('guarded');
+
+-- A first condition that compares with a constant picks its rows directly.
+CALL oracle.view('picked', $$
+  SELECT id, 1 AS arm FROM numbers WHERE s <> 2 UNION ALL SELECT id, 2 FROM numbers WHERE 1 > i
+  UNION ALL SELECT id, 3 FROM numbers WHERE d >= 0 AND b < 5$$);
+SELECT * FROM oracle.check('picked');

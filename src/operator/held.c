@@ -66,6 +66,14 @@ likely_entry(const held_hash *slots, uint32 hash)
 	return NULL;
 }
 
+/* The comparison of rows needs no memcmp() for a short key. */
+static inline bool
+has_key(const HeldTable *table, const Slice *entry, Slice key)
+{
+	return table->format ? weir_row_equal(table->format, *entry, key)
+						 : weir_slice_equal(*entry, key);
+}
+
 static Slice *
 add_entry(HeldTable *table, Slice key, uint32 hash)
 {
@@ -104,7 +112,7 @@ enter_stride(HeldTable *table, const Slice *keys, int count, const Slice **entri
 	{
 		const HeldSlot *slot;
 
-		if (entries[i] != NULL && weir_keys_equal(table->format, *entries[i], keys[i]))
+		if (entries[i] != NULL && has_key(table, entries[i], keys[i]))
 			continue;
 		slot = held_lookup_hash(table->slots, &keys[i], hashes[i]);
 		entries[i] = slot ? slot->key : add_entry(table, keys[i], hashes[i]);

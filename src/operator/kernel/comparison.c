@@ -37,16 +37,16 @@ typedef struct Comparison
 
 /*
  * A comparison with a constant, as a test for a range of keys.  One unsigned comparison makes it,
- * in the arithmetic of the values' own width, so that they need not be widened.
+ * in the arithmetic of the values' own width, so that they need not be widened.  That wraps
+ * around: for a smallint, "<> 5" is the range from 6 by way of 32767 and -32768 to 4.
  */
 typedef struct KeyRange
 {
 	const Comparison *comparison;
 	int side; /* that varies */
 	uint64 mask;
-	uint64 least;
-	uint64 span;  /* from there to the greatest */
-	bool outside; /* the comparison holds for the other keys */
+	uint64 first;
+	uint64 span; /* from there to the last key for which the comparison holds */
 } KeyRange;
 
 /* NaN is above all other floats, and the two zeros are equal. */
@@ -87,23 +87,62 @@ compare_keys(CallKernel *call, const Datum *const *args, Datum *result, int coun
 	return true;
 }
 
+static inline const int64 *
+keys_for_range(const KeyRange *range, const Datum *values, int count)
+{
+	return weir_type_is_float(range->comparison->types[range->side])
+			   ? keys_of(range->comparison, range->side, values, count)
+			   : (const int64 *) values;
+}
+
+static inline bool
+is_in_range(KeyRange range, int64 key)
+{
+	return (((uint64) key - range.first) & range.mask) <= range.span;
+}
+
 WEIR_SIMD static bool
 test_range(CallKernel *call, const Datum *const *args, Datum *result, int count)
 {
 	KeyRange range = *(const KeyRange *) call->detail;
-	const Datum *values = args[range.side];
-	const int64 *keys = weir_type_is_float(range.comparison->types[range.side])
-							? keys_of(range.comparison, range.side, values, count)
-							: (const int64 *) values;
+	const int64 *keys = keys_for_range(&range, args[range.side], count);
 
 	WEIR_UNROLLED
 	for (int i = 0; i < count; i++)
-		result[i] = ((((uint64) keys[i] - range.least) & range.mask) <= range.span) ^ range.outside;
-	weir_widened_free(keys, values);
+		result[i] = is_in_range(range, keys[i]);
+	weir_widened_free(keys, args[range.side]);
 	return true;
 }
 
-/* Takes a comparison that has a constant on the other side, if the varying side can equal that. */
+static int
+select_range(Kernel *kernel, const Batch *batch, int32 *rows)
+{
+	const CallKernel *call = (const CallKernel *) kernel;
+	KeyRange range = *(const KeyRange *) call->detail;
+	Column column = weir_kernel_run(call->args[range.side], batch);
+	int nrows = batch->nrows;
+	const int64 *keys = keys_for_range(&range, column.values, nrows);
+	Size count = 0;
+	int present = 0;
+
+	WEIR_UNROLLED
+	for (int row = 0; row < nrows; row++)
+	{
+		rows[count] = row;
+		count += is_in_range(range, keys[row]);
+	}
+	weir_widened_free(keys, column.values);
+	if (column.isnull == NULL)
+		return (int) count;
+	for (Size i = 0; i < count; i++)
+	{
+		rows[present] = rows[i];
+		present += !column.isnull[rows[i]];
+	}
+	return present;
+}
+
+/* Takes a comparison that has a constant on the other side, unless its answer is foregone. */
 static bool
 plan_range(CallKernel *call, int side)
 {
@@ -114,22 +153,27 @@ plan_range(CallKernel *call, int side)
 	int64 least = -greatest - 1;
 	bool below = side == 0 ? comparison->less : comparison->greater;
 	bool above = side == 0 ? comparison->greater : comparison->less;
+	uint64 mask = PG_UINT64_MAX >> (64 - 8 * len);
 	KeyRange *range;
+	int64 first;
+	int64 last;
 
-	if (key < least || key > greatest)
+	if (key <= least || key >= greatest)
 		return false;
-
-	/* The range is that of the keys with the same answer as the constant itself. */
-	least = below == comparison->equal ? least : key;
-	greatest = above == comparison->equal ? greatest : key;
+	if (comparison->equal)
+	{
+		first = below ? least : key;
+		last = above ? greatest : key;
+	}
+	else
+	{
+		first = above ? key + 1 : least;
+		last = below ? key - 1 : greatest;
+	}
 	range = palloc(sizeof(KeyRange));
-	*range = (KeyRange){.comparison = comparison,
-						.side = side,
-						.mask = PG_UINT64_MAX >> (64 - 8 * len),
-						.least = least,
-						.span = (uint64) greatest - least,
-						.outside = !comparison->equal};
+	*range = (KeyRange){comparison, side, mask, first, ((uint64) last - first) & mask};
 	call->loop = test_range;
+	call->kernel.select = select_range;
 	call->detail = range;
 	return true;
 }

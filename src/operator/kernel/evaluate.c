@@ -239,9 +239,15 @@ weir_evaluate_filter(Evaluator *evaluator, const Batch *batch, int32 *rows)
 
 	for (int i = 0; i < list_length(evaluator->conditions) && count > 0; i++)
 	{
-		const Datum *holds =
-			weir_kernel_run_rows(list_nth(evaluator->conditions, i), batch, rows, count).values;
+		Kernel *condition = list_nth(evaluator->conditions, i);
+		const Datum *holds;
 
+		if (i == 0 && condition->select != NULL)
+		{
+			count = condition->select(condition, batch, rows);
+			continue;
+		}
+		holds = weir_kernel_run_rows(condition, batch, rows, count).values;
 		count = i == 0 ? keep_true(holds, NULL, count, rows) : keep_true(holds, rows, count, rows);
 	}
 	return count;

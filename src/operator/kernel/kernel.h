@@ -23,6 +23,10 @@ typedef struct Kernel Kernel;
 struct Kernel
 {
 	Column (*run)(Kernel *kernel, const Batch *batch);
+
+	/* Optional, for a condition: lists the rows where it is true, and returns their number. */
+	int (*select)(Kernel *kernel, const Batch *batch, int32 *rows);
+
 	bool can_fail;
 	bool typed;			/* no part of it needs the interpreter for each row */
 	Bitmapset *columns; /* that it reads */

@@ -264,7 +264,7 @@ decode_dictionary(const ValueType *type, ByteReader *in, Datum *values, int coun
 	entries[nentries] = 0;
 
 	weir_bytes_get_codes(in, codes, count, nentries);
-	for (int i = nrows - 1, left = count; i >= left; i--)
+	for (int i = nrows - 1, left = count; column->isnull != NULL && i >= left; i--)
 		codes[i] = column->isnull[i] ? nentries : codes[--left];
 	WEIR_UNROLLED
 	for (int i = 0; i < nrows; i++)

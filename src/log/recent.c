@@ -31,6 +31,7 @@
 #include "utils/timestamp.h"
 
 #include "batch/codec.h"
+#include "compat.h"
 #include "log/recent.h"
 
 #define RECENT_BYTES ((Size) 32 * 1024 * 1024)

@@ -8,10 +8,10 @@
 #include "log/stored.h"
 
 /*
- * The same as weir_stored_bytes(entry->data), but the bytes may be shared, and last no longer
- * than the transaction.  Sets entry->verified if they are known to match their checksum.
+ * The same as weir_stored_bytes(stored->data), but the bytes may be shared, and last no longer
+ * than the transaction.  Sets stored->verified if they are known to match their checksum.
  */
-extern Slice weir_recent_bytes(StoredBatch *entry);
+extern Slice weir_recent_bytes(StoredBatch *stored);
 
 /* Frees what has not been read for some time. */
 extern void weir_recent_age(void);

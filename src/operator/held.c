@@ -61,8 +61,11 @@ likely_entry(const held_hash *slots, uint32 hash)
 {
 	for (uint32 at = hash & slots->sizemask; slots->data[at].status != held_SH_EMPTY;
 		 at = (at + 1) & slots->sizemask)
+	{
+		Assert(slots->data[at].key != NULL);
 		if (slots->data[at].hash == hash)
 			return slots->data[at].key;
+	}
 	return NULL;
 }
 

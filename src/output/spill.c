@@ -21,9 +21,9 @@
 #include "catalog/pg_type_d.h"
 #include "executor/tuptable.h"
 #include "miscadmin.h"
+#include "storage/buffile.h"
 #include "utils/memutils.h"
 #include "utils/tuplesort.h"
-#include "utils/tuplestore.h"
 
 #include "compat.h"
 #include "operator/operator.h"
@@ -54,10 +54,16 @@ typedef struct SpilledRow
 	bytea *image;
 } SpilledRow;
 
+/* Heads are filed apart from images, so that a pass reads only the images that it needs. */
+typedef struct FiledHead
+{
+	int64 numbers[COLUMN_IMAGE];
+	int64 image_len;
+} FiledHead;
+
 /* One of the two sequences that are merged. */
 typedef struct SpillLane
 {
-	TupleTableSlot *slot;
 	SpilledRow row;
 	bool has_row; /* which has not been given out yet */
 	bool ended;
@@ -77,11 +83,18 @@ struct Spill
 	Pairing pairing;
 	TupleDesc desc;
 	TupleTableSlot *in;
+	TupleTableSlot *out;
 	int64 count;
 	Filter went; /* of the rows that went: their keys' hashes and their groups */
 
-	Tuplestorestate *unsorted; /* all rows */
-	Tuplesortstate *sorted;	   /* all but bystanders, once they are being read */
+	/* All rows. */
+	BufFile *heads;
+	BufFile *images;
+	int64 unread;		  /* rows, in the present pass */
+	StringInfoData image; /* the last that was read, as a bytea */
+
+	Tuplesortstate *sorted; /* all but bystanders, once they are being read */
+	bool is_being_read;
 	SpillLane bystanders;
 	SpillLane netted;
 };
@@ -99,9 +112,10 @@ weir_spill_begin(Pairing pairing, MemoryContext parent)
 	for (int i = 0; i < NCOLUMNS; i++)
 		TupleDescInitEntry(spill->desc, i + 1, NULL, i == COLUMN_IMAGE ? BYTEAOID : INT8OID, -1, 0);
 	spill->in = MakeSingleTupleTableSlot(spill->desc, &TTSOpsVirtual);
-	spill->bystanders.slot = MakeSingleTupleTableSlot(spill->desc, &TTSOpsMinimalTuple);
-	spill->netted.slot = MakeSingleTupleTableSlot(spill->desc, &TTSOpsMinimalTuple);
-	spill->unsorted = tuplestore_begin_heap(false, false, work_mem);
+	spill->out = MakeSingleTupleTableSlot(spill->desc, &TTSOpsMinimalTuple);
+	spill->heads = BufFileCreateTemp(false);
+	spill->images = BufFileCreateTemp(false);
+	initStringInfo(&spill->image);
 	MemoryContextSwitchTo(caller);
 	return spill;
 }
@@ -179,23 +193,21 @@ weir_spill_add(Spill *spill, const NetRow *first)
 {
 	for (const NetRow *row = first; row != NULL; row = row->next)
 	{
-		SpilledRow spilled;
+		FiledHead head;
 
 		if (row->count == 0)
 			continue;
-		spilled = (SpilledRow){{[COLUMN_HASH] = (int64) row->key.hash,
-								[COLUMN_TIME] = row->key.time,
-								[COLUMN_COUNT] = row->count,
-								[COLUMN_WENT] = (int64) row->identity[WENT],
-								[COLUMN_CAME] = (int64) row->identity[CAME],
-								[COLUMN_PLACE] = spill->count++},
-							   palloc(VARHDRSZ + row->image.len)};
-		SET_VARSIZE(spilled.image, VARHDRSZ + row->image.len);
-		memcpy(VARDATA(spilled.image), row->image.data, row->image.len);
-		tuplestore_puttupleslot(spill->unsorted, to_slot(spill, &spilled));
-		pfree(spilled.image);
+		head = (FiledHead){{[COLUMN_HASH] = (int64) row->key.hash,
+							[COLUMN_TIME] = row->key.time,
+							[COLUMN_COUNT] = row->count,
+							[COLUMN_WENT] = (int64) row->identity[WENT],
+							[COLUMN_CAME] = (int64) row->identity[CAME],
+							[COLUMN_PLACE] = spill->count++},
+						   row->image.len};
+		BufFileWrite(spill->heads, &head, sizeof(head));
+		BufFileWrite(spill->images, unconstify(char *, row->image.data), row->image.len);
 		if (row->count < 0)
-			note_went(spill, spilled.numbers);
+			note_went(spill, head.numbers);
 	}
 }
 
@@ -214,21 +226,59 @@ static bool
 read_row(Spill *spill, SpilledRow *row)
 {
 	if (spill->sorted == NULL ||
-		!tuplesort_gettupleslot(spill->sorted, true, false, spill->netted.slot, NULL))
+		!tuplesort_gettupleslot(spill->sorted, true, false, spill->out, NULL))
 		return false;
-	from_slot(spill->netted.slot, row);
+	from_slot(spill->out, row);
 	return true;
+}
+
+static void
+require_file(bool is_sound)
+{
+	if (!is_sound)
+		ereport(ERROR, errcode(ERRCODE_IO_ERROR),
+				errmsg("could not read the changes of a continuous view from a temporary file"));
+}
+
+static void
+rewind_files(Spill *spill)
+{
+	require_file(BufFileSeek(spill->heads, 0, 0, SEEK_SET) == 0 &&
+				 BufFileSeek(spill->images, 0, 0, SEEK_SET) == 0);
+	spill->unread = spill->count;
+}
+
+static bytea *
+read_image(Spill *spill, int64 skipped_bytes, int len)
+{
+	StringInfo image = &spill->image;
+
+	require_file(skipped_bytes == 0 || BufFileSeek(spill->images, 0, skipped_bytes, SEEK_CUR) == 0);
+	enlargeStringInfo(image, VARHDRSZ + len);
+	SET_VARSIZE(image->data, VARHDRSZ + len);
+	require_file(BufFileRead(spill->images, VARDATA(image->data), len) == (size_t) len);
+	return (bytea *) image->data;
 }
 
 /* The next row that is a bystander, or the next that is not. */
 static bool
 read_unsorted(Spill *spill, bool bystander, SpilledRow *row)
 {
-	while (tuplestore_gettupleslot(spill->unsorted, true, false, spill->bystanders.slot))
+	int64 skipped_bytes = 0;
+	FiledHead head;
+
+	while (spill->unread > 0)
 	{
-		from_slot(spill->bystanders.slot, row);
-		if (is_bystander(spill, row->numbers) == bystander)
+		CHECK_FOR_INTERRUPTS();
+		require_file(BufFileRead(spill->heads, &head, sizeof(head)) == sizeof(head));
+		spill->unread--;
+		if (is_bystander(spill, head.numbers) == bystander)
+		{
+			memcpy(row->numbers, head.numbers, sizeof(head.numbers));
+			row->image = read_image(spill, skipped_bytes, (int) head.image_len);
 			return true;
+		}
+		skipped_bytes += head.image_len;
 	}
 	return false;
 }
@@ -246,7 +296,7 @@ copy_row(const SpilledRow *row)
 static void
 release_sort(Spill *spill)
 {
-	ExecClearTuple(spill->netted.slot);
+	ExecClearTuple(spill->out);
 	if (spill->sorted != NULL)
 		tuplesort_end(spill->sorted);
 }
@@ -276,9 +326,9 @@ take_all_but_bystanders(Spill *spill, Tuplesortstate *into)
 {
 	SpilledRow row;
 
+	rewind_files(spill);
 	while (read_unsorted(spill, false, &row))
 		tuplesort_puttupleslot(into, to_slot(spill, &row));
-	tuplestore_rescan(spill->unsorted);
 }
 
 /* Frees the row.  One that went is a deletion until it is paired. */
@@ -397,8 +447,13 @@ weir_spill_next(Spill *spill, NetRow *row)
 	const int64 *numbers;
 	SpillLane *lane;
 
-	if (spill->went.count > 0 && spill->sorted == NULL)
-		net_rows(spill);
+	if (!spill->is_being_read)
+	{
+		if (spill->went.count > 0)
+			net_rows(spill);
+		rewind_files(spill);
+		spill->is_being_read = true;
+	}
 	lane = next_lane(spill);
 	MemoryContextSwitchTo(caller);
 	if (lane == NULL)
@@ -418,7 +473,7 @@ void
 weir_spill_end(Spill *spill)
 {
 	release_sort(spill);
-	ExecClearTuple(spill->bystanders.slot);
-	tuplestore_end(spill->unsorted);
+	BufFileClose(spill->heads);
+	BufFileClose(spill->images);
 	MemoryContextDelete(spill->context);
 }

@@ -36,8 +36,12 @@
 #define FAN_IN 4
 #define FAN_IN_UNREAD 8
 
-/* From this mean size on, records are few for their bytes, and so their filters are cheap. */
+/*
+ * From this mean size on, records are few for their bytes.  Their filters are then cheap: they are
+ * made in good time, and so many times as large, and let more runs wait for a merge.
+ */
 #define WIDE_RECORD_BYTES 512
+#define WIDE_FILTER_TIMES 4
 
 /* A smaller state writes the same few pages again and again, which costs less than packing. */
 #define PACKED_FROM_BYTES (16 * 1024 * 1024)
@@ -261,6 +265,8 @@ open_run(Stack *stack, const StackOutlook *outlook, int first, int end, int64 re
 	state->nruns++;
 	for (int i = first; i < end; i++)
 		records += state->runs[i].records;
+	if (has_wide_records(outlook))
+		records *= WIDE_FILTER_TIMES;
 	if (outlook->is_read || (has_wide_records(outlook) && outlook->live_bytes >= PACKED_FROM_BYTES))
 		weir_run_begin_guide(&stack->access, &state->runs[end], records);
 }

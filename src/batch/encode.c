@@ -95,6 +95,15 @@ is_all_null(const Field *field, const Batch *batch)
 	return field->dropped || batch->columns[field->column].isnull == weir_column_of_nulls().isnull;
 }
 
+/* The bytes that a field takes in every row, or 0 if that varies. */
+static inline int
+fixed_len(const Field *field, const Batch *batch)
+{
+	bool is_word = field->form == FIELD_WORD64 || field->form == FIELD_WORD32;
+
+	return is_word && batch->columns[field->column].isnull == NULL ? field->type->len : 0;
+}
+
 /* Inlined twice, so that each pass has a loop of its own for each form. */
 static pg_attribute_always_inline void
 visit_columns(Encoding encoding, const RowFormat *format, const Batch *batch)
@@ -104,7 +113,7 @@ visit_columns(Encoding encoding, const RowFormat *format, const Batch *batch)
 		const Field *field = &format->fields[i];
 		Column column = batch->columns[field->column];
 
-		if (is_all_null(field, batch))
+		if (is_all_null(field, batch) || (encoding.next == NULL && fixed_len(field, batch) > 0))
 			continue;
 		if (field->form == FIELD_WORD64)
 			visit_values(encoding, FIELD_WORD64, 0, i, column);
@@ -123,14 +132,17 @@ encode_by_column(Encoding encoding, const RowFormat *format, const Batch *batch,
 	char **next = palloc(encoding.count * sizeof(char *));
 	char *nulls = palloc0(format->null_bytes);
 	int count = encoding.count;
+	int least_len = encoding.before + format->null_bytes + after;
 	Size size = 0;
 	char *at;
 
 	for (int i = 0; i < format->nfields; i++)
 		if (is_all_null(&format->fields[i], batch))
 			nulls[i >> 3] |= 1 << (i & 7);
+		else
+			least_len += fixed_len(&format->fields[i], batch);
 	for (int i = 0; i < encoding.count; i++)
-		encoding.slices[i].len = encoding.before + format->null_bytes + after;
+		encoding.slices[i].len = least_len;
 	encoding.next = NULL;
 	visit_columns(encoding, format, batch);
 

@@ -604,6 +604,14 @@ store_arrivals(RankOp *rank, Arrivals *held)
 	review(rank, held->key, held->items, held->count, !rank->node->final);
 }
 
+static pg_attribute_always_inline void
+prefetch_items(const Arrivals *held)
+{
+	for (int i = 0; i < Min(held->count, SHORT_LIST_ROWS); i++)
+		for (int at = 0; at < Min(held->items[i].len, 256); at += 64)
+			__builtin_prefetch(held->items[i].data + at);
+}
+
 static void
 flush_arrivals(RankOp *rank)
 {
@@ -614,6 +622,8 @@ flush_arrivals(RankOp *rank)
 		Slice keys[WEIR_WARM_KEYS];
 
 		weir_lists_warm(rank->lists, keys, weir_held_keys_to_warm(rank->arrivals, i, keys));
+		if (i + PREFETCH_PARTITIONS < list_length(rank->arrivals->entries))
+			prefetch_items(list_nth(rank->arrivals->entries, i + PREFETCH_PARTITIONS));
 		store_arrivals(rank, list_nth(rank->arrivals->entries, i));
 		MemoryContextReset(rank->partition_context);
 	}

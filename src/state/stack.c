@@ -132,8 +132,11 @@ next_record(Merger *merger)
 			input->taken = false;
 			input->ended = input == last ? !next_entry(merger, &input->head)
 										 : !weir_run_next(&input->reader, &input->head);
-			merger->read_bytes += input->head.key.len + weir_record_value_len(&input->head) +
-								  WEIR_RECORD_OVERHEAD_BYTES;
+
+			/* At the end, head still points into a block that has been freed. */
+			if (!input->ended)
+				merger->read_bytes += input->head.key.len + weir_record_value_len(&input->head) +
+									  WEIR_RECORD_OVERHEAD_BYTES;
 		}
 		if (input->ended)
 			continue;

@@ -24,8 +24,6 @@
 #include "access/detoast.h"
 #include "access/xact.h"
 #include "lib/ilist.h"
-#include "miscadmin.h"
-#include "postmaster/bgworker.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
@@ -33,6 +31,7 @@
 #include "batch/codec.h"
 #include "compat.h"
 #include "log/recent.h"
+#include "shared/worker.h"
 
 #define RECENT_BYTES ((Size) 32 * 1024 * 1024)
 #define RECENT_MS 2000
@@ -144,7 +143,7 @@ weir_recent_bytes(StoredBatch *stored)
 	RecentEntry *entry = NULL;
 
 	/* A session may sit idle for days, where a worker would exit. */
-	if (IsBackgroundWorker && stored->data != NULL && VARATT_IS_EXTERNAL_ONDISK(stored->data))
+	if (weir_am_worker() && stored->data != NULL && VARATT_IS_EXTERNAL_ONDISK(stored->data))
 		entry = read_again(stored);
 	if (entry == NULL || entry->bytes.data == NULL)
 	{

@@ -12,14 +12,15 @@
  * later, its neighbours in the key's history turn out to be a gap apart, and the
  * rows of the shorter side are moved to a state of their own.
  *
- * A key has one timer, which is never after the end of its earliest session.
- * Events do not move it: when it fires too early, it is set again.
+ * A key has one timer, which is never after the end of its earliest session.  Events do
+ * not move it, as that would cost two changes of a list each.  So the timer for the end
+ * at 10 fires too early, and is set again for 25.
  *
- * A late event must not touch a session that is over, so a key remembers where
- * its last one ended, for REACH_GAPS after it has no others.  A session grows
- * backwards only as far as that memory is certain to go, so the answer does not
- * depend on when the key was forgotten.  Without that limit, late events at 95,
- * 90, 85 and so on could lead an open session back to where one has been emitted.
+ * A late event must not touch a session that is over, so a key remembers where its last
+ * one ended.  It forgets that REACH_GAPS gaps later, here at 65.  A chain of late
+ * events could still stretch a new session back to 24, so a session may grow backwards
+ * only by REACH_GAPS gaps from where it began: from 65 to 25.  The answer therefore
+ * does not depend on when the key was forgotten.
  */
 #include "postgres.h"
 

@@ -124,3 +124,25 @@ FROM (VALUES ('part_in', ' WHERE k IN (SELECT k FROM divisors WHERE valid)'),
 CALL oracle.send('shares', 'SELECT i % 5, i FROM generate_series(1, 20) i');
 SELECT c.* FROM unnest('{part_in, part_join, part_left}'::text[]) name, oracle.check(name) c;
 SELECT count(*) AS rejects FROM weir.rejects WHERE relation::text LIKE 'part%';
+
+-- Another view's row can be corrected for as long as the window above its lookup is open.
+CREATE STREAM beats (k int, t int) WITH (time = 't');
+CREATE CONTINUOUS VIEW per_beat AS SELECT k, t, count(*) FROM beats GROUP BY k, t;
+CREATE CONTINUOUS VIEW per_hundred WITH (correct_for = '0') AS
+  SELECT t / 100 AS hundred, valid, sum(count) FROM per_beat JOIN divisors USING (k) GROUP BY 1, 2;
+INSERT INTO beats VALUES (1, 5), (1, 30);
+SELECT weir.flush();
+INSERT INTO beats VALUES (1, 5);
+SELECT weir.flush();
+TABLE per_hundred;
+
+-- Once it has closed, both halves of a correction are rejected, also in the step that closes it.
+SELECT weir.pause('per_hundred');
+INSERT INTO beats VALUES (1, 110);
+SELECT weir.flush('per_beat');
+INSERT INTO beats VALUES (1, 30);
+SELECT weir.flush('per_beat');
+SELECT weir.resume('per_hundred');
+SELECT weir.flush();
+TABLE per_hundred ORDER BY 1;
+SELECT reason, event FROM weir.rejects WHERE relation = 'per_hundred'::regclass ORDER BY 2;

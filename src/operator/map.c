@@ -264,7 +264,20 @@ map_rows(MapOp *map, const Batch *batch)
 	}
 }
 
-/* What readers make of a table's late row depends on its origin, so that goes along. */
+/*
+ * Whether readers need a retraction's origin to judge it.  They do for a table's late
+ * row, which they note as missed, and where the row's mark is ahead of the watermark
+ * that they know.
+ */
+static bool
+needs_origin(const MapOp *map, const BatchOrigin *origin, int event)
+{
+	if (origin == NULL || origin->late_at == NULL || origin->late_at[event] == WEIR_TIME_MIN)
+		return false;
+	return origin->missed != NULL ||
+		   (weir_timers_active(map->timers) && origin->late_at[event] > map->op.progress.time);
+}
+
 static void
 emit_retraction(MapOp *map, const Batch *batch, int row, const Datum *values, const bool *isnull,
 				int64 copies)
@@ -273,8 +286,7 @@ emit_retraction(MapOp *map, const Batch *batch, int row, const Datum *values, co
 	int8 weight = -1;
 	Batch *result;
 
-	if (batch->origin == NULL || batch->origin->missed == NULL ||
-		batch->origin->late_at[event] == WEIR_TIME_MIN)
+	if (!needs_origin(map, batch->origin, event))
 	{
 		weir_emit_copies(&map->op, values, isnull, -copies);
 		return;

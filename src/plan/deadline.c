@@ -216,6 +216,19 @@ weir_plan_forbid_late(PlanNode *node)
 	list_free(visited);
 }
 
+/* The deadline by which a node turns away the rows of an input.  NULL for a map, or if none. */
+const Deadline *
+weir_plan_admission(const PlanNode *node, int input)
+{
+	if (weir_node_is_join(node))
+		return &((const JoinNode *) node)->sides[input].admit;
+	if (node->kind == NODE_GATE)
+		return &((const GateNode *) node)->deadline;
+	if (node->kind == NODE_ORDER)
+		return &((const OrderNode *) node)->deadline;
+	return node->kind == NODE_MAP ? NULL : weir_node_deadline(node);
+}
+
 /* Whether a node frees state, or turns rows away, by the watermark of its inputs. */
 static bool
 goes_by_time(PlanNode *node)

@@ -231,6 +231,7 @@ plan_view(const ViewDefinition *view, Planner *reader, bool choosing)
 	weir_plan_limit_partitions(&planner, rows.node, plan);
 	weir_plan_finish(&planner, plan, rows.node);
 	weir_plan_finish_table_times(&planner);
+	weir_plan_prolong_memories(&planner);
 	if (planner.bounds_admit && !admits_only_to_windows(plan))
 		refuse_final(&planner);
 	if (choosing)

@@ -209,6 +209,7 @@ extern Deadline weir_plan_deadline(Planner *planner, const PlanNode *node, const
 extern Deadline weir_plan_deadline_on(Planner *planner, const PlanNode *node, int column,
 									  const int *keys, int nkeys);
 extern Deadline weir_plan_map_deadline(const Planner *planner, const PlanNode *input);
+extern const Deadline *weir_plan_admission(const PlanNode *node, int input);
 extern void weir_plan_forbid_late(PlanNode *node);
 extern void weir_plan_confine_timelines(const ViewPlan *plan);
 extern bool weir_plan_lags_watermark(const ViewPlan *plan);
@@ -310,8 +311,12 @@ extern void weir_plan_offset(Level *level, Rows *rows, List *order, int64 skip);
 #define WEIR_LIMIT_WINDOW "weir limit"
 extern bool weir_plan_dedup(Level *level, Rows *rows, const RankNode *rank);
 
-/* remember.c.  Call it once the map has lost the outputs that nobody reads. */
+/*
+ * remember.c.  Call the first once the map has lost the outputs that nobody reads, and
+ * the second for a finished plan.
+ */
 extern void weir_plan_decide_memory(const Planner *planner, MapNode *map);
+extern void weir_plan_prolong_memories(const Planner *planner);
 
 /* unread.c.  The first sets each numbered node's "read", by which the second goes. */
 extern void weir_plan_empty_unread(const Planner *planner, ViewPlan *plan);

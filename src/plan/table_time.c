@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
@@ -94,74 +93,6 @@ weir_plan_suggest_time(const Planner *planner)
 	return suggestion;
 }
 
-/* By which a node judges the rows of one of its inputs; NULL if it passes them on unjudged. */
-static const Deadline *
-admission(const PlanNode *node, int input)
-{
-	if (weir_node_is_join(node))
-		return &((const JoinNode *) node)->sides[input].admit;
-	if (node->kind == NODE_GATE)
-		return &((const GateNode *) node)->deadline;
-	if (node->kind == NODE_ORDER)
-		return &((const OrderNode *) node)->deadline;
-	return node->kind == NODE_MAP ? NULL : weir_node_deadline(node);
-}
-
-/* How far behind the watermark a time of that base can be, if a reader is to take its row. */
-static int64
-taken_for(const ViewPlan *plan, const PlanNode *node, int base)
-{
-	int64 longest = node == weir_plan_root(plan) ? WEIR_FOREVER : 0;
-
-	check_stack_depth();
-	for (int id = node->id + 1; id < plan->nnodes; id++)
-	{
-		const PlanNode *reader = plan->nodes[id];
-
-		for (int i = 0; i < reader->ninputs; i++)
-		{
-			const Deadline *deadline = admission(reader, i);
-			int64 span;
-
-			if (reader->inputs[i] != node)
-				continue;
-			if (reader->kind == NODE_MAP)
-				span = taken_for(plan, reader, base);
-			else if (deadline == NULL || !weir_deadline_comes(deadline) ||
-					 reader->kind == NODE_SESSION || node->traits[deadline->column].base != base)
-				return WEIR_FOREVER;
-			else
-			{
-				/* Twice, since months and days are not all of one length. */
-				span = (int64) Min(weir_plan_window_length(deadline->floor), WEIR_FOREVER / 2) * 2;
-				if (reader->kind == NODE_HOP)
-					span = weir_time_add(span, ((const AggregateNode *) reader)->size);
-				span = weir_time_add(span, deadline->grace);
-			}
-			longest = Max(longest, span);
-		}
-	}
-	return longest;
-}
-
-/*
- * A map that looks something up remembers each row's result, to withdraw the same.  It would
- * forget the row of 10:05 as the watermark passes that.  But if it feeds a grouping by the
- * hour, the row can be updated until 11:00.  So it remembers for as long as its readers take
- * changes, and if that has no known end, until the row is deleted.
- */
-static void
-prolong_memory(const ViewPlan *plan, MapNode *map)
-{
-	int base = map->node.inputs[0]->traits[map->settled.column].base;
-	int64 span = base > 0 ? taken_for(plan, &map->node, base) : WEIR_FOREVER;
-
-	if (span == WEIR_FOREVER)
-		map->settled.floor = NULL;
-	else
-		map->settled.grace = Max(map->settled.grace, span);
-}
-
 /* An input has by now lost the columns that nothing reads.  If its time is one, it needs none. */
 static void
 find_column(PlanInput *input, AttrNumber attnum)
@@ -234,14 +165,6 @@ weir_plan_finish_table_times(const Planner *planner)
 
 	foreach(cell, planner->view->options.times)
 		place_time(planner, lfirst(cell));
-	for (int id = 0; planner->view->options.times != NIL && id < plan->nnodes; id++)
-	{
-		MapNode *map = (MapNode *) plan->nodes[id];
-
-		if (map->node.kind == NODE_MAP && map->settled.floor != NULL &&
-			map->settled.floor->clock != CLOCK_POSITION)
-			prolong_memory(plan, map);
-	}
 	for (int id = 0; planner->choosing && id < plan->nnodes; id++)
 		if (plan->nodes[id]->kind == NODE_AGGREGATE &&
 			remark_on_long_window(planner, plan->nodes[id]))
@@ -257,7 +180,7 @@ weir_plan_frozen_below(const ViewPlan *plan, int64 watermark)
 	{
 		for (int i = 0; i < plan->nodes[id]->ninputs; i++)
 		{
-			const Deadline *deadline = admission(plan->nodes[id], i);
+			const Deadline *deadline = weir_plan_admission(plan->nodes[id], i);
 			FloorState *floor;
 			int64 open;
 

@@ -19,7 +19,7 @@
 #include "batch/refusal.h"
 #include "catalog/stream.h"
 #include "catalog/table.h"
-#include "source/kafka/upsert.h"
+#include "source/kafka/mirror.h"
 #include "source/payload.h"
 #include "source/poll.h"
 #include "source/retry.h"
@@ -99,7 +99,7 @@ write_again(Source *source, void *arg)
 	else if (kind == ROUTE_ROW)
 		weir_rows_retry(source, retry->rejects, retry->count);
 	else if (kind == ROUTE_UPSERT)
-		weir_upserts_retry(source, retry->rejects, retry->count);
+		weir_mirror_retry(source, retry->rejects, retry->count);
 	else
 		weir_file_retry(source, retry->rejects, retry->count);
 	return TURN_DONE;

@@ -11,7 +11,7 @@
 #define ROUTE_JSON 'j'	 /* the event is the object; see payload.c */
 #define ROUTE_ROW 'r'	 /* see rows.c */
 #define ROUTE_LINE 'l'	 /* see file.c */
-#define ROUTE_UPSERT 'u' /* see kafka/upsert.c */
+#define ROUTE_UPSERT 'u' /* see kafka/mirror.c */
 
 /* In the caller's transaction.  Raises 42501 unless it owns the stream or one of its sources. */
 extern RetryCounts weir_sources_retry(Oid stream);

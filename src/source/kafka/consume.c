@@ -36,7 +36,7 @@
 #include "source/kafka/connection.h"
 #include "source/kafka/decoder.h"
 #include "source/kafka/events.h"
-#include "source/kafka/upsert.h"
+#include "source/kafka/mirror.h"
 #include "source/turn.h"
 
 #define FETCH_WAIT_MS 50
@@ -446,7 +446,7 @@ write_piece(TopicMerge *merge)
 	if (merge->is_stream)
 		weir_payloads_write(merge->source, merge->piece, merge->count);
 	else
-		weir_upserts_write(merge->source, merge->piece, merge->count, merge->npartitions == 1);
+		weir_mirror_write(merge->source, merge->piece, merge->count, merge->npartitions == 1);
 	merge->count = 0;
 }
 

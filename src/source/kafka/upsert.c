@@ -8,8 +8,6 @@
  *
  * A plain message is the whole row, and columns that it lacks go back to their
  * defaults.  Otherwise the table would depend on how far the topic was compacted.
- *
- * A reject whose key can be read keeps its message, for weir.retry().  See pending.c.
  */
 #include "postgres.h"
 
@@ -19,7 +17,6 @@
 #include "catalog/pg_am.h"
 #include "common/hashfn.h"
 #include "executor/spi.h"
-#include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -36,7 +33,6 @@
 #include "source/kafka/events.h"
 #include "source/kafka/pending.h"
 #include "source/kafka/upsert.h"
-#include "source/retry.h"
 
 /* In all statements, parameter n is column n. */
 typedef struct Statements
@@ -46,14 +42,10 @@ typedef struct Statements
 	SPIPlanPtr insert;
 } Statements;
 
-typedef struct Upserter
+struct Upserter
 {
-	Source *source;
-	const Payload *payloads;
+	const Source *source;
 	bool in_order;
-	bool has_pending; /* and these are new messages, which overtake them */
-	int64 ticket;	  /* of the reject that is being retried, or 0 */
-	bool has_rejected;
 
 	char *name;
 	char *target; /* the same, without tables that inherit from it */
@@ -72,13 +64,13 @@ typedef struct Upserter
 	MemoryContext plans;
 	List *statements;
 	SPIPlanPtr delete;
-	int64 events;
-	int64 unmatched;
+	bool overtakes;
+	UpsertTally tally;
 
 	/* Of the message. */
 	const KafkaMessage *message;
 	bool is_partial;
-} Upserter;
+};
 
 /* The search for the row that a rejected message is about. */
 typedef struct RowSearch
@@ -88,8 +80,6 @@ typedef struct RowSearch
 	bool found;
 	uint64 row;
 } RowSearch;
-
-static void write_payloads(Upserter *upserter, const Payload *payloads, int count);
 
 static const char *
 column_name(const Upserter *upserter, int column)
@@ -190,6 +180,19 @@ weir_upsert_check(const Source *source)
 		if (pg_class_aclcheck(source->stream, GetUserId(), needed[i]) != ACLCHECK_OK)
 			aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(source->stream));
 	describe_table(&(Upserter){0}, source);
+}
+
+Upserter *
+weir_upserter_create(const Source *source, bool in_order)
+{
+	Upserter *upserter = palloc0(sizeof(Upserter));
+
+	upserter->source = source;
+	upserter->in_order = in_order;
+	upserter->scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "Weir upsert's row", ALLOCSET_DEFAULT_SIZES);
+	describe_table(upserter, source);
+	return upserter;
 }
 
 static SPIPlanPtr
@@ -356,7 +359,7 @@ overtake_rejects(const Upserter *upserter, const JsonRow *row)
 {
 	uint64 hash;
 
-	if (upserter->has_pending && hash_key(upserter, row, &hash))
+	if (upserter->overtakes && hash_key(upserter, row, &hash))
 		weir_pending_overtaken(upserter->source, hash);
 }
 
@@ -406,8 +409,8 @@ upsert_row(void *arg, JsonObject *object)
 		(void) execute(upserter, statements->insert, row);
 	}
 	overtake_rejects(upserter, row);
-	upserter->events++;
-	upserter->unmatched += row->unmatched;
+	upserter->tally.events++;
+	upserter->tally.unmatched += row->unmatched;
 }
 
 /* With several partitions, rows that came after the TRUNCATE may be here already. */
@@ -438,23 +441,23 @@ apply_change(Upserter *upserter, Slice text)
 														 : key_row(upserter, &change.row));
 	else if (change.command == CMD_UTILITY)
 		delete_all(upserter);
-	upserter->events += change.command == CMD_DELETE || change.command == CMD_UTILITY;
+	upserter->tally.events += change.command == CMD_DELETE || change.command == CMD_UTILITY;
 }
 
-static void
-apply_some(void *arg, int first, int count)
+UpsertTally
+weir_upserter_apply(Upserter *upserter, const Payload *payloads, int count, bool overtakes)
 {
-	Upserter *upserter = arg;
 	MemoryContext each;
 
 	SPI_connect();
 	upserter->plans = CurrentMemoryContext;
 	upserter->statements = NIL;
-	upserter->events = upserter->unmatched = 0;
+	upserter->overtakes = overtakes;
+	upserter->tally = (UpsertTally){0};
 	upserter->delete = prepare(
 		upserter, psprintf("DELETE FROM %s WHERE %s", upserter->target, upserter->condition));
 	each = AllocSetContextCreate(upserter->plans, "Weir upsert", ALLOCSET_DEFAULT_SIZES);
-	for (const Payload *payload = upserter->payloads + first; count-- > 0; payload++)
+	for (const Payload *payload = payloads; count-- > 0; payload++)
 	{
 		MemoryContextSwitchTo(each);
 		MemoryContextReset(each);
@@ -468,15 +471,7 @@ apply_some(void *arg, int first, int count)
 								upserter);
 	}
 	SPI_finish();
-}
-
-static void
-count_applied(void *arg, int first, int count)
-{
-	Upserter *upserter = arg;
-
-	upserter->source->events += upserter->events;
-	upserter->source->unmatched += upserter->unmatched;
+	return upserter->tally;
 }
 
 static void
@@ -519,9 +514,8 @@ search_message(void *arg)
 	}
 }
 
-/* False if the message's key cannot be read. */
-static bool
-find_row(Upserter *upserter, const Payload *payload, uint64 *row)
+bool
+weir_upserter_find_row(Upserter *upserter, const Payload *payload, uint64 *row)
 {
 	RowSearch search = {upserter, payload};
 
@@ -529,128 +523,4 @@ find_row(Upserter *upserter, const Payload *payload, uint64 *row)
 		return false;
 	*row = search.row;
 	return search.found;
-}
-
-/* With a ticket it can be retried. */
-static void
-record_reject(const Upserter *upserter, const Payload *payload, const char *cause, int64 ticket)
-{
-	static const char route = ROUTE_UPSERT;
-	Payload shown = *payload;
-	StringInfoData kept;
-
-	initStringInfo(&kept);
-	pq_sendint64(&kept, ticket);
-	weir_message_put(&kept, payload->text);
-	weir_message_pack(&kept, payload->message);
-
-	/* A tombstone is shown by its key. */
-	if (payload->text.data == NULL)
-	{
-		shown.text = payload->message->key.data ? payload->message->key : WEIR_SLICE("", 0);
-		shown.is_raw = true;
-	}
-	weir_payload_reject_with(
-		upserter->source, &shown, cause,
-		ticket ? &(RetryKit){upserter->source->id, WEIR_SLICE(&route, 1), WEIR_SLICE_OF(&kept)}
-			   : NULL);
-	pfree(kept.data);
-}
-
-static void
-reject_message(void *arg, int index, ErrorData *error)
-{
-	Upserter *upserter = arg;
-	const Payload *payload = &upserter->payloads[index];
-	int64 ticket = upserter->ticket;
-	Payload *pieces;
-	uint64 row;
-	int count;
-
-	if (ticket == 0 && payload->text.data != NULL && upserter->source->envelope == NULL &&
-		(pieces = weir_payload_divide(payload, &count)) != NULL)
-	{
-		write_payloads(upserter, pieces, count);
-		return;
-	}
-	if (ticket == 0 && find_row(upserter, payload, &row))
-	{
-		ticket = weir_pending_add(upserter->source, row);
-		upserter->has_pending = true;
-	}
-	upserter->has_rejected = true;
-	record_reject(upserter, payload, weir_source_describe(error), ticket);
-}
-
-static void
-write_payloads(Upserter *upserter, const Payload *payloads, int count)
-{
-	static const GuardMethods methods = {.attempt = apply_some,
-										 .accept = count_applied,
-										 .reject = reject_message,
-										 .is_also_data = weir_error_is_violation};
-	const Payload *outer = upserter->payloads;
-
-	check_stack_depth();
-	upserter->payloads = payloads;
-	weir_guard_rows(&methods, upserter, count);
-	upserter->payloads = outer;
-}
-
-/* Switches to a new context, and returns the caller's. */
-static MemoryContext
-begin_upserts(Upserter *upserter)
-{
-	MemoryContext caller = MemoryContextSwitchTo(
-		AllocSetContextCreate(CurrentMemoryContext, "Weir upserts", ALLOCSET_DEFAULT_SIZES));
-
-	upserter->scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "Weir upsert's row", ALLOCSET_DEFAULT_SIZES);
-	describe_table(upserter, upserter->source);
-	return caller;
-}
-
-void
-weir_upserts_write(Source *source, const Payload *payloads, int count, bool in_order)
-{
-	Upserter upserter = {.source = source, .in_order = in_order};
-	MemoryContext caller = begin_upserts(&upserter);
-
-	upserter.has_pending = weir_pending_exist(source);
-	write_payloads(&upserter, payloads, count);
-	MemoryContextDelete(MemoryContextSwitchTo(caller));
-}
-
-static void
-retry_message(Upserter *upserter, Slice kept)
-{
-	StringInfoData in = {unconstify(char *, kept.data), kept.len};
-	Payload payload = {0};
-	uint64 row;
-
-	upserter->ticket = pq_getmsgint64(&in);
-	payload.text = weir_message_get(&in);
-	payload.message = weir_message_unpack(WEIR_SLICE(in.data + in.cursor, in.len - in.cursor));
-	if (!find_row(upserter, &payload, &row))
-		record_reject(upserter, &payload, "the message's key no longer fits the table", 0);
-	else if (!weir_pending_holds(upserter->source, row, upserter->ticket))
-		record_reject(upserter, &payload, "a later message has replaced its row", 0);
-	else
-	{
-		upserter->has_rejected = false;
-		write_payloads(upserter, &payload, 1);
-		if (!upserter->has_rejected)
-			weir_pending_retried(upserter->source, row, upserter->ticket);
-	}
-}
-
-void
-weir_upserts_retry(Source *source, const StoredReject *rejects, int count)
-{
-	Upserter upserter = {.source = source};
-	MemoryContext caller = begin_upserts(&upserter);
-
-	for (int i = 0; i < count; i++)
-		retry_message(&upserter, rejects[i].kit.payload);
-	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }

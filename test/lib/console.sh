@@ -8,5 +8,6 @@
 make_console() {
 	need_packages gcc make libc6-dev pkgconf libpq-dev libmicrohttpd-dev
 	command -v npm >/dev/null || need_packages npm
-	MAKEFLAGS='' make -s -C console "$@"
+	# Two tests of the console may run side by side.
+	MAKEFLAGS='' flock console/Makefile make -s -C console "$@"
 }

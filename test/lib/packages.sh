@@ -32,7 +32,8 @@ need_packages() {
 		# Left to itself, Debian's server package creates a cluster and starts it.
 		echo 'create_main_cluster = false' | as_root install -D -m 644 /dev/stdin "$no_cluster"
 		as_root env DEBIAN_FRONTEND=noninteractive \
-			apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null || status=$?
+			apt-get install -qq --no-install-recommends -o DPkg::Lock::Timeout=300 \
+			"${missing[@]}" >/dev/null || status=$?
 		as_root rm -f "$no_cluster"
 		[ "$status" != 0 ] || return 0
 	fi

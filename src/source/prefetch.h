@@ -10,8 +10,12 @@
 
 #define CACHE_LINE_BYTES 64
 
-/* A scan has not looked at the rows of a page that is all visible, so each would be a wait. */
-static inline void
+/*
+ * A scan has not looked at the rows of a page that is all visible, so each would be a wait.
+ *
+ * A function that only prefetches must be inlined: GCC finds it without effect, and drops the call.
+ */
+static pg_attribute_always_inline void
 weir_prefetch_page(const TupleTableSlot *slot)
 {
 	const char *page = BufferGetPage(((const BufferHeapTupleTableSlot *) slot)->buffer);

@@ -373,7 +373,7 @@ weir_entries_take_unsaved(Entries *entries, int slice, HashedEntry *list)
 	return count;
 }
 
-static inline void
+static pg_attribute_always_inline void
 prefetch_entry_in(const Entries *entries, const EntrySlot *slot)
 {
 	if (DsaPointerIsValid(slot->entry))

@@ -152,7 +152,7 @@ weir_entries_set_saved(Entries *entries, Entry *entry)
 }
 
 /* The header, the key and the start of the value. */
-static inline void
+static pg_attribute_always_inline void
 weir_entry_prefetch(const Entry *entry)
 {
 	__builtin_prefetch(entry);

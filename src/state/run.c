@@ -244,7 +244,7 @@ look_up_block(RunAccess *access, const Run *run, int64 block)
  * main memory, one after another.  A row that is alone on its page is at the end,
  * and the hash tells about where in it the record is, so ask for all at once.
  */
-static inline void
+static pg_attribute_always_inline void
 warm_page(Page page, const BlockPlace *place, uint32 hash)
 {
 	const char *end = (const char *) page + BLCKSZ;

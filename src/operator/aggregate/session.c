@@ -403,7 +403,7 @@ place_row(SessionOp *op, SessionKey *key, const Batch *batch, int row)
 }
 
 /* A row is followed to its key, and some rows later to the key's newest session. */
-static inline void
+static pg_attribute_always_inline void
 prefetch_sessions(Held *const *keys, const int32 *group_of, int remaining)
 {
 	const SessionKey *key;

@@ -67,3 +67,37 @@ CALL oracle.send('late', 'VALUES (8, 32)');
 SELECT * FROM oracle.check('copies');
 TABLE tens ORDER BY 1;
 SELECT relation, reason, event FROM weir.rejects WHERE relation IN ('copies'::regclass, 'tens') ORDER BY event;
+
+-- A table or a view cannot be read as it was, so there such an event is warned of.
+CREATE TABLE stock (t int, v int);
+CREATE STREAM moves (t int, v int) WITH (time = t);
+CREATE CONTINUOUS VIEW stock_tens WITH (time = 'stock.t', correct_for = 0) AS
+  SELECT t / 10 AS ten, sum(v) FROM stock GROUP BY 1;
+CREATE CONTINUOUS VIEW move_tens WITH (keep = 60) AS SELECT t / 10 AS ten, sum(v) FROM moves GROUP BY 1;
+CREATE CONTINUOUS VIEW hundreds AS SELECT ten / 10 AS hundred, sum(sum) FROM move_tens GROUP BY 1;
+INSERT INTO stock VALUES (5, 1), (6, 2), (45, 4);
+INSERT INTO moves VALUES (5, 1), (95, 2), (125, 4);
+SELECT weir.flush();
+DELETE FROM stock WHERE t = 5;
+SELECT weir.flush();
+SELECT weir.pause('stock_tens'), weir.pause('hundreds');
+
+-- These lose nothing: they are deletions, or belong to windows that are computed again.
+DELETE FROM stock WHERE t = 6;
+INSERT INTO stock VALUES (10, 8);
+INSERT INTO moves VALUES (100, 8);
+SELECT weir.flush('move_tens');
+BEGIN;
+SELECT weir.rebuild('stock_tens'), weir.rebuild('hundreds');
+ROLLBACK;
+
+INSERT INTO stock VALUES (9, 16);
+INSERT INTO moves VALUES (99, 16);
+SELECT weir.flush('move_tens');
+SELECT weir.rebuild('stock_tens');
+CREATE OR REPLACE CONTINUOUS VIEW hundreds AS
+  SELECT ten / 10 AS hundred, sum(sum) FROM move_tens WHERE sum > 0 GROUP BY 1;
+SELECT weir.resume('stock_tens'), weir.resume('hundreds');
+SELECT weir.flush();
+TABLE stock_tens ORDER BY 1;
+TABLE hundreds ORDER BY 1;

@@ -245,6 +245,9 @@ expired_before(const Start *start, RestartOptions options)
  * Rows that fall among the kept ones are passed over while the view adopts, since those stand for
  * them.  That is untrue of a late event which the view had not read yet.  So if it can, the view
  * adopts at the cut where it was, and meets such an event in its next step.
+ *
+ * Only a stream can be read as it was.  A view's table shows its present rows alone, and a followed
+ * table must be taken as it is, or a row that was mended before a rebuild would be late for it.
  */
 static int64
 cut_to_adopt_at(const Start *start, RestartOptions options)
@@ -331,6 +334,17 @@ weir_restart_find_loss(List *starts, RestartOptions options)
 	return NULL;
 }
 
+/* Whether an unread event could be among those that cut_to_adopt_at() could not save. */
+static bool
+may_pass_over_unread(const Start *start)
+{
+	const ViewProgress *progress = &start->progress;
+
+	return progress->adopt && progress->cut == 0 && progress->kept_column >= 0 &&
+		   progress->kept_below != WEIR_TIME_MIN && !start->from_now && start->old != NULL &&
+		   !start->old->adopt;
+}
+
 void
 weir_restart_finish(List *starts)
 {
@@ -342,6 +356,8 @@ weir_restart_finish(List *starts)
 	{
 		const Start *start = lfirst(cell);
 
+		if (may_pass_over_unread(start))
+			weir_loss_report_unread(start);
 		tables = weir_discard_add_locks(tables, start->old, start->plan);
 		tables = weir_start_add_locks(tables, start->plan);
 		if (start->progress.adopt)

@@ -10,7 +10,9 @@
  */
 #include "postgres.h"
 
+#include "access/twophase.h"
 #include "access/xact.h"
+#include "catalog/pg_type_d.h"
 #include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -125,21 +127,37 @@ weir_locks_take(List *wanted)
 }
 
 /* Asking for a lock is the one way that every major has to learn whether it is held. */
+static void
+let_go(const LOCKTAG *tag)
+{
+	LockAcquireResult result;
+
+	do
+	{
+		result = LockAcquire(tag, AccessShareLock, false, true);
+		if (result != LOCKACQUIRE_NOT_AVAIL)
+			(void) LockRelease(tag, AccessShareLock, false);
+	} while ((result == LOCKACQUIRE_ALREADY_HELD || result == LOCKACQUIRE_ALREADY_CLEAR) &&
+			 LockRelease(tag, AccessShareLock, false));
+}
+
 void
 weir_locks_let_go(Oid relid)
 {
-	LockAcquireResult result;
 	LOCKTAG tag;
 
 	Assert(!IsSubTransaction());
 	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
-	do
-	{
-		result = LockAcquire(&tag, AccessShareLock, false, true);
-		if (result != LOCKACQUIRE_NOT_AVAIL)
-			(void) LockRelease(&tag, AccessShareLock, false);
-	} while ((result == LOCKACQUIRE_ALREADY_HELD || result == LOCKACQUIRE_ALREADY_CLEAR) &&
-			 LockRelease(&tag, AccessShareLock, false));
+	let_go(&tag);
+}
+
+void
+weir_locks_let_go_of_new_type(Oid type)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, TypeRelationId, type, 0);
+	let_go(&tag);
 }
 
 static bool
@@ -176,4 +194,18 @@ weir_locks_hold_up_others(void)
 	pfree(locks->locks);
 	pfree(locks);
 	return found;
+}
+
+/* An object takes one place in the table, in however many modes it is locked. */
+double
+weir_locks_share_held(void)
+{
+	LockData *locks = GetLockStatusData();
+	int held = 0;
+
+	for (int i = 0; i < locks->nelements; i++)
+		held += locks->locks[i].pid == MyProcPid && !locks->locks[i].fastpath;
+	pfree(locks->locks);
+	pfree(locks);
+	return held / ((double) max_locks_per_xact * (MaxBackends + max_prepared_xacts));
 }

@@ -27,4 +27,10 @@ extern bool weir_locks_hold_up_others(void);
 /* Gives up a relation's AccessShareLock, however often it was taken.  Not in a subtransaction. */
 extern void weir_locks_let_go(Oid relid);
 
+/* The same for a type that this subtransaction has made, which nobody else can see to drop. */
+extern void weir_locks_let_go_of_new_type(Oid type);
+
+/* The part of the server's table of locks that this process fills.  It is slow to find out. */
+extern double weir_locks_share_held(void);
+
 #endif

@@ -28,6 +28,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "catalog/locks.h"
 #include "catalog/partitioned.h"
 #include "catalog/trigger.h"
 #include "output/attach.h"
@@ -83,6 +84,9 @@ create_table(Relation view, const char *name)
 
 	CommandCounterIncrement();
 	NewRelationCreateToastTable(relid, (Datum) 0);
+
+	/* Its array type has locked it.  The table of locks limits how many partitions a step adds. */
+	weir_locks_let_go_of_new_type(get_rel_type_id(relid));
 	return relid;
 }
 

@@ -10,20 +10,19 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "access/twophase.h"
-#include "miscadmin.h"
 #include "partitioning/partbounds.h"
 #include "partitioning/partdesc.h"
-#include "storage/lock.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "catalog/locks.h"
 #include "catalog/partitioned.h"
 #include "output/attach.h"
 #include "output/router.h"
 
-/* A new partition keeps about so many locks, on its indexes, TOAST table and so on. */
-#define LOCKS_PER_PARTITION 6
+/* A step may fill so much of the server's table of locks, and looks after so many additions. */
+#define MOST_LOCK_SHARE 0.75
+#define ADDITIONS_PER_LOOK 16
 
 Router *
 weir_router_create(const ViewDefinition *view, const ViewPlan *plan)
@@ -111,18 +110,18 @@ weir_router_count_below(const Router *router, int64 time)
 	return low;
 }
 
-/* Were the step to fill the table of locks, every other session would fail with it. */
+/*
+ * A new partition stays locked until the commit, and so do its indexes and TOAST table.  Were the
+ * step to fill the table of locks, every other session would fail with it.
+ */
 static void
 count_addition(Router *router)
 {
-	int64 most =
-		(int64) max_locks_per_xact * (MaxBackends + max_prepared_xacts) / LOCKS_PER_PARTITION;
-
-	if (++router->added > most)
+	if (++router->added % ADDITIONS_PER_LOOK == 0 && weir_locks_share_held() > MOST_LOCK_SHARE)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("continuous view \"%s\" needs more than %lld new partitions at once; raise "
+				errmsg("continuous view \"%s\" needs more than %d new partitions at once; raise "
 					   "its option \"partition_by\", or max_locks_per_transaction",
-					   get_rel_name(router->view->relid), (long long) most));
+					   get_rel_name(router->view->relid), router->added - 1));
 }
 
 /* It goes in at that place of the list. */

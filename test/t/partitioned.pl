@@ -97,8 +97,10 @@ $subscriber->await($rows, $server->sql($rows));
 pass('a subscriber gets the rows of old and new partitions');
 $subscriber->sql('DROP SUBSCRIPTION results');
 
+# Each index takes a lock.  Without them these partitions would fit, and with them fill the table.
+$server->sql('CREATE INDEX ON totals (count)') for 1 .. 12;
 $server->sql(
-	q{CALL oracle.send('s', $$SELECT timestamptz '2020-01-01Z' + i * interval '1 day', 1 FROM generate_series(1, 500) i$$)}
+	q{CALL oracle.send('s', $$SELECT timestamptz '2020-01-01Z' + i * interval '1 day', 1 FROM generate_series(1, 200) i$$)}
 );
 $server->await(
 	q{SELECT error ~ 'new partitions at once' FROM weir.views WHERE view = 'totals'::regclass});

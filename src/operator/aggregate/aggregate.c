@@ -93,7 +93,7 @@ find_group(Grouping *g, Group *group, uint64 *words)
 	group->stored = record.data != NULL;
 	if (!group->stored)
 		return WEIR_SLICE("", 0);
-	weir_record_unpack(record, &header, sizeof(header), parts, lengthof(parts));
+	weir_grouping_unpack(record, &header, sizeof(header), parts, lengthof(parts));
 	group->closed = header & GROUP_CLOSED;
 	if (parts[0].len > 0)
 		held->key = weir_slice_copy(parts[0]);
@@ -144,13 +144,13 @@ static void
 store_group(Grouping *g, const Group *group)
 {
 	char room[(MOST_WORDS + 1) * WEIR_VARINT_MAX_BYTES];
-	Slice parts[] = {weir_record_key(g, group->held.key), group->outcome,
+	Slice parts[] = {weir_grouping_stored_key(g, group->held.key), group->outcome,
 					 squeeze(group->state, room)};
 	char header = (group->closed ? GROUP_CLOSED : 0) | (parts[2].data == room ? GROUP_SQUEEZED : 0);
 
 	weir_store_put(
 		g->records, group->held.key,
-		weir_record_pack(g, WEIR_SLICE(&header, sizeof(header)), parts, lengthof(parts)));
+		weir_grouping_pack(g, WEIR_SLICE(&header, sizeof(header)), parts, lengthof(parts)));
 	if (!group->stored)
 		count_group(g, group, 1);
 }

@@ -525,7 +525,7 @@ weir_grouping_explain(const Grouping *g, const char *label, const char *unit, Op
 }
 
 Slice
-weir_record_pack(Grouping *g, Slice header, const Slice *parts, int nparts)
+weir_grouping_pack(Grouping *g, Slice header, const Slice *parts, int nparts)
 {
 	StringInfo record = &g->record;
 
@@ -552,7 +552,7 @@ take_bytes(Slice *record, int len)
 }
 
 void
-weir_record_unpack(Slice record, void *header, int size, Slice *parts, int nparts)
+weir_grouping_unpack(Slice record, void *header, int size, Slice *parts, int nparts)
 {
 	memcpy(header, take_bytes(&record, size).data, size);
 	for (int i = 0; i < nparts; i++)
@@ -566,29 +566,29 @@ weir_record_unpack(Slice record, void *header, int size, Slice *parts, int npart
 }
 
 bool
-weir_record_load(Grouping *g, Held *held, void *header, int size)
+weir_grouping_load(Grouping *g, Held *held, void *header, int size)
 {
 	Slice record = weir_store_get(g->records, held->key);
 	Slice key;
 
 	if (record.data == NULL)
 		return false;
-	weir_record_unpack(record, header, size, &key, 1);
+	weir_grouping_unpack(record, header, size, &key, 1);
 	if (key.len > 0)
 		held->key = weir_slice_copy(key);
 	return true;
 }
 
 void
-weir_record_store(Grouping *g, const Held *held, const void *header, int size)
+weir_grouping_store(Grouping *g, const Held *held, const void *header, int size)
 {
-	Slice key = weir_record_key(g, held->key);
+	Slice key = weir_grouping_stored_key(g, held->key);
 
-	weir_store_put(g->records, held->key, weir_record_pack(g, WEIR_SLICE(header, size), &key, 1));
+	weir_store_put(g->records, held->key, weir_grouping_pack(g, WEIR_SLICE(header, size), &key, 1));
 }
 
 int
-weir_record_compare(const void *arg, Slice a, Slice b)
+weir_grouping_compare_items(const void *arg, Slice a, Slice b)
 {
 	int64 x = weir_slice_int64(a, 0);
 	int64 y = weir_slice_int64(b, 0);

@@ -163,24 +163,24 @@ extern void weir_grouping_explain(const Grouping *grouping, const char *label, c
  * A record is a header of fixed size and some slices.  pack's result lasts
  * until its next call; unpack's slices point into the record.
  */
-extern Slice weir_record_pack(Grouping *grouping, Slice header, const Slice *parts, int nparts);
-extern void weir_record_unpack(Slice record, void *header, int size, Slice *parts, int nparts);
+extern Slice weir_grouping_pack(Grouping *grouping, Slice header, const Slice *parts, int nparts);
+extern void weir_grouping_unpack(Slice record, void *header, int size, Slice *parts, int nparts);
 
 /*
  * Equal keys can differ in their bytes.  A key keeps those that came first, for
  * its rows and its timers, so its record holds them unless they follow anyway.
  */
 static inline Slice
-weir_record_key(const Grouping *grouping, Slice key)
+weir_grouping_stored_key(const Grouping *grouping, Slice key)
 {
 	return weir_row_format_is_exact(grouping->key_format) ? WEIR_SLICE("", 0) : key;
 }
 
 /* For a record of only a header and that key.  load returns whether there is one. */
-extern bool weir_record_load(Grouping *grouping, Held *held, void *header, int size);
-extern void weir_record_store(Grouping *grouping, const Held *held, const void *header, int size);
+extern bool weir_grouping_load(Grouping *grouping, Held *held, void *header, int size);
+extern void weir_grouping_store(Grouping *grouping, const Held *held, const void *header, int size);
 
 /* For lists whose items begin with an int64 that tells them apart. */
-extern int weir_record_compare(const void *arg, Slice a, Slice b);
+extern int weir_grouping_compare_items(const void *arg, Slice a, Slice b);
 
 #endif

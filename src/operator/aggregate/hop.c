@@ -111,7 +111,7 @@ load_key(Grouping *g, Held *held)
 	HopKey *key = (HopKey *) held;
 
 	key->record = (KeyRecord){0, WEIR_TIME_MAX};
-	weir_record_load(g, held, &key->record, sizeof(KeyRecord));
+	weir_grouping_load(g, held, &key->record, sizeof(KeyRecord));
 }
 
 /* Stores a key's record, with a timer for that window.  Any other must be gone. */
@@ -123,7 +123,7 @@ store_key(HopOp *hop, HopKey *key, int64 due)
 	if (key->record.id == 0)
 		key->record.id = weir_store_next_id(g->op.store);
 	key->record.due = due;
-	weir_record_store(g, &key->held, &key->record, sizeof(KeyRecord));
+	weir_grouping_store(g, &key->held, &key->record, sizeof(KeyRecord));
 	count_timer(hop, g->timers, &key->held, due, 1);
 }
 
@@ -227,7 +227,7 @@ load_window(HopOp *hop, const HopKey *key, int64 start)
 	Slice record = weir_store_copy(hop->windows, WEIR_SLICE(&window.key, sizeof(WindowKey)));
 
 	if (record.data != NULL)
-		weir_record_unpack(record, &window.closed, sizeof(window.closed), &window.outcome, 1);
+		weir_grouping_unpack(record, &window.closed, sizeof(window.closed), &window.outcome, 1);
 	return window;
 }
 
@@ -241,7 +241,7 @@ store_window(HopOp *hop, const Window *window)
 		weir_store_delete(hop->windows, key);
 	else
 		weir_store_put(hop->windows, key,
-					   weir_record_pack(&hop->grouping, header, &window->outcome, 1));
+					   weir_grouping_pack(&hop->grouping, header, &window->outcome, 1));
 }
 
 static Slice

@@ -68,7 +68,7 @@ unpack_pane(Slice item)
 {
 	Pane pane;
 
-	weir_record_unpack(item, &pane.run, sizeof(pane.run), &pane.state, 1);
+	weir_grouping_unpack(item, &pane.run, sizeof(pane.run), &pane.state, 1);
 	return pane;
 }
 
@@ -126,7 +126,7 @@ void
 weir_panes_put(Panes *panes, Slice key, WindowRun run, Slice state)
 {
 	weir_list_add(panes->lists, key,
-				  weir_record_pack(panes->grouping, WEIR_SLICE(&run, sizeof(run)), &state, 1), 1,
+				  weir_grouping_pack(panes->grouping, WEIR_SLICE(&run, sizeof(run)), &state, 1), 1,
 				  0);
 }
 

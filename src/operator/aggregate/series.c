@@ -69,7 +69,7 @@ weir_series_create(Grouping *grouping)
 	}
 	series->format = weir_row_format(grouping->input, nothers, others);
 	series->windows = weir_lists_create(grouping->op.store, node->node.id, "series", series->format,
-										weir_record_compare, NULL);
+										weir_grouping_compare_items, NULL);
 	series->values = palloc(grouping->input->natts * sizeof(Datum));
 	series->isnull = palloc(grouping->input->natts * sizeof(bool));
 	series->last_value = WEIR_TIME_MIN;

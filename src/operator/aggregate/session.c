@@ -9,7 +9,7 @@
  * With a gap of 10, events at 0 and 15 are the sessions [0, 10) and [15, 25).  One
  * at 8 joins them into [0, 25): their states are combined, and when that is saved
  * the two stored "forerunners" are withdrawn.  If the event at 8 is withdrawn
- * later, its neighbours in the key's history turn out to be a gap apart, and the
+ * later, its neighbours among the key's rows turn out to be a gap apart, and the
  * rows of the shorter side are moved to a state of their own.
  *
  * A key has one timer, which is never after the end of its earliest session.  Events do
@@ -28,7 +28,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "operator/aggregate/history.h"
+#include "operator/aggregate/session_rows.h"
 
 #define REACH_GAPS 4
 #define PREFETCH_ROWS 8
@@ -41,7 +41,7 @@ typedef struct SessionOp
 	int64 gap;
 	int64 reach;
 	SortedLists *sessions; /* by key */
-	GroupHistory *history; /* NULL if the input is append-only */
+	SessionRows *rows;	   /* NULL if the input is append-only */
 } SessionOp;
 
 /* The header of a stored session. */
@@ -140,7 +140,7 @@ unpack_session(Slice item)
 	StoredSession stored;
 	Slice parts[2];
 
-	weir_record_unpack(item, &stored.bounds, sizeof(Bounds), parts, lengthof(parts));
+	weir_grouping_unpack(item, &stored.bounds, sizeof(Bounds), parts, lengthof(parts));
 	stored.outcome = parts[0];
 	stored.state = parts[1];
 	stored.listed = true;
@@ -150,8 +150,8 @@ unpack_session(Slice item)
 static void
 store_session(SessionOp *op, Slice key, const StoredSession *session)
 {
-	Slice item = weir_record_pack(&op->grouping, WEIR_SLICE(&session->bounds, sizeof(Bounds)),
-								  (Slice[]){session->outcome, session->state}, 2);
+	Slice item = weir_grouping_pack(&op->grouping, WEIR_SLICE(&session->bounds, sizeof(Bounds)),
+									(Slice[]){session->outcome, session->state}, 2);
 
 	if (session->listed)
 		weir_aggregate_check_state(weir_list_replace(op->sessions, key, item));
@@ -171,7 +171,7 @@ load_key(Grouping *g, Held *held)
 	SessionKey *key = (SessionKey *) held;
 
 	key->times = (KeyTimes){WEIR_TIME_MIN, WEIR_TIME_MAX};
-	key->stored = weir_record_load(g, held, &key->times, sizeof(KeyTimes));
+	key->stored = weir_grouping_load(g, held, &key->times, sizeof(KeyTimes));
 	key->loaded_from = key->stored ? WEIR_TIME_MAX : WEIR_TIME_MIN;
 	key->loaded_to = key->stored ? WEIR_TIME_MIN : WEIR_TIME_MAX;
 }
@@ -181,7 +181,7 @@ static void
 store_key(Grouping *g, SessionKey *key, int64 timer)
 {
 	key->times.timer = timer;
-	weir_record_store(g, &key->held, &key->times, sizeof(KeyTimes));
+	weir_grouping_store(g, &key->held, &key->times, sizeof(KeyTimes));
 	if (timer != WEIR_TIME_MAX)
 		weir_timers_add(g->timers, key->held.timeline, timer, key->held.key, 1);
 }
@@ -382,7 +382,7 @@ place_row(SessionOp *op, SessionKey *key, const Batch *batch, int row)
 		return session != NULL && time <= session->bounds.last ? session : NULL;
 
 	/* Updating input is not evaluated in a guard, so this may change the store. */
-	if (op->history != NULL && !weir_history_add(op->history, key->held.key, time, batch, row))
+	if (op->rows != NULL && !weir_session_rows_add(op->rows, key->held.key, time, batch, row))
 		return NULL;
 	if (weir_batch_weight(batch, row) < 0)
 	{
@@ -502,8 +502,8 @@ make_piece(Bounds bounds, Slice state)
 static int
 compare_times(const ListCell *a, const ListCell *b)
 {
-	return weir_record_compare(NULL, WEIR_SLICE(lfirst(a), sizeof(int64)),
-							   WEIR_SLICE(lfirst(b), sizeof(int64)));
+	return weir_grouping_compare_items(NULL, WEIR_SLICE(lfirst(a), sizeof(int64)),
+									   WEIR_SLICE(lfirst(b), sizeof(int64)));
 }
 
 /* What is left of a session after its retractions: none, one or several. */
@@ -521,8 +521,8 @@ split_session(SessionOp *op, Slice key, Session *session)
 	}
 	if (session->retracted != NIL)
 	{
-		rest->first = weir_history_nearest(op->history, key, rest->first, false);
-		rest->last = weir_history_nearest(op->history, key, rest->last, true);
+		rest->first = weir_session_rows_nearest(op->rows, key, rest->first, false);
+		rest->last = weir_session_rows_nearest(op->rows, key, rest->last, true);
 	}
 	list_sort(session->retracted, compare_times);
 	foreach(lc, session->retracted)
@@ -533,19 +533,20 @@ split_session(SessionOp *op, Slice key, Session *session)
 
 		if (time <= rest->first || time >= rest->last)
 			continue;
-		head.last = weir_history_nearest(op->history, key, time, true);
-		time = weir_history_nearest(op->history, key, time, false);
+		head.last = weir_session_rows_nearest(op->rows, key, time, true);
+		time = weir_session_rows_nearest(op->rows, key, time, false);
 		if (!are_apart(op, head.last, time))
 			continue;
 
 		/* Move the rows of the shorter side. */
 		rest->first = time;
 		if ((uint64) head.last - head.first <= (uint64) rest->last - rest->first)
-			state = weir_history_split(op->history, key, head.first, head.last, &session->state);
+			state = weir_session_rows_split(op->rows, key, head.first, head.last, &session->state);
 		else
 		{
 			state = session->state;
-			session->state = weir_history_split(op->history, key, rest->first, rest->last, &state);
+			session->state =
+				weir_session_rows_split(op->rows, key, rest->first, rest->last, &state);
 		}
 		pieces = lappend(pieces, make_piece(head, state));
 	}
@@ -644,8 +645,8 @@ end_session(SessionOp *op, SessionKey *key, StoredSession *session)
 		show_session(op, key->held.key, session);
 	weir_accumulators_drop(op->grouping.accumulators, session->state);
 	delete_session(op, key->held.key, session->bounds.first);
-	if (op->history != NULL)
-		weir_history_forget(op->history, key->held.key, session->bounds.last);
+	if (op->rows != NULL)
+		weir_session_rows_forget(op->rows, key->held.key, session->bounds.last);
 	key->times.over_until = end_after(op, session->bounds.last);
 }
 
@@ -768,10 +769,10 @@ session_init(WeirOp *base)
 	op->gap = g->node->size;
 	op->reach = Min(op->gap, PG_INT64_MAX / REACH_GAPS) * REACH_GAPS;
 	g->lists = op->sessions = weir_lists_create(base->store, base->node->id, "sessions",
-												g->key_format, weir_record_compare, NULL);
+												g->key_format, weir_grouping_compare_items, NULL);
 	weir_timers_name_keys(g->timers, g->records, op->sessions);
 	if (g->updating)
-		op->history = weir_history_create(g);
+		op->rows = weir_session_rows_create(g);
 }
 
 static void

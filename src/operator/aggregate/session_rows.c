@@ -1,5 +1,5 @@
 /*
- * history.c
+ * session_rows.c
  *		The rows of each key by time, for sessions whose input changes.
  *
  * Each key has a sorted list, whose items are a time and an input row.
@@ -9,9 +9,9 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "operator/aggregate/history.h"
+#include "operator/aggregate/session_rows.h"
 
-struct GroupHistory
+struct SessionRows
 {
 	Grouping *grouping;
 	RowFormat *format;
@@ -22,7 +22,7 @@ struct GroupHistory
 static int
 compare_rows(const void *arg, Slice a, Slice b)
 {
-	int order = weir_record_compare(arg, a, b);
+	int order = weir_grouping_compare_items(arg, a, b);
 
 	return order != 0 ? order : weir_slice_compare(a, b);
 }
@@ -33,36 +33,36 @@ is_by(const void *time, Slice item)
 	return weir_slice_int64(item, 0) <= *(const int64 *) time;
 }
 
-GroupHistory *
-weir_history_create(Grouping *grouping)
+SessionRows *
+weir_session_rows_create(Grouping *grouping)
 {
-	GroupHistory *history = palloc(sizeof(GroupHistory));
+	SessionRows *rows = palloc(sizeof(SessionRows));
 
-	history->grouping = grouping;
-	history->format = weir_row_format(grouping->input, grouping->input->natts, NULL);
-	history->lists = weir_lists_create(grouping->op.store, grouping->op.node->id, "history",
-									   grouping->key_format, compare_rows, NULL);
-	initStringInfo(&history->item);
-	return history;
+	rows->grouping = grouping;
+	rows->format = weir_row_format(grouping->input, grouping->input->natts, NULL);
+	rows->lists = weir_lists_create(grouping->op.store, grouping->op.node->id, "history",
+									grouping->key_format, compare_rows, NULL);
+	initStringInfo(&rows->item);
+	return rows;
 }
 
 bool
-weir_history_add(GroupHistory *history, Slice key, int64 time, const Batch *batch, int row)
+weir_session_rows_add(SessionRows *rows, Slice key, int64 time, const Batch *batch, int row)
 {
-	StringInfo item = &history->item;
+	StringInfo item = &rows->item;
 	int weight = weir_batch_weight(batch, row);
 
 	resetStringInfo(item);
 	appendBinaryStringInfo(item, (const char *) &time, sizeof(time));
-	weir_row_encode_at(history->format, batch, row, item);
-	return weir_list_add(history->lists, key, WEIR_SLICE_OF(item), weight, 0) > 0 || weight > 0;
+	weir_row_encode_at(rows->format, batch, row, item);
+	return weir_list_add(rows->lists, key, WEIR_SLICE_OF(item), weight, 0) > 0 || weight > 0;
 }
 
 int64
-weir_history_nearest(GroupHistory *history, Slice key, int64 time, bool backward)
+weir_session_rows_nearest(SessionRows *rows, Slice key, int64 time, bool backward)
 {
-	ListCursor *cursor = weir_list_open(history->lists, key, backward,
-										backward ? is_by : weir_item_is_before, &time);
+	ListCursor *cursor =
+		weir_list_open(rows->lists, key, backward, backward ? is_by : weir_item_is_before, &time);
 	ListItem item;
 
 	weir_aggregate_check_state(weir_list_next(cursor, &item));
@@ -96,10 +96,10 @@ move_rows(Grouping *g, BatchBuilder *builder, Slice *from, Slice *to)
 }
 
 Slice
-weir_history_split(GroupHistory *history, Slice key, int64 first, int64 last, Slice *state)
+weir_session_rows_split(SessionRows *rows, Slice key, int64 first, int64 last, Slice *state)
 {
-	Grouping *g = history->grouping;
-	ListCursor *cursor = weir_list_open(history->lists, key, false, weir_item_is_before, &first);
+	Grouping *g = rows->grouping;
+	ListCursor *cursor = weir_list_open(rows->lists, key, false, weir_item_is_before, &first);
 	BatchBuilder *builder = weir_builder_create(g->input);
 	Datum *values = palloc(g->input->natts * sizeof(Datum));
 	bool *isnull = palloc(g->input->natts * sizeof(bool));
@@ -114,7 +114,7 @@ weir_history_split(GroupHistory *history, Slice key, int64 first, int64 last, Sl
 		for (int64 copies = item.count; copies > 0; copies--)
 		{
 			CHECK_FOR_INTERRUPTS();
-			weir_row_decode(history->format, weir_slice_after(item.bytes, sizeof(int64)), values,
+			weir_row_decode(rows->format, weir_slice_after(item.bytes, sizeof(int64)), values,
 							isnull);
 			if (weir_builder_add(builder, values, isnull, 1))
 				move_rows(g, builder, state, &split);
@@ -131,7 +131,7 @@ weir_history_split(GroupHistory *history, Slice key, int64 first, int64 last, Sl
 }
 
 void
-weir_history_forget(GroupHistory *history, Slice key, int64 last)
+weir_session_rows_forget(SessionRows *rows, Slice key, int64 last)
 {
-	weir_list_remove(history->lists, key, is_by, &last);
+	weir_list_remove(rows->lists, key, is_by, &last);
 }

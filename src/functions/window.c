@@ -9,13 +9,10 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "catalog/namespace.h"
-#include "catalog/pg_proc.h"
 #include "funcapi.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "functions/symbol.h"
@@ -56,15 +53,8 @@ Oid
 weir_window_bound_function(Oid type)
 {
 	Oid arguments[] = {type, INT8OID, INT8OID, INT8OID};
-	Oid function;
 
-	/* Not by the search for a name, which needs USAGE on the schema. */
-	function = GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum("window_bound"),
-							   PointerGetDatum(buildoidvector(arguments, lengthof(arguments))),
-							   ObjectIdGetDatum(get_namespace_oid("weir_internal", false)));
-	if (!OidIsValid(function))
-		elog(ERROR, "there is no window_bound function for type %u", type);
-	return function;
+	return weir_function_find("weir_internal", "window_bound", arguments, lengthof(arguments));
 }
 
 bool

@@ -20,7 +20,6 @@
 
 typedef struct DataFlow
 {
-	Oid relid;
 	List *reads; /* OIDs, with descendants */
 	List *writes;
 	bool entered;
@@ -39,7 +38,6 @@ make_vertex(const ViewProgress *progress, const ViewDefinition *view)
 	DataFlow *vertex = palloc0(sizeof(DataFlow));
 	Oid sink = view->options.sink;
 
-	vertex->relid = view->relid;
 	vertex->writes = list_make1_oid(view->relid);
 	if (get_rel_relkind(sink) == RELKIND_PARTITIONED_TABLE)
 		vertex->writes = list_concat(vertex->writes, find_all_inheritors(sink, NoLock, NULL));

@@ -163,6 +163,15 @@ new_row(ChangeSet *set, RowKey key, Slice image)
 	return row;
 }
 
+static inline void
+add_weight(ChangeSet *set, NetRow *row, int weight)
+{
+	set->ngone += Max(-row->count - weight, 0) - Max(-row->count, 0);
+	set->net_count += weight;
+	row->count += weight;
+	set->nadded++;
+}
+
 static inline NetRow *
 count_row(ChangeSet *set, int weight, RowKey key, Slice image)
 {
@@ -176,10 +185,7 @@ count_row(ChangeSet *set, int weight, RowKey key, Slice image)
 	if (!found)
 		slot->key = &new_row(set, key, image)->key;
 	row = (NetRow *) slot->key;
-	set->ngone += Max(-row->count - weight, 0) - Max(-row->count, 0);
-	set->net_count += weight;
-	row->count += weight;
-	set->nadded++;
+	add_weight(set, row, weight);
 	return row;
 }
 
@@ -229,8 +235,10 @@ weir_changes_add(ChangeSet *set, const Batch *batch, int row, int weight, RowKey
 void
 weir_changes_add_again(ChangeSet *set, const NetRow *row)
 {
-	NetRow *net = count_row(set, row->count > 0 ? 1 : -1, row->key, row->image);
+	NetRow *net = new_row(set, row->key, row->image);
 
+	Assert(set->rows == NULL);
+	add_weight(set, net, row->count > 0 ? 1 : -1);
 	memcpy(net->identity, row->identity, sizeof(row->identity));
 }
 

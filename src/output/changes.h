@@ -52,7 +52,10 @@ extern void weir_changes_add(ChangeSet *set, const Batch *batch, int row, int we
 /* Does that for each row of a batch, with its weight.  Uses the current context. */
 extern void weir_changes_add_batch(ChangeSet *set, const Batch *batch);
 
-/* Adds one copy, or takes one away, of a row that the set held before it was cleared. */
+/*
+ * Adds one copy, or takes one away, of a row that the set held before it was cleared.  Such rows
+ * have been netted since, so none is looked up, and no others may join them.
+ */
 extern void weir_changes_add_again(ChangeSet *set, const NetRow *row);
 
 extern int64 weir_changes_memory(const ChangeSet *set);

@@ -34,6 +34,7 @@
 #include "catalog/table.h"
 #include "compat.h"
 #include "output/table.h"
+#include "shared/shared.h"
 #include "shared/time.h"
 
 struct ResultWrite
@@ -316,6 +317,7 @@ static MemoryContext
 enter_row_context(ResultWrite *write)
 {
 	CHECK_FOR_INTERRUPTS();
+	weir_wake_wal_writer();
 	ResetPerTupleExprContext(write->estate);
 	return MemoryContextSwitchTo(GetPerTupleMemoryContext(write->estate));
 }

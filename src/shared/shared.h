@@ -20,6 +20,13 @@ extern void weir_wake_at_commit(void);
 /* The same, and workers read the lists of streams, views and sources again. */
 extern void weir_reload_at_commit(void);
 
+/*
+ * For those who write much in one transaction, after each piece.  The WAL writer then writes and
+ * flushes on another core what this process would otherwise wait for, when the WAL's buffers are
+ * full and at its commit.  The commit is as safe as ever.
+ */
+extern void weir_wake_wal_writer(void);
+
 /* Has the launcher consider at once which workers are needed. */
 extern void weir_wake_launcher(void);
 

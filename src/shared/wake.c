@@ -9,12 +9,16 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "miscadmin.h"
 #include "utils/resowner.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
 #include "shared/cluster.h"
+
+/* Less WAL than this is not worth a signal. */
+#define WAL_WORTH_WAKING_BYTES (256 * 1024)
 
 static bool wake_pending;
 static bool reload_pending;
@@ -36,6 +40,17 @@ weir_nap(long ms)
 					 PG_WAIT_EXTENSION);
 	ResetLatch(MyLatch);
 	CHECK_FOR_INTERRUPTS();
+}
+
+void
+weir_wake_wal_writer(void)
+{
+	static XLogRecPtr woken_at;
+
+	if (XactLastRecEnd < woken_at + WAL_WORTH_WAKING_BYTES)
+		return;
+	woken_at = XactLastRecEnd;
+	XLogSetAsyncXactLSN(XactLastRecEnd);
 }
 
 /* Always taking the first idle worker keeps its caches warm, and lets the others leave. */

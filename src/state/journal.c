@@ -21,6 +21,7 @@
 
 #include "catalog/table.h"
 #include "compat.h"
+#include "shared/shared.h"
 #include "state/journal.h"
 #include "state/recycle.h"
 
@@ -65,6 +66,7 @@ insert_row(Journal *journal, Relation table, CatalogIndexState indexes, Slice su
 
 	tuple = heap_form_tuple(RelationGetDescr(table), values, isnull);
 	CatalogTupleInsertWithInfo(table, tuple, indexes);
+	weir_wake_wal_writer();
 	heap_freetuple(tuple);
 	journal->state->bytes += len;
 }

@@ -21,6 +21,7 @@
 #include "catalog/table.h"
 #include "compat.h"
 #include "shared/memory.h"
+#include "shared/shared.h"
 #include "state/recycle.h"
 #include "state/run.h"
 
@@ -532,6 +533,7 @@ write_block(RunWriter *writer)
 
 	CHECK_FOR_INTERRUPTS();
 	CatalogTupleInsertWithInfo(access->table, tuple, writer->indexes);
+	weir_wake_wal_writer();
 	if (has_guide(run))
 	{
 		if (run->end_block == run->guide.capacity)

@@ -11,7 +11,6 @@
 
 #include "access/detoast.h"
 #include "access/xact.h"
-#include "access/xlog.h"
 #include "executor/executor.h"
 #include "lib/ilist.h"
 #include "utils/memutils.h"
@@ -248,13 +247,7 @@ add_row(StreamWriter *writer, const Datum *values, const bool *isnull)
 	if (weir_builder_add(writer->builder, values, isnull, 1))
 	{
 		store_rows(writer);
-
-		/*
-		 * More rows are likely to come.  The WAL writer can write and flush these meanwhile, which
-		 * leaves the commit less to wait for.  The call only wakes it: the commit is as safe as
-		 * ever.
-		 */
-		XLogSetAsyncXactLSN(XactLastRecEnd);
+		weir_wake_wal_writer();
 	}
 }
 

@@ -26,6 +26,7 @@ SHAPES = {
                    WHERE peak = (total + 1) / 2""",
     },
 }
+TRIPS = 2000
 QUANTILES = {"median": 50, "99th percentile": 99}
 
 
@@ -73,7 +74,7 @@ def round_trips(bench: Bench, statements: list[str], read: str) -> list[float]:
     """Each from sending an INSERT until a SELECT, repeated as need be, shows it."""
     bench.begin(*statements)
     times = []
-    for number in range(1, 501):
+    for number in range(1, TRIPS + 1):
         watch = Stopwatch()
         bench.sql(f"INSERT INTO events VALUES (now(), {number}, 'here', 1)")
         while bench.sql(read.format(number)) != [(number,)]:

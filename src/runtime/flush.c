@@ -44,10 +44,12 @@
 /* Nobody announces that slots have run out, so that is looked at this often. */
 #define LONGEST_SLEEP_MS 250
 
+#define NO_LOG (-1)
+
 typedef struct Goal
 {
 	int64 log;
-	int64 entry;
+	int64 entry; /* or NO_LOG */
 } Goal;
 
 typedef struct Flush
@@ -196,22 +198,30 @@ await_log(Flush *flush, int64 log)
 
 	caller = MemoryContextSwitchTo(flush->context);
 	goal = palloc(sizeof(Goal));
-	*goal = (Goal){log, info ? info->last_entry : -1};
+	*goal = (Goal){log, info ? info->last_entry : NO_LOG};
 	flush->goals = lappend(flush->goals, goal);
 	MemoryContextSwitchTo(caller);
 	return goal->entry;
 }
 
+/* All goals are fixed at the first call, so that little is left to do when the view gets there. */
 static bool
 has_reached_goals(Flush *flush, const ViewProgress *progress)
 {
+	bool reached = true;
+	bool lacks_log = false;
+
 	for (int i = 0; i < progress->ninputs; i++)
 	{
-		if (progress->inputs[i].entry <= await_log(flush, progress->inputs[i].log))
-			return false;
+		int64 goal = await_log(flush, progress->inputs[i].log);
+
+		reached &= progress->inputs[i].entry > goal;
+		lacks_log |= goal == NO_LOG;
 	}
-	weir_log_require_inputs(progress);
-	return progress->steps > 0 && !progress->adopt && !progress->revised && !progress->retrying;
+	if (lacks_log)
+		weir_log_require_inputs(progress);
+	return reached && progress->steps > 0 && !progress->adopt && !progress->revised &&
+		   !progress->retrying;
 }
 
 static void

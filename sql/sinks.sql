@@ -89,6 +89,15 @@ SELECT weir.flush();
 SELECT * FROM sums_log ORDER BY t;
 SELECT * FROM ticks_log ORDER BY v;
 
+-- Nor if the view is changed before it has been computed.
+SELECT weir.pause('sums'), weir.pause('recent');
+SELECT weir.rebuild('sums'), weir.rebuild('recent');
+ALTER TABLE sums SET (parallel = 2);
+ALTER TABLE recent SET (parallel = 2);
+SELECT weir.resume('sums'), weir.resume('recent');
+SELECT weir.flush();
+SELECT (SELECT count(*) FROM sums_log) AS sums_log, (SELECT count(*) FROM ticks_log) AS ticks_log;
+
 -- Nor if they come back to the table.
 CREATE OR REPLACE CONTINUOUS VIEW sums WITH (sink = 'sums_log') AS
   SELECT t / 10 * 10 AS t, sum(v) FROM ticks GROUP BY 1;

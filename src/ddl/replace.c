@@ -331,6 +331,7 @@ carry_over(const Replacement *replacement)
 	ViewProgress *progress = start->old;
 
 	carry->manifest->expired_at = replacement->former->manifest->expired_at;
+	carry->manifest->expired_before = replacement->former->manifest->expired_before;
 	weir_manifest_output(carry->manifest)->undated_at = weir_restart_newest(start);
 	weir_manifest_write(progress->id, carry->manifest);
 

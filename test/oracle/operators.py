@@ -94,6 +94,10 @@ def where(random: Random, source: Relation) -> Relation:
 @operator(1, 1)
 def failing(random: Random, source: Relation) -> Relation:
     divisor = random.choice(["v % 3", "k", "v - 2"])
+    # An event is rejected with all that its lookup finds, where the twin loses single rows.  The
+    # two rows that one key finds are 3 apart, and so fail together.
+    if divisor == "v - 2" and "JOIN dimension" in source.query:
+        divisor = "v % 3"
     query = "SELECT * FROM {0} x WHERE 100 / (%s) > 9"
     twin = query % f"nullif({divisor}, 0)"
     return derive(query % divisor, source, twin=twin, may_fail=True, watermark=source.watermark)

@@ -7,7 +7,7 @@ use Weir::Server;
 
 my $server = Weir::Server->new;
 plan skip_all => 'PostgreSQL was built without ICU'
-  if $server->sql(q{SELECT count(*) FROM pg_collation WHERE collprovider = 'i'}) == 0;
+  if $server->sql(q{SELECT count(*) FROM pg_collation WHERE collname = 'und-x-icu'}) == 0;
 local $ENV{PGCLIENTENCODING} = 'UTF8';
 
 my $english = q{LOCALE_PROVIDER icu ICU_LOCALE 'en-US'};

@@ -51,6 +51,38 @@ at_transaction_end(XactEvent event, void *arg)
 		disable_timeout(look_timer, false);
 }
 
+/*
+ * Whether this process seems to wait for an autovacuum that is truncating a table, which holds
+ * these two locks on it.  This runs in a signal handler, and so reads without a lock.  After a
+ * wrong answer there is still PostgreSQL's own look.
+ */
+static bool
+awaits_truncation(void)
+{
+	const LOCK *awaited = MyProc->waitLock;
+	LOCKMASK both = LOCKBIT_ON(ShareUpdateExclusiveLock) | LOCKBIT_ON(AccessExclusiveLock);
+
+	if (awaited == NULL || (awaited->grantMask & both) != both)
+		return false;
+	for (uint32 i = 0; i < ProcGlobal->allProcCount; i++)
+	{
+		const PGPROC *other = &ProcGlobal->allProcs[i];
+
+		if (other->pid != 0 && other->databaseId == MyDatabaseId &&
+			(other->statusFlags & PROC_IS_AUTOVACUUM))
+			return true;
+	}
+	return false;
+}
+
+/* A look also cancels an autovacuum that is in the way.  One that truncates lets go by itself. */
+static void
+look_for_deadlock(void)
+{
+	if (!awaits_truncation())
+		CheckDeadLockAlert();
+}
+
 void
 weir_locks_give_way(void)
 {
@@ -59,7 +91,7 @@ weir_locks_give_way(void)
 
 	if (!registered)
 	{
-		look_timer = RegisterTimeout(USER_TIMEOUT, CheckDeadLockAlert);
+		look_timer = RegisterTimeout(USER_TIMEOUT, look_for_deadlock);
 		RegisterXactCallback(at_transaction_end, NULL);
 		registered = true;
 	}

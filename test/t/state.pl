@@ -148,6 +148,15 @@ cmp_ok(
 	$server->sql('SELECT count(*) FROM weir_internal.journal WHERE state = ' . state_of('counter')),
 	'<', 256, 'a journal of many small steps is compacted');
 
+# Where steps end decides how long a row is, so a short one has its last bit flipped.
+sub flip_bit
+{
+	my ($wanted) = @_;
+	my $bit = "least($wanted, bit_length(data) - 1)";
+
+	return "set_bit(data, $bit, 1 - get_bit(data, $bit))";
+}
+
 my $keys = state_of('keys');
 my $first_part = "part = (SELECT min(part) FROM weir_internal.journal WHERE state = $keys)";
 my $last_part = "part = (SELECT max(part) FROM weir_internal.journal WHERE state = $keys)";
@@ -159,8 +168,8 @@ for my $case (
 	[ 'runs', 'true', undef, 'is incomplete' ],
 	[ 'runs', $middle_block, undef, 'is incomplete' ],
 	[ 'journal', $first_part, q{overlay(data PLACING '\x63636363' FROM 1)}, 'has format version' ],
-	[ 'journal', $first_part, 'set_bit(data, 200, 1 - get_bit(data, 200))', 'is damaged' ],
-	[ 'runs', 'true', 'set_bit(data, 1800, 1 - get_bit(data, 1800))', 'is damaged' ],
+	[ 'journal', $first_part, flip_bit(200), 'is damaged' ],
+	[ 'runs', 'true', flip_bit(1800), 'is damaged' ],
 	[ 'runs', $middle_block, 'substr(data, 1, 5)', 'is damaged' ])
 {
 	my ($table, $row, $damage, $message) = @$case;

@@ -127,8 +127,8 @@ read_manifest(JsonbContainer *object)
 	manifest->plain_views = (uint64) number(object, "plain_views");
 	manifest->wiring = (uint64) number(object, "wiring");
 	manifest->serials = (int) number(object, "serials");
-	manifest->expired_at = number(object, "expired_at");
-	manifest->expired_before = number(object, "expired_before");
+	manifest->expired.at = number(object, "expired_at");
+	manifest->expired.before = number(object, "expired_before");
 	manifest->entries = palloc(list_length(entries) * sizeof(ManifestEntry *));
 	foreach(cell, entries)
 	{
@@ -253,8 +253,8 @@ to_jsonb_datum(const Manifest *manifest)
 	put_number(json, "plain_views", (int64) manifest->plain_views);
 	put_number(json, "wiring", (int64) manifest->wiring);
 	put_number(json, "serials", weir_manifest_serials(manifest));
-	put_number(json, "expired_at", manifest->expired_at);
-	put_number(json, "expired_before", manifest->expired_before);
+	put_number(json, "expired_at", manifest->expired.at);
+	put_number(json, "expired_before", manifest->expired.before);
 	put_objects(json, "operators", entries, put_entry);
 	appendStringInfoChar(json, '}');
 	return DirectFunctionCall1(jsonb_in, CStringGetDatum(json->data));

@@ -80,6 +80,16 @@ typedef struct ManifestEntry
 	bool differs;	 /* its operator has needed other spaces or sizes than it had */
 } ManifestEntry;
 
+/* What "keep" has taken from the view's table.  It goes with the rows, from plan to plan. */
+typedef struct Expiry
+{
+	/* Under earlier definitions, it has removed the rows that are over at this reading. */
+	int64 at;
+
+	/* The same as it was when the view was last computed again, even if that brings rows back. */
+	int64 before;
+} Expiry;
+
 typedef struct Manifest
 {
 	/* Once fitted to a plan: by node id, NULL for a node without state.  The output's is last. */
@@ -93,11 +103,7 @@ typedef struct Manifest
 
 	int serials; /* no space has ever had a serial from this on */
 
-	/* Under earlier definitions, keep has removed the rows over at this reading. */
-	int64 expired_at;
-
-	/* The same as it was when the view was last computed again, even if that brings rows back. */
-	int64 expired_before;
+	Expiry expired;
 } Manifest;
 
 /* Reads the latest committed row, into the current context.  NULL if there is none. */

@@ -81,8 +81,8 @@ weir_replace_begin(Oid relid)
 	if (progress == NULL || !attempt(load_view, former))
 		return NULL;
 	if (weir_deadline_comes(&former->plan->expired))
-		former->manifest->expired_at =
-			Max(former->manifest->expired_at,
+		former->manifest->expired.at =
+			Max(former->manifest->expired.at,
 				weir_time_add(progress->watermark, -former->plan->expired.grace));
 	return former;
 }
@@ -330,8 +330,7 @@ carry_over(const Replacement *replacement)
 	const Carry *carry = &replacement->carry;
 	ViewProgress *progress = start->old;
 
-	carry->manifest->expired_at = replacement->former->manifest->expired_at;
-	carry->manifest->expired_before = replacement->former->manifest->expired_before;
+	carry->manifest->expired = replacement->former->manifest->expired;
 	weir_manifest_output(carry->manifest)->undated_at = weir_restart_newest(start);
 	weir_manifest_write(progress->id, carry->manifest);
 

@@ -225,7 +225,7 @@ has_freed_nothing(const Match *match)
 	for (int id = 0; id < manifest->nentries; id++)
 		if (manifest->entries[id] != NULL && manifest->entries[id]->grace != WEIR_FOREVER)
 			return false;
-	return match->progress->kept_column < 0 && manifest->expired_at == WEIR_TIME_MIN &&
+	return match->progress->kept_column < 0 && manifest->expired.at == WEIR_TIME_MIN &&
 		   weir_plan_root(match->former->plan)->updating && weir_plan_root(match->plan)->updating;
 }
 

@@ -77,7 +77,7 @@ weir_fit_blank(const ViewDefinition *view, const ViewPlan *plan)
 	manifest->origin = hash_combine64(GetSystemIdentifier(), view->query_view);
 	manifest->plain_views = hash_plain_views(plan);
 	manifest->wiring = weir_plan_wiring(plan);
-	manifest->expired_at = manifest->expired_before = WEIR_TIME_MIN;
+	manifest->expired = (Expiry){.at = WEIR_TIME_MIN, .before = WEIR_TIME_MIN};
 	manifest->nentries = plan->nnodes + 1;
 	manifest->entries = palloc0(manifest->nentries * sizeof(ManifestEntry *));
 	for (int id = 0; id < plan->nnodes; id++)
@@ -181,8 +181,7 @@ take_entries(Oid relid, Manifest *stored, Manifest *manifest)
 					 stored->plain_views != manifest->plain_views))
 		refuse_misfit(relid);
 	manifest->serials = stored->serials;
-	manifest->expired_at = stored->expired_at;
-	manifest->expired_before = stored->expired_before;
+	manifest->expired = stored->expired;
 }
 
 Assembly

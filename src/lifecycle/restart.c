@@ -106,7 +106,7 @@ gone_from_stream(Start *start, int input)
 static int64
 expired_at(const Manifest *manifest)
 {
-	return manifest != NULL ? manifest->expired_at : WEIR_TIME_MIN;
+	return manifest != NULL ? manifest->expired.at : WEIR_TIME_MIN;
 }
 
 /* The rows that "keep" has removed from a view, and that its readers still count. */
@@ -233,9 +233,9 @@ expired_before(const Start *start, RestartOptions options)
 	const Deadline *expired = &start->plan->expired;
 
 	if (start->old->adopt)
-		return stored != NULL ? stored->expired_before : WEIR_TIME_MIN;
+		return stored != NULL ? stored->expired.before : WEIR_TIME_MIN;
 	if (options.former != NULL)
-		return options.former->expired_at;
+		return options.former->expired.at;
 	if (!weir_deadline_comes(expired))
 		return expired_at(stored);
 	return Max(expired_at(stored), weir_time_add(start->old->watermark, -expired->grace));
@@ -279,7 +279,7 @@ prepare_restart(Oid relid, RestartOptions options, List *starts)
 		/* Until its first step the rows are the old ones, and as far on. */
 		progress->watermark = start->old->watermark;
 		progress->position = start->old->position;
-		start->manifest->expired_before = expired_before(start, options);
+		start->manifest->expired.before = expired_before(start, options);
 	}
 	weir_start_enter_streams(start, options.from_now);
 	assess_history(start, options, starts);
@@ -288,7 +288,7 @@ prepare_restart(Oid relid, RestartOptions options, List *starts)
 
 	/* With all events at hand, the rows that an earlier "keep" has removed come back. */
 	if (history->touched && start->old != NULL)
-		start->manifest->expired_at =
+		start->manifest->expired.at =
 			expired_at(options.former ? options.former : weir_manifest_read(start->old->id));
 
 	/* Once the gone events have no part in any row, the view has begun anew. */

@@ -16,7 +16,7 @@ typedef struct RestartOptions
 	bool from_now;			/* take no retained event */
 	bool faithful;			/* fail unless the same events would be read, with the same outcome */
 	bool whole;				/* fail if closed windows would have to be left as they are */
-	const Manifest *former; /* if it is replaced, and that is known: with expired_at up to date */
+	const Manifest *former; /* if it is replaced, and that is known: with expired.at up to date */
 	const ViewPlan *former_plan; /* likewise */
 } RestartOptions;
 

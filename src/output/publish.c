@@ -64,7 +64,7 @@ weir_publish_expired_before(const Publisher *publisher, const ViewProgress *prog
 	if (floor == NULL || floor->clock == CLOCK_POSITION ||
 		(manifest = weir_manifest_read(progress->id)) == NULL)
 		return WEIR_TIME_MIN;
-	return weir_floor_at(weir_floor_prepare(floor), manifest->expired_before);
+	return weir_floor_at(weir_floor_prepare(floor), manifest->expired.before);
 }
 
 /*

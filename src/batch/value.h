@@ -93,7 +93,7 @@ weir_value_image(Datum value, int len)
 	const char *pointer = DatumGetPointer(value);
 
 	if (len == -1)
-		return WEIR_SLICE(VARDATA_ANY(pointer), VARSIZE_ANY_EXHDR(pointer));
+		return weir_slice_varlena(pointer);
 	return WEIR_SLICE(pointer, len > 0 ? len : strlen(pointer));
 }
 

@@ -222,7 +222,7 @@ copy_bytes(Datum value, bool isnull)
 {
 	bytea *copy = isnull ? NULL : DatumGetByteaPCopy(value);
 
-	return copy ? WEIR_SLICE(VARDATA(copy), VARSIZE(copy) - VARHDRSZ) : WEIR_SLICE("", 0);
+	return copy ? weir_slice_varlena(copy) : WEIR_SLICE("", 0);
 }
 
 static StoredReject

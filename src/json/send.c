@@ -134,7 +134,5 @@ weir_send_text(PG_FUNCTION_ARGS)
 	Sender sender = begin_call(fcinfo);
 	text *json = PG_GETARG_TEXT_PP(1);
 
-	return end_call(
-		&sender, weir_json_add_text(sender.inserter,
-									WEIR_SLICE(VARDATA_ANY(json), VARSIZE_ANY_EXHDR(json)), false));
+	return end_call(&sender, weir_json_add_text(sender.inserter, weir_slice_varlena(json), false));
 }

@@ -65,7 +65,7 @@ open_bundle(const StoredBatch *bundle)
 	if (bundle->data == NULL)
 		weir_bytes_damaged("A bundle of batches is empty.");
 	data = pg_detoast_datum_packed(bundle->data);
-	return weir_bytes_reader(WEIR_SLICE(VARDATA_ANY(data), VARSIZE_ANY_EXHDR(data)));
+	return weir_bytes_reader(weir_slice_varlena(data));
 }
 
 void

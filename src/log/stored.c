@@ -279,7 +279,7 @@ weir_stored_bytes(struct varlena *field)
 	if (field == NULL)
 		return WEIR_SLICE(NULL, 0);
 	copy = pg_detoast_datum_copy(field);
-	return WEIR_SLICE(VARDATA(copy), VARSIZE(copy) - VARHDRSZ);
+	return weir_slice_varlena(copy);
 }
 
 void

@@ -462,7 +462,7 @@ weir_spill_next(Spill *spill, NetRow *row)
 	numbers = lane->row.numbers;
 	*row = (NetRow){
 		.key = {numbers[COLUMN_TIME], (uint64) numbers[COLUMN_HASH]},
-		.image = WEIR_SLICE(VARDATA_ANY(lane->row.image), VARSIZE_ANY_EXHDR(lane->row.image)),
+		.image = weir_slice_varlena(lane->row.image),
 		.count = numbers[COLUMN_COUNT],
 		.identity = {
 			[WENT] = (uint64) numbers[COLUMN_WENT], [CAME] = (uint64) numbers[COLUMN_CAME]}};

@@ -7,6 +7,8 @@
 
 #include "port/pg_bswap.h"
 
+#include "compat.h"
+
 /* Bytes that belong to somebody else.  data is NULL for "none". */
 typedef struct Slice
 {
@@ -16,6 +18,13 @@ typedef struct Slice
 
 #define WEIR_SLICE(pointer, length) ((Slice){(const char *) (pointer), (int) (length)})
 #define WEIR_SLICE_OF(buffer) WEIR_SLICE((buffer)->data, (buffer)->len)
+
+/* What a text, bytea or the like holds.  It may have a short header, but must not be toasted. */
+static inline Slice
+weir_slice_varlena(const void *value)
+{
+	return WEIR_SLICE(VARDATA_ANY(value), VARSIZE_ANY_EXHDR(value));
+}
 
 /* The index'th of the int64s that a slice begins with. */
 static inline int64

@@ -315,7 +315,7 @@ weir_source_chunks_from(int64 id, int64 first, Size max_bytes)
 		data = DatumGetByteaPCopy(values[CHUNK_DATA]);
 		chunk->number = DatumGetInt64(values[CHUNK_NUMBER]);
 		chunk->label = get_string(values, isnull, CHUNK_LABEL);
-		chunk->data = WEIR_SLICE(VARDATA(data), VARSIZE(data) - VARHDRSZ);
+		chunk->data = weir_slice_varlena(data);
 		chunks = lappend(chunks, chunk);
 		bytes += chunk->data.len;
 	}

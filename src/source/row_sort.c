@@ -118,9 +118,7 @@ weir_sort_perform(RowSort *sort)
 static Slice
 image_ahead(const RowSort *sort)
 {
-	const bytea *image = (const bytea *) DatumGetPointer(sort->ahead->tts_values[SORTED_IMAGE]);
-
-	return WEIR_SLICE(VARDATA_ANY(image), VARSIZE_ANY_EXHDR(image));
+	return weir_slice_varlena(DatumGetPointer(sort->ahead->tts_values[SORTED_IMAGE]));
 }
 
 static bool

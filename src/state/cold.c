@@ -36,7 +36,7 @@ read_row(Relation table, HeapTuple tuple, Record *record)
 {
 	int64 hash = DatumGetInt64(column_of(table, tuple, COLD_HASH));
 	bytea *data = DatumGetByteaPCopy(column_of(table, tuple, COLD_DATA));
-	Slice bytes = weir_record_unseal(WEIR_SLICE(VARDATA(data), VARSIZE(data) - VARHDRSZ), hash);
+	Slice bytes = weir_record_unseal(weir_slice_varlena(data), hash);
 
 	if (bytes.len == 0 || weir_record_read(bytes, record) != bytes.len ||
 		record->value.data == NULL || record->hash != hash)

@@ -160,7 +160,7 @@ read_row(KeyScan *scan, Relation table, int64 part)
 	if (tuple == NULL || DatumGetInt64(heap_getattr(tuple, JOURNAL_PART, desc, &isnull)) != part)
 		weir_record_missing(psprintf("Part " INT64_FORMAT " of its journal is missing.", part));
 	data = DatumGetByteaPP(heap_getattr(tuple, JOURNAL_DATA, desc, &isnull));
-	whole = WEIR_SLICE(VARDATA_ANY(data), VARSIZE_ANY_EXHDR(data));
+	whole = weir_slice_varlena(data);
 	rest = weir_record_unseal(whole, part);
 	row.bytes = whole.len;
 	row.is_of_0_1 = weir_record_is_of_0_1(whole);

@@ -309,7 +309,7 @@ hold_block(RunAccess *access, const Run *run, int64 block, const BlockPlace *pla
 
 	data = DatumGetByteaP(values[3]);
 	held->detoasted = (Pointer) data != DatumGetPointer(values[3]) ? data : NULL;
-	held->bytes = WEIR_SLICE(VARDATA(data), VARSIZE(data) - VARHDRSZ);
+	held->bytes = weir_slice_varlena(data);
 	weir_block_open(&held->reader, held->bytes, seal_place(run, block));
 }
 

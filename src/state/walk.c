@@ -69,7 +69,7 @@ walk(Store *store, List *spaces, bool others, RecordVisit visit, void *arg)
 		Record key;
 
 		CHECK_FOR_INTERRUPTS();
-		weir_record_read(WEIR_SLICE(VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes)), &key);
+		weir_record_read(weir_slice_varlena(bytes), &key);
 		visit(arg, &key);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);

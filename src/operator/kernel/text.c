@@ -34,13 +34,6 @@ typedef struct SplitField
 	int number; /* from 1 */
 } SplitField;
 
-static inline Slice
-bytes_of(Datum value)
-{
-	return WEIR_SLICE(VARDATA_ANY(DatumGetPointer(value)),
-					  VARSIZE_ANY_EXHDR(DatumGetPointer(value)));
-}
-
 static inline bool
 is_all_ascii(Slice string)
 {
@@ -56,7 +49,7 @@ count_characters(CallKernel *call, const Datum *const *args, Datum *result, int 
 {
 	for (int i = 0; i < count; i++)
 	{
-		Slice string = bytes_of(args[0][i]);
+		Slice string = weir_slice_varlena(DatumGetPointer(args[0][i]));
 
 		result[i] = is_all_ascii(string) ? Int32GetDatum(string.len) : weir_call_row(call, args, i);
 	}
@@ -71,7 +64,7 @@ room_for_results(const Datum *strings, int count)
 
 	for (int i = 0; i < count; i++)
 	{
-		size += INTALIGN(VARHDRSZ + bytes_of(strings[i]).len);
+		size += INTALIGN(VARHDRSZ + weir_slice_varlena(DatumGetPointer(strings[i])).len);
 		weir_kernel_check_size(size, i + 1, count);
 	}
 	return MemoryContextAllocHuge(CurrentMemoryContext, size);
@@ -96,7 +89,7 @@ map_bytes(CallKernel *call, const Datum *const *args, Datum *result, int count)
 
 	for (int i = 0; i < count; i++)
 	{
-		Slice string = bytes_of(args[0][i]);
+		Slice string = weir_slice_varlena(DatumGetPointer(args[0][i]));
 		uint8 *mapped = (uint8 *) VARDATA(room);
 		Size len = 0;
 
@@ -204,7 +197,7 @@ split_strings(CallKernel *call, const Datum *const *args, Datum *result, int cou
 
 	for (int i = 0; i < count; i++)
 	{
-		Slice string = bytes_of(args[0][i]);
+		Slice string = weir_slice_varlena(DatumGetPointer(args[0][i]));
 		const char *end = string.data + string.len;
 		const char *start = string.data;
 		const char *stop = find_delimiter(start, end, field.delimiter);

@@ -158,9 +158,7 @@ weir_due_end(Due *due)
 static Slice
 slice_at(const Batch *batch, int column, int row)
 {
-	const char *bytes = DatumGetPointer(batch->columns[column].values[row]);
-
-	return WEIR_SLICE(VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes));
+	return weir_slice_varlena(DatumGetPointer(batch->columns[column].values[row]));
 }
 
 void

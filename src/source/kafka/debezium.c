@@ -86,7 +86,7 @@ bytes_of(const JsonbValue *value)
 	bytea *bytes = DatumGetByteaPP(DirectFunctionCall2(
 		binary_decode, CStringGetTextDatum(string_of(value)), CStringGetTextDatum("base64")));
 
-	return WEIR_SLICE(VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes));
+	return weir_slice_varlena(bytes);
 }
 
 static JsonbValue *

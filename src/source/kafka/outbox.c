@@ -237,8 +237,7 @@ store_upserts(Outbox *outbox)
 		CHECK_FOR_INTERRUPTS();
 		slot_getallattrs(slot);
 		bytes = DatumGetByteaPP(slot->tts_values[HELD_BYTES]);
-		store_chunk(outbox, WEIR_SLICE(VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes)),
-					DatumGetInt64(slot->tts_values[HELD_COUNT]));
+		store_chunk(outbox, weir_slice_varlena(bytes), DatumGetInt64(slot->tts_values[HELD_COUNT]));
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(context);
 	}

@@ -6,8 +6,8 @@
  *		SELECT k, n FROM (SELECT k, count(*) AS n, NULL FROM t GROUP BY k) q
  *
  * PostgreSQL does the same, so a row with v = 0 must count.  Plain expressions need no rule:
- * finish.c leaves them out.  Other unread aggregates stay, since a later version of the
- * view can then show them from its state.
+ * plan/unread.c leaves them out.  Other unread aggregates stay, since a later version of
+ * the view can then show them from its state.
  */
 #include "postgres.h"
 

@@ -354,6 +354,16 @@ subtest 'charts follow the plan' => sub {
 		'a single time has a short axis');
 	open_view('spending');
 	shows('#chart-title', qr/\AGreatest avg over/, 'choices are kept');
+
+	$server->sql(
+		q{
+		SET ROLE cat;
+		BEGIN;
+		DROP TABLE spending;
+		CREATE TABLE spending WITH (continuous) AS SELECT customer, sum(x) FROM orders GROUP BY 1;
+		COMMIT});
+	shows('#notice', qr/spending was dropped and made again/, 'the selection follows the name');
+	shows('#chart-notes', qr/avg that you chose can no longer/, '... and a lost choice is told');
 };
 
 subtest 'the newest rows without a timestamp' => sub {

@@ -32,7 +32,7 @@ weir_column_of_nulls(void)
 
 /* Returns NULL for NULL.  Inlined, so that each size gets a loop of its own. */
 static pg_attribute_always_inline void *
-gather_array(const void *array, Size size, const int32 *rows, int nrows)
+gather_array(const void *array, Size size, const int32 *rows, Size nrows)
 {
 	char *result;
 
@@ -40,7 +40,7 @@ gather_array(const void *array, Size size, const int32 *rows, int nrows)
 		return NULL;
 	result = palloc(nrows * size);
 	WEIR_UNROLLED
-	for (int i = 0; i < nrows; i++)
+	for (Size i = 0; i < nrows; i++)
 		memcpy(result + i * size, (const char *) array + rows[i] * size, size);
 	return result;
 }

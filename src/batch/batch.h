@@ -51,6 +51,9 @@ typedef struct BatchOrigin
 
 	/* By event, for a table with event time: set this in place of rejecting one as late. */
 	bool *missed;
+
+	/* If a RowSieve has chosen among the events, how many there were.  Else 0. */
+	int sifted;
 } BatchOrigin;
 
 typedef struct Batch
@@ -87,6 +90,13 @@ static inline int
 weir_batch_event(const Batch *batch, int row)
 {
 	return batch->events ? batch->events[row] : row;
+}
+
+/* How many rows a sieve has left out of a batch that has just been read. */
+static inline int
+weir_batch_sifted_out(const Batch *batch)
+{
+	return batch->origin && batch->origin->sifted > 0 ? batch->origin->sifted - batch->nrows : 0;
 }
 
 /* New batches are made in the current context, and share values with the old. */

@@ -168,6 +168,20 @@ weir_bytes_put_integers(StringInfo out, const int64 *integers, int count)
 			store_distance(at, words[i] - least);
 }
 
+/* One of count distances.  All but the last seven have eight bytes to load. */
+static inline uint64
+load_distance(const char *distances, int width, int place, int count)
+{
+	const char *at = distances + (Size) place * width;
+	uint64 distance = 0;
+
+	if (likely(place < count - 7))
+		return LITTLE_ENDIAN_64(weir_bytes_load64(at)) & PG_UINT64_MAX >> (64 - 8 * width);
+	for (int i = 0; i < width; i++)
+		distance |= (uint64) (uint8) at[i] << 8 * i;
+	return distance;
+}
+
 /* For the widths that the processor can widen many at a time. */
 static pg_attribute_always_inline void
 widen_distances(const char *restrict at, int width, uint64 base, uint64 *restrict words, int count)
@@ -212,16 +226,8 @@ get_distances(ByteReader *in, int width, uint64 base, uint64 *words, int count)
 			break;
 	}
 
-	/* All but the last seven have eight bytes to load. */
-	for (uint64 mask = PG_UINT64_MAX >> (64 - 8 * width); i < count - 7; i++, at += width)
-		words[i] = base + (LITTLE_ENDIAN_64(weir_bytes_load64(at)) & mask);
-	for (; i < count; i++, at += width)
-	{
-		uint64 distance = 0;
-
-		memcpy(&distance, at, width);
-		words[i] = base + LITTLE_ENDIAN_64(distance);
-	}
+	for (; i < count; i++)
+		words[i] = base + load_distance(at, width, i, count);
 }
 
 WEIR_SIMD static void
@@ -260,6 +266,37 @@ weir_bytes_get_integers(ByteReader *in, int64 *integers, int count, int64 least,
 	for (int i = 1; i < count; i++)
 		words[i] = base += words[i];
 	return false;
+}
+
+WEIR_SIMD static void
+pick_in_steps(uint64 first, uint64 step, const int32 *places, Size nplaces, uint64 *words)
+{
+	for (Size i = 0; i < nplaces; i++)
+		words[i] = first + step * (uint32) places[i];
+}
+
+bool
+weir_bytes_pick_integers(ByteReader *in, int count, const int32 *places, int nplaces,
+						 int64 *integers)
+{
+	ByteReader run = *in;
+	uint8 form = *weir_bytes_take(&run, 1);
+	uint64 base = get_signed(&run);
+	uint64 *words = (uint64 *) integers;
+
+	if (form == 0 || form == RUN_OF_STEPS)
+		pick_in_steps(base, form == 0 ? 0 : get_signed(&run), places, nplaces, words);
+	else if (form <= sizeof(uint64))
+	{
+		const char *at = weir_bytes_take(&run, (Size) count * form);
+
+		for (int i = 0; i < nplaces; i++)
+			words[i] = base + load_distance(at, form, places[i], count);
+	}
+	else
+		return false;
+	*in = run;
+	return true;
 }
 
 /* Returns the greatest. */

@@ -33,7 +33,14 @@ extern void weir_bytes_put_integers(StringInfo out, const int64 *integers, int c
 extern bool weir_bytes_get_integers(ByteReader *in, int64 *integers, int count, int64 least,
 									int64 greatest);
 
-/* The same for integers that must be below ncodes. */
+/*
+ * Reads only those at some places, of a run of count.  Returns false, and has read nothing,
+ * if the run is in a form where that would save no work.
+ */
+extern bool weir_bytes_pick_integers(ByteReader *in, int count, const int32 *places, int nplaces,
+									 int64 *integers);
+
+/* Reads a run of integers that must be below ncodes. */
 extern void weir_bytes_get_codes(ByteReader *in, uint16 *codes, int count, int ncodes);
 
 /* A bit for each flag. */

@@ -188,8 +188,8 @@ index_codes(const Column *column, int nrows)
 
 	/* Every code has its class by now. */
 	WEIR_UNROLLED
-	for (; row < nrows; row++)
-		classes.class_of[row] = table[codes[row]] - 1;
+	for (Size i = row; i < nrows; i++)
+		classes.class_of[i] = table[codes[i]] - 1;
 	pfree(table);
 	return classes;
 }

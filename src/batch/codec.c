@@ -58,6 +58,7 @@ typedef struct ForeignColumn
 	const ValueType *type;
 	const StoredColumn *stored;
 	int nrows;
+	const RowChoice *choice;
 	Column column;
 } ForeignColumn;
 
@@ -226,19 +227,26 @@ weir_batch_encode(const Batch *batch)
 }
 
 WEIR_SIMD static void
-decode_integers(const ValueType *type, ByteReader *in, Datum *values, int count)
+check_integers(const ValueType *type, const Datum *values, int count)
 {
-	int len = type->len;
-	uint64 half = (uint64) 1 << (8 * len - 1);
+	uint64 half = (uint64) 1 << (8 * type->len - 1);
 	uint64 bits = 0;
 
-	if (weir_bytes_get_integers(in, (int64 *) values, count, (int64) -half, (int64) (half - 1)) ||
-		len == sizeof(int64))
+	if (type->len == sizeof(int64))
 		return;
 	for (int i = 0; i < count; i++)
 		bits |= values[i] + half;
 	if (bits >= 2 * half)
 		weir_bytes_damaged("An integer is too large for its type.");
+}
+
+static void
+decode_integers(const ValueType *type, ByteReader *in, Datum *values, int count)
+{
+	uint64 half = (uint64) 1 << (8 * type->len - 1);
+
+	if (!weir_bytes_get_integers(in, (int64 *) values, count, (int64) -half, (int64) (half - 1)))
+		check_integers(type, values, count);
 }
 
 /* Moves the count values at the front of the array to the rows that are not NULL. */
@@ -251,13 +259,60 @@ spread_values(Datum *values, int count, const bool *isnull, int nrows)
 		values[i] = isnull[i] ? 0 : values[--count];
 }
 
+/* Moves the chosen items of an array to its front.  Inlined, so that each size gets its loop. */
+static pg_attribute_always_inline void
+keep_chosen(void *array, Size size, const RowChoice *choice)
+{
+	const int32 *rows = choice->rows;
+	Size count = choice->count;
+
+	WEIR_UNROLLED
+	for (Size i = 0; i < count; i++)
+		memmove((char *) array + i * size, (char *) array + rows[i] * size, size);
+}
+
+static Datum *
+decode_values(const ValueType *type, ByteReader *in, int count, const bool *isnull, int nrows,
+			  const RowChoice *choice)
+{
+	Datum *values = palloc(nrows * sizeof(Datum));
+
+	if (type->kind != VALUE_WORD)
+		for (int i = 0; i < count; i++)
+			values[i] = weir_value_read(type, in);
+	else if (choice != NULL && count == nrows &&
+			 weir_bytes_pick_integers(in, count, choice->rows, choice->count, (int64 *) values))
+	{
+		check_integers(type, values, choice->count);
+		return values;
+	}
+	else
+		decode_integers(type, in, values, count);
+	spread_values(values, count, isnull, nrows);
+	if (choice != NULL)
+		keep_chosen(values, sizeof(Datum), choice);
+	return values;
+}
+
+/* Given rows, it moves their codes to the front on the way. */
+static pg_attribute_always_inline void
+look_up_codes(const Datum *entries, const int32 *rows, Size count, uint16 *codes, Datum *values)
+{
+	WEIR_UNROLLED
+	for (Size i = 0; i < count; i++)
+		values[i] = entries[rows ? (codes[i] = codes[rows[i]]) : codes[i]];
+}
+
 static void
-decode_dictionary(const ValueType *type, ByteReader *in, Datum *values, int count, int nrows,
-				  Column *column)
+decode_dictionary(const ValueType *type, ByteReader *in, int count, int nrows,
+				  const RowChoice *choice, Column *column)
 {
 	int nentries = weir_bytes_get_number(in, count);
 	Datum *entries = palloc((nentries + 1) * sizeof(Datum));
 	uint16 *codes = palloc(nrows * sizeof(uint16));
+	const int32 *rows = choice ? choice->rows : NULL;
+	int nvalues = choice ? choice->count : nrows;
+	Datum *values = palloc(nvalues * sizeof(Datum));
 
 	for (int i = 0; i < nentries; i++)
 		entries[i] = weir_value_read(type, in);
@@ -266,42 +321,39 @@ decode_dictionary(const ValueType *type, ByteReader *in, Datum *values, int coun
 	weir_bytes_get_codes(in, codes, count, nentries);
 	for (int i = nrows - 1, left = count; column->isnull != NULL && i >= left; i--)
 		codes[i] = column->isnull[i] ? nentries : codes[--left];
-	WEIR_UNROLLED
-	for (int i = 0; i < nrows; i++)
-		values[i] = entries[codes[i]];
+	if (rows == NULL)
+		look_up_codes(entries, NULL, nvalues, codes, values);
+	else
+		look_up_codes(entries, rows, nvalues, codes, values);
+	column->values = values;
 	column->codes = codes;
 	column->ncodes = nentries + (count < nrows);
 	pfree(entries);
 }
 
 static Column
-decode_column(const ValueType *type, const StoredColumn *stored, int nrows)
+decode_column(const ValueType *type, const StoredColumn *stored, int nrows, const RowChoice *choice)
 {
 	ByteReader in = stored->body;
 	ColumnForm form = stored->form & ~HAS_NULLS;
-	Datum *values = palloc(nrows * sizeof(Datum));
-	Column column = {.values = values};
+	bool *isnull = NULL;
+	Column column = {0};
 	int count;
 
 	weir_value_check_tag(type, stored->tag);
 	if (stored->form & HAS_NULLS)
-		column.isnull = weir_bytes_get_flags(&in, nrows);
+		column.isnull = isnull = weir_bytes_get_flags(&in, nrows);
 	count = nrows - count_flags(column.isnull, nrows);
 	if (count == 0 || form == FORM_ABSENT || form > FORM_DICTIONARY ||
 		(form == FORM_INTEGERS) != (type->kind == VALUE_WORD))
 		weir_bytes_damaged("A column is in a form that does not suit it.");
 
 	if (form == FORM_DICTIONARY)
-		decode_dictionary(type, &in, values, count, nrows, &column);
+		decode_dictionary(type, &in, count, nrows, choice, &column);
 	else
-	{
-		if (form == FORM_INTEGERS)
-			decode_integers(type, &in, values, count);
-		else
-			for (int i = 0; i < count; i++)
-				values[i] = weir_value_read(type, &in);
-		spread_values(values, count, column.isnull, nrows);
-	}
+		column.values = decode_values(type, &in, count, isnull, nrows, choice);
+	if (choice != NULL && isnull != NULL)
+		keep_chosen(isnull, sizeof(bool), choice);
 	if (in.at != in.end)
 		weir_bytes_damaged("A column is followed by stray bytes.");
 	return column;
@@ -311,22 +363,24 @@ static void
 decode_and_adopt(void *arg)
 {
 	ForeignColumn *job = arg;
+	int count = job->choice ? job->choice->count : job->nrows;
 	Datum *values;
 
-	job->column = decode_column(job->type, job->stored, job->nrows);
+	job->column = decode_column(job->type, job->stored, job->nrows, job->choice);
 	values = unconstify(Datum *, job->column.values);
-	for (int i = 0; i < job->nrows; i++)
+	for (int i = 0; i < count; i++)
 		if (!weir_column_isnull(&job->column, i))
 			values[i] = weir_encoding_adopt_value(job->type, values[i]);
 }
 
 static Column
-decode_from_encoding(const ValueType *type, const StoredColumn *stored, int nrows, int encoding)
+decode_from_encoding(const ValueType *type, const StoredColumn *stored, int nrows,
+					 const RowChoice *choice, int encoding)
 {
-	ForeignColumn job = {type, stored, nrows};
+	ForeignColumn job = {type, stored, nrows, choice};
 
 	if (encoding == GetDatabaseEncoding() || !weir_type_holds_text(type->type))
-		return decode_column(type, stored, nrows);
+		return decode_column(type, stored, nrows, choice);
 	weir_encoding_read(encoding, decode_and_adopt, &job);
 	return job.column;
 }
@@ -409,11 +463,11 @@ Batch *
 weir_batch_decode(Slice data, TupleDesc desc, const int *stored)
 {
 	weir_batch_verify(data);
-	return weir_batch_decode_verified(data, desc, stored);
+	return weir_batch_decode_verified(data, desc, stored, NULL);
 }
 
 Batch *
-weir_batch_decode_verified(Slice data, TupleDesc desc, const int *stored)
+weir_batch_decode_verified(Slice data, TupleDesc desc, const int *stored, const RowChoice *choice)
 {
 	int encoding;
 	ByteReader in = open_batch(data, &encoding);
@@ -421,6 +475,8 @@ weir_batch_decode_verified(Slice data, TupleDesc desc, const int *stored)
 	int ncolumns = weir_bytes_get_number(&in, PG_INT16_MAX);
 	StoredColumn *columns;
 
+	if (choice != NULL && choice->among != batch->nrows)
+		weir_bytes_damaged("A batch has another number of rows than it had.");
 	decode_weights(&in, batch);
 	columns = locate_columns(&in, ncolumns);
 	for (int i = 0; i < desc->natts; i++)
@@ -433,10 +489,17 @@ weir_batch_decode_verified(Slice data, TupleDesc desc, const int *stored)
 			columns[from].form == FORM_ABSENT)
 			batch->columns[i] = weir_column_of_nulls();
 		else
-			batch->columns[i] = decode_from_encoding(weir_value_type(attribute->atttypid),
-													 &columns[from], batch->nrows, encoding);
+			batch->columns[i] =
+				decode_from_encoding(weir_value_type(attribute->atttypid), &columns[from],
+									 batch->nrows, choice, encoding);
 	}
 	pfree(columns);
+	if (choice == NULL)
+		return batch;
+	if (batch->weights != NULL)
+		keep_chosen(unconstify(int8 *, batch->weights), sizeof(int8), choice);
+	batch->updates = NULL;
+	batch->nrows = choice->count;
 	return batch;
 }
 

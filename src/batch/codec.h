@@ -10,7 +10,7 @@
 
 #include "nodes/bitmapset.h"
 
-#include "batch/batch.h"
+#include "batch/sieve.h"
 
 /* Encodes the weights, updates and columns.  A dropped column keeps its number, in one byte. */
 extern bytea *weir_batch_encode(const Batch *batch);
@@ -22,9 +22,13 @@ extern bytea *weir_batch_encode(const Batch *batch);
  */
 extern Batch *weir_batch_decode(Slice data, TupleDesc desc, const int *stored);
 
-/* The same in two halves, for bytes that are decoded many times.  The first checks their sum. */
+/*
+ * The same in two halves, for bytes that are decoded many times.  The first checks their sum.
+ * Given a choice, the second decodes only those rows, and leaves out which are updates.
+ */
 extern void weir_batch_verify(Slice data);
-extern Batch *weir_batch_decode_verified(Slice data, TupleDesc desc, const int *stored);
+extern Batch *weir_batch_decode_verified(Slice data, TupleDesc desc, const int *stored,
+										 const RowChoice *choice);
 
 /* The numbers of the stored columns that are not NULL throughout. */
 extern Bitmapset *weir_batch_stored_columns(Slice data);

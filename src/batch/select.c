@@ -7,15 +7,56 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 
 #include "batch/format.h"
 #include "batch/select.h"
+#include "shared/simd.h"
 
 typedef struct RowOrder
 {
 	const RowFormat *format;
 	const Batch *batch;
 } RowOrder;
+
+/* Multiplying by this gathers the lowest bits of a word's eight bytes in its top byte. */
+#ifdef WORDS_BIGENDIAN
+#define GATHER_BITS UINT64CONST(0x8040201008040201)
+#else
+#define GATHER_BITS UINT64CONST(0x0102040810204080)
+#endif
+
+/*
+ * Goes by eight rows at once.  Their flags make a byte, a table has the places of that byte's set
+ * bits, and all eight are copied.  Those that are too many are overwritten by the next turn's.
+ */
+WEIR_SIMD int
+weir_rows_flagged(const bool *flags, int nrows, int32 *restrict rows)
+{
+	static int32 places[256][8];
+	Size count = 0;
+	int row = 0;
+
+	for (int bits = 0; places[255][7] == 0; bits++)
+		for (int place = 0, found = 0; place < 8; place++)
+			if (bits >> place & 1)
+				places[bits][found++] = place;
+
+	for (; row + 8 <= nrows; row += 8)
+	{
+		uint8 bits = weir_bytes_load64((const char *) flags + row) * GATHER_BITS >> 56;
+
+		for (int i = 0; i < 8; i++)
+			rows[count + i] = row + places[bits][i];
+		count += pg_number_of_ones[bits];
+	}
+	for (; row < nrows; row++)
+	{
+		rows[count] = row;
+		count += flags[row];
+	}
+	return (int) count;
+}
 
 GroupedRows
 weir_rows_by_group(const RowGroups *groups, int nrows)

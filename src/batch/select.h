@@ -7,6 +7,9 @@
 
 #include "batch/row.h"
 
+/* Lists the rows whose flag is set, in an array with room for all, and returns their number. */
+extern int weir_rows_flagged(const bool *flags, int nrows, int32 *rows);
+
 /* Rows by group, in order within each.  Group g's are from starts[g] up to starts[g + 1]. */
 typedef struct GroupedRows
 {

@@ -232,12 +232,12 @@ repeat_value(Datum value, int nrows)
 }
 
 static Column
-count_from(int64 first, int nrows)
+count_from(int64 first, const int32 *rows, int nrows)
 {
 	Datum *values = palloc(sizeof(Datum) * nrows);
 
 	for (int row = 0; row < nrows; row++)
-		values[row] = Int64GetDatum(first + row);
+		values[row] = Int64GetDatum(first + (rows ? rows[row] : row));
 	return (Column){.values = values};
 }
 
@@ -255,17 +255,19 @@ repeat_default(const LogLayout *layout, int column, int nrows)
 	return repeat_value(batch->columns[0].values[0], nrows);
 }
 
-Batch *
-weir_layout_decode(const LogLayout *layout, const StoredBatch *stored, Slice data, TupleDesc desc,
-				   const int *columns)
+/* With a choice, the bytes have been decoded before. */
+static Batch *
+decode_rows(const LogLayout *layout, const StoredBatch *stored, Slice data, TupleDesc desc,
+			const int *columns, const RowChoice *choice)
 {
 	const StreamOptions *options = layout->options;
 	Batch *batch = NULL;
 
 	if (data.data != NULL)
-		batch = stored->verified ? weir_batch_decode_verified(data, desc, columns)
-								 : weir_batch_decode(data, desc, columns);
-	if (batch == NULL || batch->nrows != stored->nrows)
+		batch = stored->verified || choice != NULL
+					? weir_batch_decode_verified(data, desc, columns, choice)
+					: weir_batch_decode(data, desc, columns);
+	if (batch == NULL || (choice == NULL && batch->nrows != stored->nrows))
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("a batch in the log of \"%s\" does not have the rows that it should",
 					   get_rel_name(layout->relid)));
@@ -285,8 +287,45 @@ weir_layout_decode(const LogLayout *layout, const StoredBatch *stored, Slice dat
 		else if (layout->attnums[column] == options->arrival)
 			batch->columns[i] = repeat_value(TimestampTzGetDatum(stored->arrival), batch->nrows);
 		else
-			batch->columns[i] = count_from(stored->events_before + 1, batch->nrows);
+			batch->columns[i] =
+				count_from(stored->events_before + 1, choice ? choice->rows : NULL, batch->nrows);
 	}
+	return batch;
+}
+
+Batch *
+weir_layout_decode(const LogLayout *layout, const StoredBatch *stored, Slice data, TupleDesc desc,
+				   const int *columns)
+{
+	return decode_rows(layout, stored, data, desc, columns, NULL);
+}
+
+Batch *
+weir_layout_decode_sifted(const LogLayout *layout, const StoredBatch *stored, Slice data,
+						  TupleDesc desc, const int *columns, const RowSieve *sieve)
+{
+	int *wanted = palloc(sizeof(int) * desc->natts);
+	int32 *rows = palloc(sizeof(int32) * stored->nrows);
+	RowChoice choice = {.rows = rows, .among = stored->nrows};
+	Batch *tested;
+	Batch *batch;
+	bool all;
+
+	for (int i = 0; i < desc->natts; i++)
+		wanted[i] = bms_is_member(i, sieve->columns) ? columns[i] : -1;
+	tested = decode_rows(layout, stored, data, desc, wanted, NULL);
+	choice.count = sieve->choose(sieve->arg, tested, rows);
+	if (choice.count == 0)
+		return weir_batch_range(tested, 0, 0);
+
+	all = choice.count == choice.among;
+	for (int i = 0; i < desc->natts; i++)
+		wanted[i] = wanted[i] < 0 ? columns[i] : -1;
+	batch = decode_rows(layout, stored, data, desc, wanted, &choice);
+	for (int i = -1; (i = bms_next_member(sieve->columns, i)) >= 0;)
+		batch->columns[i] =
+			all ? tested->columns[i] : weir_column_gather(&tested->columns[i], rows, choice.count);
+	batch->events = all ? NULL : rows;
 	return batch;
 }
 

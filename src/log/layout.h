@@ -5,6 +5,7 @@
 #ifndef WEIR_LOG_LAYOUT_H
 #define WEIR_LOG_LAYOUT_H
 
+#include "batch/sieve.h"
 #include "catalog/stream.h"
 #include "log/stored.h"
 
@@ -36,6 +37,11 @@ extern void weir_layout_encode(const LogLayout *layout, const Batch *batch, Stor
  */
 extern Batch *weir_layout_decode(const LogLayout *layout, const StoredBatch *stored, Slice data,
 								 TupleDesc desc, const int *columns);
+
+/* The same for the rows that pass a sieve.  The batch's events say which they are. */
+extern Batch *weir_layout_decode_sifted(const LogLayout *layout, const StoredBatch *stored,
+										Slice data, TupleDesc desc, const int *columns,
+										const RowSieve *sieve);
 
 /* A batch of the stored columns: all of them, or only the time and the timeline. */
 extern Batch *weir_layout_decode_all(const LogLayout *layout, const StoredBatch *stored,

@@ -17,7 +17,7 @@
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 
-#include "batch/batch.h"
+#include "batch/sieve.h"
 #include "catalog/progress.h"
 #include "log/cut.h"
 
@@ -120,6 +120,9 @@ extern void weir_log_mark(int64 id, int32 number);
  */
 extern LogReader *weir_reader_open(const LogCursor *start, int64 cut, TupleDesc desc,
 								   const AttrNumber *columns);
+
+/* Lets a reader leave out rows that do not pass a sieve.  A batch's origin says if it has. */
+extern void weir_reader_sift(LogReader *reader, const RowSieve *sieve);
 
 /*
  * Reads the next entry into the current context; false at the end.  If more

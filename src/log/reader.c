@@ -25,6 +25,9 @@
 #include "log/revive.h"
 #include "log/timelines.h"
 
+/* For fewer rows it does not pay to decode in two goes. */
+#define LEAST_SIFTED_ROWS 64
+
 struct LogReader
 {
 	const LogLayout *layout;
@@ -32,6 +35,7 @@ struct LogReader
 	int *columns; /* by column of desc, the stored one */
 	LogCursor cursor;
 	int64 cut;
+	const RowSieve *sieve;
 
 	Relation table;
 	KeyScan scan;
@@ -100,6 +104,13 @@ weir_reader_open(const LogCursor *start, int64 cut, TupleDesc desc, const AttrNu
 	reader->table = weir_table_open("batches", AccessShareLock);
 	weir_stored_scan(&reader->scan, reader->table, GetActiveSnapshot(), start->log, start->entry);
 	return reader;
+}
+
+/* Only a stream's reader takes it: in other logs, the two rows of an update must stay together. */
+void
+weir_reader_sift(LogReader *reader, const RowSieve *sieve)
+{
+	reader->sieve = reader->layout->options != NULL ? sieve : NULL;
 }
 
 /* The stored columns, with no name for those that the current user may not read. */
@@ -198,7 +209,7 @@ event_columns(const LogReader *reader)
 }
 
 static Batch *
-read_rows(const LogReader *reader)
+read_rows(const LogReader *reader, bool whole)
 {
 	EntryOrigin *entry = palloc0(sizeof(EntryOrigin));
 	Batch *batch;
@@ -209,8 +220,15 @@ read_rows(const LogReader *reader)
 	entry->columns = event_columns(reader);
 	entry->stored = reader->stored;
 	entry->data = weir_recent_bytes(&entry->stored);
-	batch = weir_layout_decode(reader->layout, &entry->stored, entry->data, reader->desc,
-							   reader->columns);
+	if (whole && reader->sieve != NULL && entry->stored.nrows >= LEAST_SIFTED_ROWS)
+	{
+		entry->origin.sifted = entry->stored.nrows;
+		batch = weir_layout_decode_sifted(reader->layout, &entry->stored, entry->data, reader->desc,
+										  reader->columns, reader->sieve);
+	}
+	else
+		batch = weir_layout_decode(reader->layout, &entry->stored, entry->data, reader->desc,
+								   reader->columns);
 	if (reader->stored.marks != NULL)
 		read_marks(reader, &entry->origin);
 	entry->origin.updates = batch->updates;
@@ -310,13 +328,14 @@ weir_reader_next(LogReader *reader, int max_rows, LogEntry *entry)
 
 	if (cursor->row >= 0 && cursor->row < reader->stored.nrows)
 	{
-		Batch *batch = read_rows(reader);
-		int count = Min(batch->nrows - cursor->row, Max(max_rows, 1));
+		int nrows = reader->stored.nrows;
+		int count = Min(nrows - cursor->row, Max(max_rows, 1));
+		Batch *batch = read_rows(reader, count == nrows);
 
 		entry->batch = without_idle_updates(
-			count == batch->nrows ? batch : weir_batch_range(batch, cursor->row, count));
+			count == nrows ? batch : weir_batch_range(batch, cursor->row, count));
 		cursor->row += count;
-		if (cursor->row < batch->nrows)
+		if (cursor->row < nrows)
 			return true;
 	}
 	entry->progress = read_progress(reader);

@@ -18,6 +18,7 @@
 #include "batch/guard.h"
 #include "operator/kernel/evaluate.h"
 #include "operator/lookup.h"
+#include "operator/map.h"
 #include "operator/timers.h"
 
 typedef struct MapOp
@@ -26,6 +27,7 @@ typedef struct MapOp
 	Lookup *lookup;
 	List *filters; /* Evaluators */
 	List *outputs;
+	RowSieve sieve; /* the first filter, if that has been lent to a reader */
 	bool can_fail;
 	bool used;		/* in this step */
 	bool may_widen; /* its rows may have more bytes than its input's */
@@ -106,6 +108,25 @@ map_init(WeirOp *op)
 	}
 }
 
+static int
+choose_rows(void *filter, const Batch *batch, int32 *rows)
+{
+	return weir_evaluate_filter(filter, batch, rows);
+}
+
+const RowSieve *
+weir_map_sieve(WeirOp *op)
+{
+	MapOp *map = (MapOp *) op;
+	Evaluator *filter = map->filters != NIL ? linitial(map->filters) : NULL;
+
+	if (filter == NULL || map->lookup || map->remembered || !weir_evaluator_is_vectorized(filter) ||
+		weir_evaluator_can_fail(filter))
+		return NULL;
+	map->sieve = (RowSieve){weir_evaluator_columns(filter), choose_rows, filter};
+	return &map->sieve;
+}
+
 static void
 reset_evaluators(MapOp *map)
 {
@@ -121,12 +142,13 @@ static void
 evaluate(MapOp *map)
 {
 	const Batch *batch = map->tried;
+	bool sifted = map->sieve.choose != NULL && batch->origin != NULL && batch->origin->sifted > 0;
 	Batch *result;
 	ListCell *cell;
 
 	map->result = NULL;
 	map->result_rows = NULL;
-	foreach(cell, map->filters)
+	for_each_from(cell, map->filters, sifted ? 1 : 0)
 	{
 		int32 *rows = palloc(batch->nrows * sizeof(int32));
 		int count = weir_evaluate_filter(lfirst(cell), batch, rows);

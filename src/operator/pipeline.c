@@ -16,6 +16,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "operator/map.h"
 #include "operator/parallel/squad.h"
 #include "operator/promises.h"
 #include "operator/stage.h"
@@ -317,12 +318,37 @@ describe_change(const BatchOrigin *origin, int event)
 	return weir_batch_describe(&((const ViewOrigin *) origin)->batch, event);
 }
 
+const RowSieve *
+weir_pipeline_sieve(const Pipeline *pipeline, int input)
+{
+	List *consumers = pipeline->stages[pipeline->inputs[input].node].consumers;
+	WeirOp *first;
+
+	if (list_length(consumers) != 1)
+		return NULL;
+	first = pipeline->stages[((const Consumer *) linitial(consumers))->node].op;
+	return first->node->kind == NODE_MAP ? weir_map_sieve(first) : NULL;
+}
+
+/* Rows that a sieve has left out count as if they had come as far as its filter. */
+static void
+count_sifted(Pipeline *pipeline, int node, int nrows)
+{
+	const Consumer *filter = linitial(pipeline->stages[node].consumers);
+
+	pipeline->counts[node].rows_in += nrows;
+	pipeline->counts[node].rows_out += nrows;
+	pipeline->counts[filter->node].rows_in += nrows;
+}
+
 void
 weir_pipeline_push(Pipeline *pipeline, int input, const Batch *batch)
 {
 	const InputState *state = &pipeline->inputs[input];
 	Batch marked = *batch;
 
+	if (weir_batch_sifted_out(batch) > 0)
+		count_sifted(pipeline, state->node, weir_batch_sifted_out(batch));
 	if (batch->nrows == 0)
 		return;
 	if (pipeline->plan->inputs[input].kind == INPUT_VIEW && state->progress.time != WEIR_TIME_MIN)

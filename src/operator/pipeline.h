@@ -8,6 +8,7 @@
 #ifndef WEIR_OPERATOR_PIPELINE_H
 #define WEIR_OPERATOR_PIPELINE_H
 
+#include "batch/sieve.h"
 #include "operator/operator.h"
 
 typedef struct PipelineOptions
@@ -73,6 +74,9 @@ extern void weir_pipeline_begin(Pipeline *pipeline, bool first_step, int64 backl
 								TimestampTz clock);
 extern void weir_pipeline_push(Pipeline *pipeline, int input, const Batch *batch);
 extern void weir_pipeline_advance(Pipeline *pipeline, int input, const Progress *progress);
+
+/* The filter that all of an input's rows meet first, if its reader may apply that.  Else NULL. */
+extern const RowSieve *weir_pipeline_sieve(const Pipeline *pipeline, int input);
 
 /* Drains in the middle of a step, if time has moved or rows are held.  Then gives the root's. */
 extern bool weir_pipeline_lap(Pipeline *pipeline, Progress *reached);

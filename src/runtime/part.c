@@ -83,7 +83,8 @@ push_entry(StepPart *part, int input, LogEntry *entry)
 {
 	Pipeline *pipeline = part->runner->pipeline;
 	const PlanInput *source = &part->runner->plan->inputs[input];
-	int64 events = entry->batch ? Max(entry->batch->nrows, 1) : 1;
+	int64 events =
+		entry->batch ? Max(entry->batch->nrows + weir_batch_sifted_out(entry->batch), 1) : 1;
 
 	part->events += events;
 
@@ -92,7 +93,7 @@ push_entry(StepPart *part, int input, LogEntry *entry)
 		entry->progress.time = entry->progress.all_timelines = WEIR_TIME_MIN;
 	if (source->time.column >= 0)
 		weir_timed_push(part->runner, part->progress, input, entry);
-	else if (entry->batch != NULL && entry->batch->nrows > 0)
+	else if (entry->batch != NULL)
 		weir_pipeline_push(pipeline, input, entry->batch);
 	weir_hop_laps_advance(part->runner, input, &entry->progress);
 	return events;
@@ -180,6 +181,7 @@ read_inputs(StepPart *part, int64 cut, TimestampTz clock)
 			progress->inputs[i] = weir_first_read_begin(part->first_reads[i], cut);
 		readers[i] = weir_reader_open(&progress->inputs[i], cut, plan->inputs[i].desc,
 									  plan->inputs[i].columns);
+		weir_reader_sift(readers[i], weir_pipeline_sieve(part->runner->pipeline, i));
 	}
 	while (part->events < limit && (input = choose_input(part->runner, ended, turn++)) >= 0)
 	{

@@ -16,7 +16,10 @@
 #define WEIR_SIMD
 #endif
 
-/* For a loop whose body is no more work than counting its turns.  Clang unrolls those unasked. */
+/*
+ * For a loop whose body is no more work than counting its turns.  Clang unrolls those unasked.
+ * Count with a Size: under -fwrapv, an int is widened anew for each item.
+ */
 #ifdef __clang__
 #define WEIR_UNROLLED
 #else

@@ -118,6 +118,25 @@ with_checksum(Slice bytes)
 	return WEIR_SLICE(copy, bytes.len + sizeof(checksum));
 }
 
+static void
+decode_odd_rows(Slice data, const Batch *whole)
+{
+	int32 *rows = palloc(whole->nrows * sizeof(int32));
+	RowChoice choice = {rows, whole->nrows / 2, whole->nrows};
+	Batch *odd;
+
+	for (int i = 0; i < choice.count; i++)
+		rows[i] = 2 * i + 1;
+	odd = weir_batch_decode_verified(data, whole->desc, NULL, &choice);
+	for (int i = 0; i < choice.count; i++)
+	{
+		REQUIRE(weir_batch_weight(odd, i) == weir_batch_weight(whole, rows[i]));
+		REQUIRE(weir_column_isnull(odd->columns, i) == weir_column_isnull(whole->columns, rows[i]));
+		REQUIRE(!TupleDescAttr(whole->desc, 0)->attbyval ||
+				odd->columns->values[i] == whole->columns->values[rows[i]]);
+	}
+}
+
 void
 fuzz_batch(Slice input)
 {
@@ -140,6 +159,7 @@ fuzz_batch(Slice input)
 		REQUIRE(weir_batch_weight(again, i) == weir_batch_weight(batch, i));
 		REQUIRE(weir_column_isnull(again->columns, i) == weir_column_isnull(batch->columns, i));
 	}
+	decode_odd_rows(with_checksum(input), batch);
 }
 
 void

@@ -318,7 +318,7 @@ count_rows(CallInput all)
 	}
 	sizes = palloc0(all.ncells * sizeof(int32));
 	WEIR_UNROLLED
-	for (int row = 0; row < all.nrows; row++)
+	for (Size row = 0; row < all.nrows; row++)
 		sizes[all.group_of[row]]++;
 	for (int cell = 0; cell < all.ncells; cell++)
 		*(int64 *) weir_input_cell(&all, cell) += sizes[cell];

@@ -211,7 +211,7 @@ weir_call_fold(const CallInput *input, int64 start, int64 (*fold)(int64 so_far, 
 	for (int cell = 0; cell < in.ncells; cell++)
 		folded[cell] = start;
 	WEIR_UNROLLED
-	for (int row = 0; row < in.nrows; row++)
+	for (Size row = 0; row < in.nrows; row++)
 		folded[in.group_of[row]] = fold(folded[in.group_of[row]], values[row]);
 	return folded;
 }

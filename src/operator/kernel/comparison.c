@@ -13,6 +13,7 @@
 #include "utils/array.h"
 #include "utils/lsyscache.h"
 
+#include "batch/select.h"
 #include "compat.h"
 #include "operator/kernel/kernel.h"
 
@@ -114,7 +115,7 @@ test_range(CallKernel *call, const Datum *const *args, Datum *result, int count)
 	return true;
 }
 
-static int
+WEIR_SIMD static int
 select_range(Kernel *kernel, const Batch *batch, int32 *rows)
 {
 	const CallKernel *call = (const CallKernel *) kernel;
@@ -122,24 +123,14 @@ select_range(Kernel *kernel, const Batch *batch, int32 *rows)
 	Column column = weir_kernel_run(call->args[range.side], batch);
 	int nrows = batch->nrows;
 	const int64 *keys = keys_for_range(&range, column.values, nrows);
-	Size count = 0;
-	int present = 0;
+	bool holds[WEIR_BATCH_ROWS];
 
-	WEIR_UNROLLED
 	for (int row = 0; row < nrows; row++)
-	{
-		rows[count] = row;
-		count += is_in_range(range, keys[row]);
-	}
+		holds[row] = is_in_range(range, keys[row]);
 	weir_widened_free(keys, column.values);
-	if (column.isnull == NULL)
-		return (int) count;
-	for (Size i = 0; i < count; i++)
-	{
-		rows[present] = rows[i];
-		present += !column.isnull[rows[i]];
-	}
-	return present;
+	for (int row = 0; column.isnull != NULL && row < nrows; row++)
+		holds[row] &= !column.isnull[row];
+	return weir_rows_flagged(holds, nrows, rows);
 }
 
 /* Takes a comparison that has a constant on the other side, unless its answer is foregone. */

@@ -268,6 +268,12 @@ weir_evaluator_is_vectorized(const Evaluator *evaluator)
 	return evaluator->vectorize && evaluator->root->typed;
 }
 
+const Bitmapset *
+weir_evaluator_columns(const Evaluator *evaluator)
+{
+	return evaluator->root->columns;
+}
+
 bool
 weir_evaluator_can_fail(const Evaluator *evaluator)
 {

@@ -31,6 +31,9 @@ extern void weir_evaluator_reset(Evaluator *evaluator);
 
 extern bool weir_evaluator_is_vectorized(const Evaluator *evaluator);
 
+/* The numbers of the columns that it reads. */
+extern const Bitmapset *weir_evaluator_columns(const Evaluator *evaluator);
+
 /* False if no input can raise an error. */
 extern bool weir_evaluator_can_fail(const Evaluator *evaluator);
 

@@ -10,8 +10,8 @@
  * its result, and only then writes again: each round finds one transaction.  But
  * a wait would gain much with the first, and only slow the second down.  So after
  * a streak of such rounds, one wait is tried, just long enough for a second
- * transaction.  If none comes, the next streak must be longer, so that such waits stay
- * well out of a client's 99th percentile.
+ * transaction.  If none comes, the next streak must be far longer, so that such waits
+ * add nothing to speak of to a client's slowest hundredth.
  */
 #include "postgres.h"
 
@@ -25,9 +25,11 @@
 
 /* Writes that are further apart, on average, are not worth a wait. */
 #define LONGEST_GAP_US (15 * USECS_PER_MS)
-#define SHORTEST_STREAK 32
-#define STREAK_GROWTH 16
-#define MOST_MISSES 1
+
+/* The rounds of a streak, which also ends after so long. */
+#define FIRST_STREAK 32
+#define STREAK_AFTER_MISS 4096
+#define LONGEST_STREAK_US (8 * USECS_PER_SEC)
 
 /* After this long without a round, the writers may be others. */
 #define FORGET_US (500 * USECS_PER_MS)
@@ -40,15 +42,14 @@ note_crowd(Gathering *gathering, int crowd)
 		gathering->wait_us = Max(2 * gathering->wait_us, FIRST_WAIT_US);
 		gathering->crowd = crowd;
 	}
-	gathering->misses = 0;
+	gathering->missed = false;
 }
 
 /* A wait has gathered nothing.  One that used to is halved, since writers may only have paused. */
 static void
 note_miss(Gathering *gathering)
 {
-	if (gathering->crowd == 1)
-		gathering->misses = Min(gathering->misses + 1, MOST_MISSES);
+	gathering->missed |= gathering->crowd == 1;
 	if (gathering->crowd == 1 || gathering->wait_us <= FIRST_WAIT_US)
 		gathering->wait_us = 0;
 	gathering->wait_us /= 2;
@@ -58,13 +59,11 @@ note_miss(Gathering *gathering)
 static void
 note_single(Gathering *gathering, int64 gap_us)
 {
-	int needed = SHORTEST_STREAK;
+	int needed = gathering->missed ? STREAK_AFTER_MISS : FIRST_STREAK;
 	int64 mean_gap_us;
 
-	for (int i = 0; i < gathering->misses; i++)
-		needed *= STREAK_GROWTH;
 	gathering->streak_us += gap_us;
-	if (++gathering->streak < needed)
+	if (++gathering->streak < needed && gathering->streak_us < LONGEST_STREAK_US)
 		return;
 	mean_gap_us = gathering->streak_us / gathering->streak;
 	gathering->streak_us = gathering->streak = 0;

@@ -69,7 +69,7 @@ typedef struct Gathering
 	int crowd;	/* the transactions in a round when the wait last grew */
 	int streak; /* of rounds that found one each without a wait */
 	int64 streak_us;
-	int misses; /* waits that gathered nothing */
+	bool missed; /* a wait that was tried has gathered nothing */
 } Gathering;
 
 /* Freed only once its database is gone, so a backend may keep a pointer to its own. */

@@ -20,6 +20,8 @@
 
 Cluster *weir_cluster;
 
+static Latch *latch_to_set;
+
 static Size
 fixed_bytes(void)
 {
@@ -104,6 +106,22 @@ void
 weir_cluster_unlock(void)
 {
 	LWLockRelease(weir_cluster->lock);
+	if (latch_to_set != NULL)
+		SetLatch(latch_to_set);
+	latch_to_set = NULL;
+}
+
+/*
+ * The kernel often runs a woken process at once, in the waker's place.  Its first need is the
+ * lock, so it would only go back to sleep.
+ */
+void
+weir_cluster_wake(Latch *latch)
+{
+	Assert(LWLockHeldByMe(weir_cluster->lock));
+	if (latch_to_set != NULL && latch_to_set != latch)
+		SetLatch(latch_to_set);
+	latch_to_set = latch;
 }
 
 SharedDatabase *

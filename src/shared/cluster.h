@@ -155,6 +155,9 @@ extern void weir_cluster_init(void);
 extern void weir_cluster_lock(void);
 extern void weir_cluster_unlock(void);
 
+/* Sets a process's latch once the lock, which is held, has been released. */
+extern void weir_cluster_wake(Latch *latch);
+
 /* The entry of this process's database, made if need be.  Call without the lock. */
 extern SharedDatabase *weir_my_database(void);
 

@@ -64,7 +64,7 @@ weir_database_rouse_idle(SharedDatabase *db)
 
 		if (slot->database == db->oid && slot->role == ROLE_POOL && slot->idle && !slot->leave)
 		{
-			SetLatch(slot->latch);
+			weir_cluster_wake(slot->latch);
 			return true;
 		}
 	}

@@ -10,7 +10,9 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/tableam.h"
+#include "catalog/indexing.h"
 #include "commands/trigger.h"
 #include "common/jsonapi.h"
 #include "executor/executor.h"
@@ -340,25 +342,58 @@ weir_index_new_row(EState *estate, ResultRelInfo *target, TupleTableSlot *slot)
 #endif
 }
 
+/* The indexes that need an entry for a row's new version.  It is zero for none. */
+#if PG_VERSION_NUM >= 160000
+typedef TU_UpdateIndexes StaleIndexes;
+#else
+typedef bool StaleIndexes;
+#endif
+
+static List *
+index_new_version(EState *estate, ResultRelInfo *target, TupleTableSlot *slot, StaleIndexes stale)
+{
+#if PG_VERSION_NUM >= 160000
+	/* A HOT update can change what a BRIN index covers. */
+	if (stale == TU_Summarizing)
+		return ExecInsertIndexTuples(target, slot, estate, false, false, NULL, NIL, true);
+#endif
+	return stale ? weir_index_new_row(estate, target, slot) : NIL;
+}
+
 /* Replaces a row, and indexes the new one as above where it must be. */
 List *
 weir_update_row(EState *estate, ResultRelInfo *target, ItemPointer tid, TupleTableSlot *slot)
 {
-#if PG_VERSION_NUM >= 160000
-	TU_UpdateIndexes indexes;
-#else
-	bool indexes;
-#endif
+	StaleIndexes stale;
 
-	simple_table_tuple_update(target->ri_RelationDesc, tid, slot, estate->es_snapshot, &indexes);
+	simple_table_tuple_update(target->ri_RelationDesc, tid, slot, estate->es_snapshot, &stale);
+	return index_new_version(estate, target, slot, stale);
+}
+
+/* As CatalogTupleUpdate(), but a HOT update does not pay for opening the indexes. */
+void
+weir_update_tuple(Relation table, ItemPointer tid, HeapTuple tuple)
+{
+	StaleIndexes stale;
+	CatalogIndexState target;
+	TupleTableSlot *slot;
+	EState *estate;
+
 #if PG_VERSION_NUM >= 160000
-	/* A HOT update can change what a BRIN index covers. */
-	if (indexes == TU_Summarizing)
-		return ExecInsertIndexTuples(target, slot, estate, false, false, NULL, NIL, true);
-	return indexes == TU_All ? weir_index_new_row(estate, target, slot) : NIL;
+	simple_heap_update(table, tid, tuple, &stale);
 #else
-	return indexes ? weir_index_new_row(estate, target, slot) : NIL;
+	simple_heap_update(table, tid, tuple);
+	stale = !HeapTupleIsHeapOnly(tuple);
 #endif
+	if (!stale)
+		return;
+	estate = CreateExecutorState();
+	target = CatalogOpenIndexes(table);
+	slot = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsHeapTuple);
+	(void) index_new_version(estate, target, ExecStoreHeapTuple(tuple, slot, false), stale);
+	ExecDropSingleTupleTableSlot(slot);
+	CatalogCloseIndexes(target);
+	FreeExecutorState(estate);
 }
 
 JsonLexContext *

@@ -32,6 +32,8 @@
 #define WeirJsonAction JsonParseErrorType
 #define WEIR_JSON_GO_ON return JSON_SUCCESS
 #define weir_json_raise(error, lex) json_errsave_error(error, lex, NULL)
+
+#define weir_relation_file(relation) ((relation)->rd_locator)
 #else
 #define weir_function_aclcheck pg_proc_aclcheck
 #define weir_range_serialize range_serialize
@@ -39,6 +41,7 @@
 #define WeirJsonAction void
 #define WEIR_JSON_GO_ON return
 #define weir_json_raise json_ereport_error
+#define weir_relation_file(relation) ((relation)->rd_node)
 #endif
 
 #if PG_VERSION_NUM >= 170000
@@ -109,5 +112,7 @@ extern struct List *weir_index_new_row(struct EState *estate, struct ResultRelIn
 									   struct TupleTableSlot *slot);
 extern struct List *weir_update_row(struct EState *estate, struct ResultRelInfo *target,
 									struct ItemPointerData *tid, struct TupleTableSlot *slot);
+extern void weir_update_tuple(struct RelationData *table, struct ItemPointerData *tid,
+							  struct HeapTupleData *tuple);
 
 #endif

@@ -205,22 +205,21 @@ to_tuple(Relation table, const ViewProgress *progress)
 	return heap_form_tuple(RelationGetDescr(table), values, isnull);
 }
 
-/* Backwards, so as to meet the live version before those that an old snapshot preserves. */
 ViewProgress *
 weir_progress_read_at(int64 id, ItemPointer place)
 {
 	Relation table = weir_table_open(WEIR_PROGRESS_TABLE, AccessShareLock);
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	HeapTuple tuple = weir_table_find(table, snapshot, id);
 	ViewProgress *progress = NULL;
-	KeyScan scan;
-	HeapTuple tuple;
 
-	weir_table_scan(&scan, table, NULL, 1, &id, id);
-	if ((tuple = weir_table_last(&scan)) != NULL)
+	if (tuple != NULL)
 	{
 		progress = from_tuple(table, tuple);
 		*place = tuple->t_self;
+		heap_freetuple(tuple);
 	}
-	weir_table_end(&scan);
+	UnregisterSnapshot(snapshot);
 	table_close(table, NoLock);
 	return progress;
 }
@@ -235,7 +234,7 @@ weir_progress_read(int64 id)
 	return progress;
 }
 
-/* Backwards too, since the newest version mostly has the greatest TID. */
+/* Backwards, since the newest version mostly has the greatest TID. */
 ViewProgress *
 weir_progress_of_at(Oid relid, Snapshot snapshot)
 {
@@ -305,7 +304,7 @@ weir_progress_update_at(const ViewProgress *progress, ItemPointer place)
 	Relation table = weir_table_open(WEIR_PROGRESS_TABLE, RowExclusiveLock);
 	HeapTuple tuple = to_tuple(table, progress);
 
-	CatalogTupleUpdate(table, place, tuple);
+	weir_table_update(table, place, tuple);
 	table_close(table, NoLock);
 }
 

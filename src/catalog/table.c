@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/tableam.h"
@@ -13,6 +14,7 @@
 #include "catalog/pg_namespace.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -22,6 +24,22 @@
 
 #include "catalog/table.h"
 #include "catalog/version.h"
+#include "compat.h"
+
+/*
+ * Where this process last saw a row.  Each round and step replaces the same few rows, to which
+ * an index leads only by way of all their versions on the page.
+ *
+ * A hint is a guess, so nothing invalidates it and rows may share one.  If its buffer still holds
+ * that page of that table, and a version there has the key and is visible, then that is the row.
+ */
+typedef struct RowHint
+{
+	Buffer buffer;
+	ItemPointerData place;
+} RowHint;
+
+static RowHint hints[1024];
 
 bool
 weir_is_installed(void)
@@ -80,8 +98,10 @@ weir_new_id(void)
 Oid
 weir_table_oid(const char *name)
 {
-	Oid relid = get_relname_relid(name, get_namespace_oid(WEIR_INTERNAL_SCHEMA, false));
+	Oid relid = weir_version_known_table(name);
 
+	if (!OidIsValid(relid))
+		relid = get_relname_relid(name, get_namespace_oid(WEIR_INTERNAL_SCHEMA, false));
 	if (!OidIsValid(relid))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("relation \"%s.%s\" does not exist", WEIR_INTERNAL_SCHEMA, name));
@@ -205,6 +225,97 @@ weir_table_end(KeyScan *scan)
 	 * for that statement while it waited for us.
 	 */
 	index_close(scan->index, AccessShareLock);
+}
+
+static RowHint *
+hint_for(Relation table, int64 id)
+{
+	return &hints[((uint64) id + RelationGetRelid(table)) % lengthof(hints)];
+}
+
+static int64
+id_of(Relation table, HeapTuple tuple)
+{
+	bool isnull;
+
+	return DatumGetInt64(heap_getattr(tuple, 1, RelationGetDescr(table), &isnull));
+}
+
+/* Tries that place, and the newer versions on its page, which other processes may have made. */
+static HeapTuple
+search_page(Relation table, Snapshot snapshot, int64 id, const RowHint *hint)
+{
+	Page page = BufferGetPage(hint->buffer);
+	HeapTupleData tuple = {.t_self = hint->place, .t_tableOid = RelationGetRelid(table)};
+
+	/* A link to a version that has been pruned may lead anywhere, even in a circle. */
+	for (int tries = 0; tries < MaxHeapTuplesPerPage; tries++)
+	{
+		OffsetNumber offset = ItemPointerGetOffsetNumber(&tuple.t_self);
+		ItemPointer next;
+
+		if (offset > PageGetMaxOffsetNumber(page) || !ItemIdIsNormal(PageGetItemId(page, offset)))
+			break;
+		tuple.t_data = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, offset));
+		tuple.t_len = ItemIdGetLength(PageGetItemId(page, offset));
+		if (id_of(table, &tuple) != id)
+			break;
+		if (HeapTupleSatisfiesVisibility(&tuple, snapshot, hint->buffer))
+			return heap_copytuple(&tuple);
+		next = &tuple.t_data->t_ctid;
+		if (ItemPointerGetBlockNumber(next) != ItemPointerGetBlockNumber(&hint->place) ||
+			ItemPointerGetOffsetNumber(next) == offset)
+			break;
+		tuple.t_self = *next;
+	}
+	return NULL;
+}
+
+static HeapTuple
+follow_hint(Relation table, Snapshot snapshot, int64 id, const RowHint *hint)
+{
+	HeapTuple tuple;
+
+	if (!BufferIsValid(hint->buffer) ||
+		!ReadRecentBuffer(weir_relation_file(table), MAIN_FORKNUM,
+						  ItemPointerGetBlockNumber(&hint->place), hint->buffer))
+		return NULL;
+
+	/* As an index scan would, to make room for the next HOT update. */
+	heap_page_prune_opt(table, hint->buffer);
+	LockBuffer(hint->buffer, BUFFER_LOCK_SHARE);
+	tuple = search_page(table, snapshot, id, hint);
+	UnlockReleaseBuffer(hint->buffer);
+	return tuple;
+}
+
+HeapTuple
+weir_table_find(Relation table, Snapshot snapshot, int64 id)
+{
+	RowHint *hint = hint_for(table, id);
+	HeapTuple tuple = follow_hint(table, snapshot, id, hint);
+	KeyScan scan;
+
+	Assert(IsMVCCSnapshot(snapshot));
+	if (tuple != NULL)
+	{
+		hint->place = tuple->t_self;
+		return tuple;
+	}
+
+	/* Backwards, since versions that an old snapshot keeps alive lie before the live one. */
+	weir_table_peek(&scan, table, snapshot, 1, &id, id);
+	if ((tuple = heap_copytuple(weir_table_last(&scan))) != NULL)
+		*hint = (RowHint){((BufferHeapTupleTableSlot *) scan.scan->slot)->buffer, tuple->t_self};
+	weir_table_end(&scan);
+	return tuple;
+}
+
+void
+weir_table_update(Relation table, ItemPointer place, HeapTuple tuple)
+{
+	weir_update_tuple(table, place, tuple);
+	hint_for(table, id_of(table, tuple))->place = tuple->t_self;
 }
 
 void

@@ -65,6 +65,13 @@ extern HeapTuple weir_table_next(KeyScan *scan);
 extern HeapTuple weir_table_last(KeyScan *scan);
 extern void weir_table_end(KeyScan *scan);
 
+/*
+ * For a table whose key is its first column alone.  The first peeks at one row, and returns a
+ * copy or NULL.  The second replaces the version at that place.
+ */
+extern HeapTuple weir_table_find(Relation table, Snapshot snapshot, int64 id);
+extern void weir_table_update(Relation table, ItemPointer place, HeapTuple tuple);
+
 extern void weir_table_insert(Relation table, Datum *values, bool *isnull);
 
 /* Deletes the rows that the same arguments would scan.  Returns their number. */

@@ -112,6 +112,13 @@ on_invalidation(Datum arg, Oid relid)
 	invalidations++;
 }
 
+/* Renaming the schema invalidates none of its tables. */
+static void
+on_schema_change(Datum arg, int cache, uint32 hash)
+{
+	on_invalidation(arg, InvalidOid);
+}
+
 /* Empty if the extension is not there. */
 static NameData
 read_version(void)
@@ -206,7 +213,10 @@ weir_version_state(void)
 	static bool registered;
 
 	if (!registered)
+	{
 		CacheRegisterRelcacheCallback(on_invalidation, (Datum) 0);
+		CacheRegisterSyscacheCallback(NAMESPACEOID, on_schema_change, (Datum) 0);
+	}
 	registered = true;
 
 	if (!found.valid)
@@ -277,6 +287,15 @@ weir_version_check_table(const char *name, LOCKMODE mode)
 		return;
 	}
 	elog(ERROR, "the columns of table \"%s\" are not listed in version.c", name);
+}
+
+Oid
+weir_version_known_table(const char *name)
+{
+	for (int i = 0; found.valid && i < lengthof(shapes); i++)
+		if (strcmp(shapes[i].table, name) == 0)
+			return found.tables[i];
+	return InvalidOid;
 }
 
 /*

@@ -31,6 +31,9 @@ extern void weir_version_require_readable(void);
 /* For weir_table_open(), once it has the lock. */
 extern void weir_version_check_table(const char *name, LOCKMODE mode);
 
+/* A table's OID if that is cached, or else InvalidOid.  Never waits. */
+extern Oid weir_version_known_table(const char *name);
+
 /* Around ALTER EXTENSION weir UPDATE. */
 extern void weir_version_before_update(void);
 extern void weir_version_after_update(void);

@@ -9,7 +9,6 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
-#include "catalog/indexing.h"
 #include "utils/rel.h"
 
 #include "catalog/array.h"
@@ -34,14 +33,11 @@ weir_cuts_read(Snapshot snapshot)
 {
 	Relation table = weir_table_open("cuts", AccessShareLock);
 	Cuts *cuts = palloc0(sizeof(Cuts));
-	const int64 id = ONLY_ID;
+	HeapTuple tuple = weir_table_find(table, snapshot, ONLY_ID);
 	Datum values[NCOLUMNS];
 	bool isnull[NCOLUMNS];
-	HeapTuple tuple;
-	KeyScan scan;
 
-	weir_table_scan(&scan, table, snapshot, 1, &id, id);
-	if ((tuple = weir_table_last(&scan)) != NULL)
+	if (tuple != NULL)
 	{
 		weir_table_deform(table, tuple, NCOLUMNS, values, isnull);
 		cuts->last = DatumGetInt64(values[COLUMN_LAST]);
@@ -51,7 +47,6 @@ weir_cuts_read(Snapshot snapshot)
 		cuts->unseen = weir_array_read(values[COLUMN_UNSEEN], &cuts->nunseen);
 		cuts->tid = tuple->t_self;
 	}
-	weir_table_end(&scan);
 	table_close(table, AccessShareLock);
 	return cuts;
 }
@@ -72,7 +67,7 @@ weir_cuts_save(const Cuts *cuts)
 
 	Assert(cuts->last >= WEIR_FIRST_CUT && cuts->goal <= cuts->last);
 	if (ItemPointerIsValid(&tid))
-		CatalogTupleUpdate(table, &tid, heap_form_tuple(RelationGetDescr(table), values, isnull));
+		weir_table_update(table, &tid, heap_form_tuple(RelationGetDescr(table), values, isnull));
 	else
 		weir_table_insert(table, values, isnull);
 	table_close(table, NoLock);

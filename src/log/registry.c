@@ -11,7 +11,6 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
-#include "catalog/indexing.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
@@ -140,18 +139,10 @@ put_columns(const LogInfo *log, Datum *values)
 static HeapTuple
 fetch_tuple(Relation table, int64 id, Snapshot snapshot)
 {
-	KeyScan scan;
-	HeapTuple tuple;
-
 	/* Unlike the latest snapshot, the catalog's may be taken in parallel mode. */
 	if (snapshot == NULL)
 		snapshot = GetCatalogSnapshot(RelationGetRelid(table));
-	weir_table_peek(&scan, table, snapshot, 1, &id, id);
-
-	/* Versions that an old snapshot keeps alive lie before the live one. */
-	tuple = heap_copytuple(weir_table_last(&scan));
-	weir_table_end(&scan);
-	return tuple;
+	return weir_table_find(table, snapshot, id);
 }
 
 LogInfo *
@@ -288,8 +279,8 @@ save_log(const LogInfo *log, bool with_columns)
 	put_numbers(log, values);
 	if (with_columns)
 		put_columns(log, values);
-	CatalogTupleUpdate(table, &old->t_self,
-					   heap_form_tuple(RelationGetDescr(table), values, isnull));
+	weir_table_update(table, &old->t_self,
+					  heap_form_tuple(RelationGetDescr(table), values, isnull));
 	table_close(table, NoLock);
 }
 

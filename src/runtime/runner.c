@@ -10,6 +10,7 @@
 
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
@@ -105,6 +106,24 @@ weir_runners_prune(SharedDatabase *db)
 	}
 }
 
+static char *
+describe_view(Oid relid)
+{
+	char *name = get_rel_name(relid);
+	char *schema = get_namespace_name(get_rel_namespace(relid));
+
+	return psprintf("continuous view %s",
+					name ? quote_qualified_identifier(schema, name) : "that has been dropped");
+}
+
+char *
+weir_runner_describe(int64 id, Oid relid)
+{
+	const Runner *runner = runners ? hash_search(runners, &id, HASH_FIND, NULL) : NULL;
+
+	return runner != NULL && !runner->stale ? pstrdup(runner->activity) : describe_view(relid);
+}
+
 /* A feed that comes or goes invalidates the relcache entry of the view that writes it. */
 static List *
 find_feeds(Oid relid)
@@ -161,6 +180,7 @@ build(const ViewProgress *progress)
 
 	*runner = (Runner){.id = progress->id, .context = context};
 	MemoryContextSetParent(context, TopMemoryContext);
+	runner->activity = describe_view(progress->relid);
 	runner->definition = weir_view_definition(progress->relid);
 	if (runner->definition == NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

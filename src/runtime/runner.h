@@ -15,6 +15,7 @@ typedef struct Runner
 	bool stale;
 	List *watched; /* OIDs of the relations whose change makes it stale */
 
+	char *activity; /* see weir_runner_describe() */
 	ViewDefinition *definition;
 	ViewPlan *plan;
 	uint64 identity; /* of the plan, if the view has several workers */
@@ -37,6 +38,9 @@ extern void weir_runner_forget(int64 id);
 
 /* The same, but NULL rather than make one. */
 extern Runner *weir_runner_find(int64 id);
+
+/* "continuous view s.v", in the current context.  The view need not have a runner. */
+extern char *weir_runner_describe(int64 id, Oid relid);
 
 /* Around all work on its state: as weir_view_enter(), and with the view's aliases. */
 extern void weir_runner_enter(const Runner *runner, ViewIdentity *saved);

@@ -12,8 +12,6 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -55,16 +53,6 @@ add_error_context(void *arg)
 		errcontext("%s", step->current->activity);
 }
 
-static char *
-describe_activity(Oid relid, MemoryContext context)
-{
-	char *name = get_rel_name(relid);
-	char *schema = get_namespace_name(get_rel_namespace(relid));
-
-	name = name ? quote_qualified_identifier(schema, name) : "that has been dropped";
-	return MemoryContextStrdup(context, psprintf("continuous view %s", name));
-}
-
 static void
 take_blame(const SharedView *view)
 {
@@ -87,7 +75,8 @@ turn_to(Step *step, StepPart *part)
 		take_blame(part->view);
 	}
 	if (part->activity == NULL)
-		part->activity = describe_activity(part->view->relid, step->context);
+		part->activity = MemoryContextStrdup(
+			step->context, weir_runner_describe(part->view->id, part->view->relid));
 	pgstat_report_activity(STATE_RUNNING, part->activity);
 }
 

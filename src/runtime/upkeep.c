@@ -11,7 +11,6 @@
 #include "commands/dbcommands.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "utils/guc.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -38,13 +37,22 @@ weir_task_begin(void)
 void
 weir_task_commit(bool durable)
 {
-	bool is_durable = synchronous_commit != SYNCHRONOUS_COMMIT_OFF;
+	int configured = synchronous_commit;
 
-	durable |= weir_crash_may_recur();
-	if (durable != is_durable && TransactionIdIsValid(GetTopTransactionIdIfAny()))
-		set_config_option("synchronous_commit", durable ? "local" : "off", PGC_USERSET,
-						  PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
-	CommitTransactionCommand();
+	/* Not by SET LOCAL, whose undoing goes through all settings on PostgreSQL 15. */
+	if (!durable && !weir_crash_may_recur())
+		synchronous_commit = SYNCHRONOUS_COMMIT_OFF;
+	else if (configured == SYNCHRONOUS_COMMIT_OFF)
+		synchronous_commit = SYNCHRONOUS_COMMIT_LOCAL_FLUSH;
+	PG_TRY();
+	{
+		CommitTransactionCommand();
+	}
+	PG_FINALLY();
+	{
+		synchronous_commit = configured;
+	}
+	PG_END_TRY();
 }
 
 static void

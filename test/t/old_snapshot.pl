@@ -27,4 +27,13 @@ like($server->error('INSERT INTO s VALUES (599)'),
 	qr/22000/, "also from an old transaction's event");
 $server->sql('SELECT weir.flush()');
 is($server->sql('TABLE total'), 502, 'all events count');
+
+# Workers remember where those rows were.  Clearing the old versions away moves them.
+my $count = 502;
+for my $command ('VACUUM', 'VACUUM FULL')
+{
+	$server->sql("$command weir_internal.logs, weir_internal.progress, weir_internal.cuts");
+	$server->sql("INSERT INTO s VALUES (700); SELECT weir.flush();\n" x 50);
+	is($server->sql('TABLE total'), $count += 50, "and so they do after $command");
+}
 done_testing();

@@ -12,8 +12,10 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "catalog/pg_type.h"
 #include "executor/tuptable.h"
+#include "funcapi.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -27,7 +29,6 @@
 #include "source/kafka/events.h"
 #include "source/outbox.h"
 #include "source/rows.h"
-#include "json/writer.h"
 
 #define CHUNK_BYTES (256 * 1024)
 
@@ -48,6 +49,13 @@ enum
 	HELD_NCOLUMNS
 };
 
+/* Some of the view's columns, as a record type. */
+typedef struct OutboxRecord
+{
+	TupleDesc desc;
+	List *columns; /* from 0 */
+} OutboxRecord;
+
 struct Outbox
 {
 	int64 sink;
@@ -55,10 +63,8 @@ struct Outbox
 	List *key_names;
 
 	/* From the beginning to the end. */
-	JsonWriter *row_writer;
-	JsonWriter *key_writer; /* NULL without key columns */
-	StringInfoData old_key;
-	StringInfoData new_key;
+	OutboxRecord whole;
+	OutboxRecord key; /* if there are key columns */
 	StringInfoData value;
 	int64 stored; /* messages, ever */
 	int64 stored_before;
@@ -117,19 +123,33 @@ key_columns(const Outbox *outbox, TupleDesc desc)
 	return columns;
 }
 
+static OutboxRecord
+record_of(TupleDesc desc, List *columns)
+{
+	TupleDesc record = CreateTemplateTupleDesc(list_length(columns));
+	ListCell *cell;
+
+	foreach(cell, columns)
+		TupleDescCopyEntry(record, foreach_current_index(cell) + 1, desc, lfirst_int(cell) + 1);
+	return (OutboxRecord){BlessTupleDesc(record), columns};
+}
+
 void
 weir_outbox_begin(Outbox *outbox, TupleDesc desc)
 {
-	outbox->row_writer = weir_json_writer_create(desc, NIL);
+	List *columns = NIL;
+
+	for (int i = 0; i < desc->natts; i++)
+		if (!TupleDescAttr(desc, i)->attisdropped)
+			columns = lappend_int(columns, i);
+	outbox->whole = record_of(desc, columns);
 	outbox->stored_before = outbox->stored = weir_source_last_chunk(outbox->sink);
 	outbox->run.count = outbox->upserts.count = 0;
 	initStringInfo(&outbox->run.bytes);
 	initStringInfo(&outbox->value);
 	if (outbox->key_names == NIL)
 		return;
-	outbox->key_writer = weir_json_writer_create(desc, key_columns(outbox, desc));
-	initStringInfo(&outbox->old_key);
-	initStringInfo(&outbox->new_key);
+	outbox->key = record_of(desc, key_columns(outbox, desc));
 	initStringInfo(&outbox->upserts.bytes);
 	outbox->held_desc = CreateTemplateTupleDesc(HELD_NCOLUMNS);
 	TupleDescInitEntry(outbox->held_desc, HELD_BYTES + 1, NULL, BYTEAOID, -1, 0);
@@ -169,33 +189,39 @@ add_message(Outbox *outbox, OutboxRun *run, Slice key, Slice value)
 }
 
 static Slice
-in_utf8(const StringInfoData *json)
+in_utf8(Slice json)
 {
-	char *text = pg_server_to_any(json->data, json->len, PG_UTF8);
+	char *text = pg_server_to_any(json.data, json.len, PG_UTF8);
 
-	return WEIR_SLICE(text, text == json->data ? json->len : strlen(text));
+	return text == json.data ? json : WEIR_SLICE(text, strlen(text));
 }
 
-/* Valid until the buffer is used again. */
 static Slice
-json_of(JsonWriter *writer, StringInfo buffer, const OutboxRow *row)
+json_of(const OutboxRecord *record, const OutboxRow *row)
 {
-	resetStringInfo(buffer);
-	weir_json_write(writer, buffer, row->values, row->isnull);
-	return in_utf8(buffer);
+	Datum *values = palloc(record->desc->natts * sizeof(Datum));
+	bool *isnull = palloc(record->desc->natts * sizeof(bool));
+	Datum tuple;
+
+	for (int i = 0; i < record->desc->natts; i++)
+	{
+		values[i] = row->values[list_nth_int(record->columns, i)];
+		isnull[i] = row->isnull[list_nth_int(record->columns, i)];
+	}
+	tuple = HeapTupleGetDatum(heap_form_tuple(record->desc, values, isnull));
+	return weir_slice_varlena(DatumGetTextPP(DirectFunctionCall1(row_to_json, tuple)));
 }
 
 static void
 add_keyed(Outbox *outbox, const OutboxRow *old, const OutboxRow *new)
 {
-	Slice old_key = old ? json_of(outbox->key_writer, &outbox->old_key, old) : null;
-	Slice new_key = new ? json_of(outbox->key_writer, &outbox->new_key, new) : null;
+	Slice old_key = old ? in_utf8(json_of(&outbox->key, old)) : null;
+	Slice new_key = new ? in_utf8(json_of(&outbox->key, new)) : null;
 
-	if (old != NULL && (new == NULL || strcmp(old_key.data, new_key.data) != 0))
+	if (old != NULL && (new == NULL || !weir_slice_equal(old_key, new_key)))
 		add_message(outbox, &outbox->run, old_key, null);
 	if (new != NULL)
-		add_message(outbox, &outbox->upserts, new_key,
-					json_of(outbox->row_writer, &outbox->value, new));
+		add_message(outbox, &outbox->upserts, new_key, in_utf8(json_of(&outbox->whole, new)));
 }
 
 void
@@ -204,6 +230,7 @@ weir_outbox_add(Outbox *outbox, const OutboxRow *old, const OutboxRow *new)
 	const OutboxRow *row = new ? new : old;
 	StringInfo object = &outbox->value;
 	char seq[MAXINT8LEN + 1];
+	Slice json;
 
 	Assert(row != NULL);
 	if (outbox->key_names != NIL)
@@ -217,9 +244,10 @@ weir_outbox_add(Outbox *outbox, const OutboxRow *old, const OutboxRow *new)
 	appendStringInfoString(object, !old	 ? ",\"op\":\"insert\",\"row\":"
 								   : new ? ",\"op\":\"update\",\"row\":"
 										 : ",\"op\":\"delete\",\"row\":");
-	weir_json_write(outbox->row_writer, object, row->values, row->isnull);
+	json = json_of(&outbox->whole, row);
+	appendBinaryStringInfo(object, json.data, json.len);
 	appendStringInfoChar(object, '}');
-	add_message(outbox, &outbox->run, null, in_utf8(object));
+	add_message(outbox, &outbox->run, null, in_utf8(WEIR_SLICE_OF(object)));
 }
 
 static void

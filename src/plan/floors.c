@@ -20,9 +20,6 @@
  * are still coming for.  Floors also decide which operators a plan has, so a new
  * derivation must ask weir_plan_rule_applies(), or old views would not find their
  * state.
- *
- * The other job of this file is to say what is left of the floors above an operator
- * that holds rows back.  See weir_plan_hold_floors().
  */
 #include "postgres.h"
 
@@ -63,392 +60,10 @@ typedef struct FlooredCall
 
 static const ColumnTraits no_traits = {0};
 
-static Floor *
-make_floor(FloorKind kind, const Floor *input)
-{
-	Floor *floor = palloc0(sizeof(Floor));
-
-	floor->kind = kind;
-	floor->input = input;
-	floor->clock = input ? input->clock : CLOCK_TIMESTAMP;
-	return floor;
-}
-
-const Floor *
-weir_floor_clock(FloorClock clock)
-{
-	Floor *floor = make_floor(FLOOR_CLOCK, NULL);
-
-	floor->clock = clock;
-	return floor;
-}
-
-static const Floor *
-unshifted(const Floor *floor)
-{
-	return floor->kind == FLOOR_SHIFT ? floor->input : floor;
-}
-
-static int64
-shift_of(const Floor *floor)
-{
-	return floor->kind == FLOOR_SHIFT ? floor->amount : 0;
-}
-
-/* The same floor, for a column that can have the results of another function. */
-static const Floor *
-with_values(const Floor *floor, const Floor *values)
-{
-	Floor *copy = palloc(sizeof(Floor));
-
-	*copy = *floor;
-	copy->values = weir_floors_equal(floor, values) ? NULL : values;
-	return copy;
-}
-
-static const Floor *
-shift(const Floor *floor, int64 amount)
-{
-	Floor *shifted = make_floor(FLOOR_SHIFT, unshifted(floor));
-
-	shifted->amount = weir_time_add(amount, shift_of(floor));
-	return shifted->amount == 0 ? shifted->input : shifted;
-}
-
-const Floor *
-weir_floor_shift(const Floor *floor, int64 amount)
-{
-	return with_values(shift(floor, amount), shift(weir_floor_values(floor), amount));
-}
-
-static bool
-shifts_or_rounds_down(const Floor *floor)
-{
-	Oid function = floor->kind == FLOOR_APPLY ? ((FuncExpr *) floor->expr)->funcid : InvalidOid;
-
-	return floor->kind == FLOOR_BIN || floor->kind == FLOOR_SHIFT ||
-		   function == F_DATE_TRUNC_TEXT_TIMESTAMPTZ ||
-		   function == F_DATE_TRUNC_TEXT_TIMESTAMPTZ_TEXT ||
-		   function == F_DATE_TRUNC_TEXT_TIMESTAMP || function == F_DATE_TIMESTAMP;
-}
-
-/*
- * Strips the shifts and roundings off a floor, and adds up the shifts.  For
- * "date_trunc('hour', ts) + '5 min'" it returns the floor of ts, and five minutes in
- * *shifts.  Rounding only lowers a value, so the column is at most ts + *shifts.  What
- * is returned is the clock, or another time made from it, such as a local one.
- */
-static const Floor *
-unrounded(const Floor *floor, int64 *shifts)
-{
-	for (*shifts = 0; shifts_or_rounds_down(floor); floor = floor->input)
-		*shifts = weir_time_add(*shifts, shift_of(floor));
-	return floor;
-}
-
-static const Floor *
-bin(const Floor *floor, int64 size, int64 origin)
-{
-	Floor *binned = make_floor(FLOOR_BIN, floor);
-
-	binned->amount = size;
-	binned->origin = origin;
-	return binned;
-}
-
-/*
- * The floor of a column that is rounded down to bins.  Every bin counts as a value that
- * the column can have.  So quarters of an hour over an hourly rollup have rows only at
- * full hours, but the option "fill" makes one for 10:15 too.
- */
-const Floor *
-weir_floor_bin(const Floor *floor, int64 size, int64 origin)
-{
-	int64 shifts;
-	const Floor *time = unrounded(weir_floor_values(floor), &shifts);
-
-	return with_values(bin(floor, size, origin), bin(shift(time, shifts), size, origin));
-}
-
-bool
-weir_floors_equal(const Floor *a, const Floor *b)
-{
-	if (a == NULL || b == NULL || a == b)
-		return a == b;
-	return a->kind == b->kind && a->clock == b->clock && a->amount == b->amount &&
-		   a->origin == b->origin && a->zone == b->zone && equal(a->expr, b->expr) &&
-		   weir_floors_equal(a->input, b->input) && weir_floors_equal(a->other, b->other);
-}
-
-static const Floor *
-lesser(const Floor *a, const Floor *b)
-{
-	Floor *least;
-
-	if (weir_floors_equal(unshifted(a), unshifted(b)))
-		return shift_of(a) <= shift_of(b) ? a : b;
-	least = make_floor(FLOOR_LEAST, a);
-	least->other = b;
-	return least;
-}
-
-/*
- * The floor of a column that has the rows of both, as in a UNION.  It is NULL unless
- * both are floors on one clock: a timestamp says nothing about a position.
- */
-const Floor *
-weir_floor_least(const Floor *a, const Floor *b)
-{
-	if (a == NULL || b == NULL || a->clock != b->clock)
-		return NULL;
-	if (weir_floors_equal(weir_floor_values(a), weir_floor_values(b)))
-		return with_values(lesser(a, b), weir_floor_values(a));
-	return with_values(lesser(a, b), weir_floor_clock(a->clock));
-}
-
-bool
-weir_floor_is_shifted_clock(const Floor *floor)
-{
-	return unshifted(floor)->kind == FLOOR_CLOCK;
-}
-
-/*
- * Substitutes one floor for another within a third.  With the clock as part, and the
- * clock less five minutes as with, date_trunc('hour', clock) becomes date_trunc('hour',
- * clock - '5 min').  Returns NULL if the floor also reaches the clock by a way that
- * does not lead through part.
- */
-static const Floor *
-replace_part(const Floor *floor, const Floor *part, const Floor *with)
-{
-	Floor *replaced;
-
-	if (floor == NULL)
-		return NULL;
-	if (weir_floors_equal(unshifted(floor), part))
-		return weir_floor_shift(with, shift_of(floor));
-	replaced = palloc(sizeof(Floor));
-	*replaced = *floor;
-	replaced->input = replace_part(floor->input, part, with);
-	replaced->other = replace_part(floor->other, part, with);
-	return replaced->input && (replaced->other || floor->other == NULL) ? replaced : NULL;
-}
-
-static const Floor *
-replace_clock(const Floor *floor, const Floor *with)
-{
-	return replace_part(floor, weir_floor_clock(floor->clock), with);
-}
-
-/*
- * The floor as it was that long ago, which is not the same as a shift.  At 12:00 an
- * hourly floor that is delayed by 90 minutes is 10:00, and one that is shifted back is
- * 10:30.
- */
-const Floor *
-weir_floor_delay(const Floor *floor, int64 amount)
-{
-	return replace_clock(floor, weir_floor_shift(weir_floor_clock(floor->clock), -amount));
-}
-
-/*
- * Case 2 of weir_plan_hold_floors().  The held column is at most its time plus some
- * shifts, and is still at least lowered.  So that time is at least lowered less the
- * shifts, and any floor that is a function of the time can be computed from there.
- * Returns NULL if this floor is not.
- */
-static const Floor *
-lower_with(const Floor *floor, const Floor *held, const Floor *lowered)
-{
-	int64 shifts;
-	const Floor *time = unrounded(held, &shifts);
-
-	return replace_part(floor, time, weir_floor_shift(lowered, -shifts));
-}
-
-void
-weir_plan_drop_floors(ColumnTraits *traits, int count)
-{
-	for (int i = 0; i < count; i++)
-	{
-		traits[i].floor = NULL;
-		traits[i].base = traits[i].lower_base = 0;
-		traits[i].timeline = false;
-	}
-}
-
-/*
- * Gives columns new bases, so that they stay tied to each other but to no other column.
- * In a self-join a.ts and b.ts come from one node, and so have one base.  But in a
- * joined row they are the times of two events, and do not rise together.
- */
-void
-weir_plan_renew_bases(Planner *planner, ColumnTraits *traits, int count)
-{
-	int first = planner->bases;
-
-	for (int i = 0; i < count; i++)
-	{
-		if (traits[i].base > 0)
-			traits[i].base += first;
-		if (traits[i].lower_base > 0)
-			traits[i].lower_base += first;
-		planner->bases = Max(planner->bases, Max(traits[i].base, traits[i].lower_base));
-	}
-}
-
-/*
- * Case 3 of weir_plan_hold_floors().  For the floor of a time plus days or months,
- * returns the most that the sum can be ahead of the time, or WEIR_TIME_MAX for any
- * other floor.  For a timestamptz plus '1 day' that is 26 hours, since clocks may
- * change in between.  This recognizes the shape that apply_looking_ahead() makes.
- */
-static int64
-greatest_lead(const Floor *floor)
-{
-	const Floor *sum = unshifted(floor)->kind == FLOOR_LEAST ? unshifted(floor)->input : NULL;
-	const FuncExpr *call;
-	const Interval *interval;
-	int64 sign;
-	int64 days;
-	int64 lead;
-
-	if (sum == NULL || sum->kind != FLOOR_APPLY || !weir_floor_is_shifted_clock(sum->input))
-		return WEIR_TIME_MAX;
-	call = (const FuncExpr *) sum->expr;
-	if (call->funcid == F_TIMESTAMPTZ_PL_INTERVAL || call->funcid == F_TIMESTAMP_PL_INTERVAL ||
-		call->funcid == F_DATE_PL_INTERVAL)
-		sign = 1;
-	else if (call->funcid == F_TIMESTAMPTZ_MI_INTERVAL || call->funcid == F_TIMESTAMP_MI_INTERVAL ||
-			 call->funcid == F_DATE_MI_INTERVAL)
-		sign = -1;
-	else
-		return WEIR_TIME_MAX;
-	if (!IsA(lsecond(call->args), Const))
-		return WEIR_TIME_MAX;
-
-	interval = DatumGetIntervalP(lsecond_node(Const, call->args)->constvalue);
-	days = sign * interval->day + sign * interval->month * (sign * interval->month > 0 ? 31 : 28);
-	if (pg_mul_s64_overflow(days, USECS_PER_DAY, &lead) ||
-		(sign > 0 ? pg_add_s64_overflow(lead, interval->time, &lead)
-				  : pg_sub_s64_overflow(lead, interval->time, &lead)))
-		return WEIR_TIME_MAX;
-	if (call->funcresulttype == TIMESTAMPTZOID)
-		lead = weir_time_add(lead, WEIR_GREATEST_CLOCK_CHANGE);
-	lead = weir_time_add(weir_time_add(lead, shift_of(sum->input)), shift_of(floor));
-	return lead == WEIR_TIME_MIN ? WEIR_TIME_MAX : lead;
-}
-
-static const ColumnTraits *
-column_with_base(const ColumnTraits *traits, int count, int base)
-{
-	for (int i = 0; i < count && base > 0; i++)
-		if (traits[i].base == base)
-			return &traits[i];
-	return NULL;
-}
-
-/* Whether a column rises with a base, directly or through other columns, as a hop of a hop does. */
-static bool
-rises_with(const ColumnTraits *traits, int count, const ColumnTraits *column, int base)
-{
-	while (column && column->base != base && column->lower_base != base)
-		column = column_with_base(traits, count, column->lower_base);
-	return column != NULL;
-}
-
-/*
- * Keeps columns tied when a map leaves out the column that tied them.  In a hop of a
- * hop, the second window_start rises with the first, and the first with ts.  If only ts
- * and the second are selected, the second is tied to ts directly.
- */
-void
-weir_plan_bridge_bases(PlanNode *node, const PlanNode *input)
-{
-	for (int i = 0; i < node->desc->natts; i++)
-	{
-		int *base = &node->traits[i].lower_base;
-
-		while (column_with_base(node->traits, node->desc->natts, *base) == NULL)
-		{
-			const ColumnTraits *gone = column_with_base(input->traits, input->desc->natts, *base);
-
-			if (gone == NULL || gone->lower_base == 0)
-				break;
-			*base = gone->lower_base;
-		}
-	}
-}
-
-/*
- * Lowers the floors in traits, for an operator that may emit a row for as long as the
- * row's value in one column, the held one, is not below until.
- *
- * In "b.ts BETWEEN a.ts AND a.ts + '5 min'", a row of a waits for its matches until the
- * floor of b.ts has passed a.ts + '5 min', which is the held column.  With the
- * watermark at 10:02, the columns of a have these floors below and above the join:
- *
- *		a.ts + '5 min'              10:07   10:02   the held column
- *		a.ts                        10:02   09:57   case 1
- *		date_trunc('hour', a.ts)    10:00   09:00   case 2
- *		a's position in its log     some    none    it is not tied to the held column
- *
- * So an hourly count over this join closes 09:00 at 10:05, and not at 10:00.
- *
- * Case 1 is a column that is a fixed distance from the held one.  Case 2 is any other
- * function of the time that the held column is made from.  Case 3 is that time when the
- * held column adds days or months to it, whose length varies.
- */
-void
-weir_plan_hold_floors(ColumnTraits *traits, int count, int column, const Floor *until)
-{
-	const ColumnTraits held = traits[column];
-	const Floor *lowered = weir_floor_least(held.floor, until);
-	int64 lead = lowered && held.lower_base > 0 ? greatest_lead(held.floor) : WEIR_TIME_MAX;
-	bool *rises = palloc(count * sizeof(bool));
-
-	for (int i = 0; i < count; i++)
-		rises[i] =
-			i == column || (held.base > 0 && rises_with(traits, count, &traits[i], held.base));
-	for (int i = 0; i < count; i++)
-	{
-		const Floor *floor = traits[i].floor;
-		bool tied = lowered && floor && rises[i];
-		const Floor *rounded = tied ? lower_with(floor, held.floor, lowered) : NULL;
-
-		if (tied && weir_floors_equal(unshifted(floor), unshifted(held.floor)))
-			floor = weir_floor_shift(lowered, shift_of(floor) - shift_of(held.floor));
-		else if (rounded)
-		{
-			/*
-			 * If the held column is an hour, the floor of ts is now that hour too.  But
-			 * ts itself is not rounded, so it is no longer its floor's function of a base.
-			 */
-			floor = rounded;
-			if (!weir_floor_is_shifted_clock(lowered))
-				traits[i].base = traits[i].lower_base = 0;
-		}
-		else if (floor && lead != WEIR_TIME_MAX &&
-				 (traits[i].base == held.lower_base || traits[i].lower_base == held.lower_base))
-		{
-			/* The held value is a time plus days or months, so that time is not far behind. */
-			floor = replace_clock(floor, weir_floor_shift(lowered, -lead));
-			traits[i].base = traits[i].lower_base = 0;
-		}
-		else
-			floor = NULL;
-
-		/* Rows are held back, but have the values that they had. */
-		traits[i].floor = floor ? with_values(floor, weir_floor_values(traits[i].floor)) : NULL;
-		if (floor == NULL || !weir_floors_equal(unshifted(lowered), unshifted(held.floor)))
-			traits[i].base = traits[i].lower_base = 0;
-	}
-}
-
 static const Floor *
 apply(const FlooredCall *call, const Floor *input)
 {
-	Floor *floor = make_floor(FLOOR_APPLY, input);
+	Floor *floor = weir_floor_make(FLOOR_APPLY, input);
 	CaseTestExpr *placeholder = makeNode(CaseTestExpr);
 	List *args = list_copy(call->args);
 
@@ -467,7 +82,7 @@ apply_rising(const FlooredCall *call)
 {
 	const Floor *input = call->traits.floor;
 
-	return with_values(apply(call, input), apply(call, weir_floor_values(input)));
+	return weir_floor_with_values(apply(call, input), apply(call, weir_floor_values(input)));
 }
 
 /*
@@ -482,18 +97,20 @@ apply_rising(const FlooredCall *call)
  * Months do the same: 30 January 23:00 plus a month is later than 31 January 01:00 plus
  * a month, since both fall on the last of February.
  *
- * greatest_lead() and look_ahead() in operator/floor.c recognize this shape.
+ * greatest_lead() in held_floors.c and look_ahead() in operator/floor.c recognize this shape.
  */
 static const Floor *
 apply_looking_ahead(const FlooredCall *call, const Floor *input, int64 step)
 {
-	return lesser(apply(call, input), shift(apply(call, shift(input, step)), -step));
+	return weir_floor_bare_least(
+		apply(call, input),
+		weir_floor_bare_shift(apply(call, weir_floor_bare_shift(input, step)), -step));
 }
 
 static const Floor *
 bucket(const Floor *input, Expr *expr, Oid input_type)
 {
-	Floor *floor = make_floor(FLOOR_BUCKET, input);
+	Floor *floor = weir_floor_make(FLOOR_BUCKET, input);
 
 	floor->expr = expr;
 	floor->input_type = input_type;
@@ -504,8 +121,8 @@ bucket(const Floor *input, Expr *expr, Oid input_type)
 const Floor *
 weir_floor_bucket(const Floor *floor, Expr *expr, Oid input_type)
 {
-	return with_values(bucket(floor, expr, input_type),
-					   bucket(weir_floor_values(floor), expr, input_type));
+	return weir_floor_with_values(bucket(floor, expr, input_type),
+								  bucket(weir_floor_values(floor), expr, input_type));
 }
 
 /*
@@ -521,8 +138,8 @@ apply_wavering(const Derivation *derivation, const FlooredCall *call, int64 step
 
 	if (derivation->planner == NULL)
 		return (ColumnTraits){.floor = apply_rising(call)};
-	floor = with_values(apply_looking_ahead(call, input, step),
-						apply_looking_ahead(call, weir_floor_values(input), step));
+	floor = weir_floor_with_values(apply_looking_ahead(call, input, step),
+								   apply_looking_ahead(call, weir_floor_values(input), step));
 	return (ColumnTraits){.floor = floor,
 						  .base = ++derivation->planner->bases,
 						  .lower_base = call->traits.lower_base > 0 ? call->traits.lower_base

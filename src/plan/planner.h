@@ -20,6 +20,7 @@
 #include "nodes/pathnodes.h"
 
 #include "functions/window.h"
+#include "plan/floor_terms.h"
 #include "plan/plan.h"
 
 typedef struct Planner
@@ -182,15 +183,10 @@ typedef struct Derivation Derivation;
 
 extern ColumnTraits weir_plan_derive(Derivation *derivation, Expr *expr);
 extern const Floor *weir_floor_bucket(const Floor *floor, Expr *expr, Oid input_type);
-extern const Floor *weir_floor_clock(FloorClock clock);
-extern const Floor *weir_floor_shift(const Floor *floor, int64 amount);
-extern const Floor *weir_floor_bin(const Floor *floor, int64 size, int64 origin);
-extern const Floor *weir_floor_least(const Floor *a, const Floor *b);
-extern const Floor *weir_floor_delay(const Floor *floor, int64 amount);
-extern bool weir_floors_equal(const Floor *a, const Floor *b);
-extern bool weir_floor_is_shifted_clock(const Floor *floor);
 extern ColumnTraits weir_plan_traits(Planner *planner, Expr *expr, const ColumnTraits *input);
 extern const Floor *weir_plan_limit(Expr *expr, const Floor *clock);
+
+/* held_floors.c */
 extern void weir_plan_bridge_bases(PlanNode *node, const PlanNode *input);
 extern void weir_plan_hold_floors(ColumnTraits *traits, int count, int column, const Floor *until);
 extern void weir_plan_renew_bases(Planner *planner, ColumnTraits *traits, int count);

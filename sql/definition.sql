@@ -81,6 +81,11 @@ CREATE CONTINUOUS VIEW bad WITH (set.timezone = 'Atlantis') AS TABLE sales;
 CREATE CONTINUOUS VIEW bad WITH (set.work_mem = '1GB') AS TABLE sales;
 CREATE CONTINUOUS VIEW bad WITH (set.timezone = 'UTC', set."TimeZone" = 'UTC') AS TABLE sales;
 
+-- What belongs elsewhere is refused with a hint.
+CREATE CONTINUOUS VIEW bad WITH (retention = '1 day') AS TABLE sales;
+ALTER CONTINUOUS VIEW zoned SET (max_backlog = '1GB');
+CREATE CONTINUOUS VIEW bad AS SELECT weir.tumble(at, '1 hour'), count(*) FROM sales GROUP BY 1;
+
 SELECT weir.definition('base');
 SELECT weir.definition(0);
 CREATE ROLE regress_reader;

@@ -30,6 +30,7 @@
 #include "ddl/options.h"
 #include "ddl/partitioned.h"
 #include "ddl/replace.h"
+#include "functions/window.h"
 #include "lifecycle/definition.h"
 #include "lifecycle/start.h"
 #include "output/attach.h"
@@ -55,9 +56,23 @@ has_parameter(Node *node, void *context)
 	return expression_tree_walker(node, has_parameter, context);
 }
 
+/* PostgreSQL would say only that the column has the pseudo-type record. */
+static void
+check_column(const Expr *expr)
+{
+	if (IsA(expr, FuncExpr) && weir_window_kind(((const FuncExpr *) expr)->funcid) != WINDOW_NONE)
+		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				errmsg("weir.%s() cannot be a column of a continuous view",
+					   get_func_name(((const FuncExpr *) expr)->funcid)),
+				errhint("Call it in FROM, after the stream and a comma, and select its columns "
+						"window_start and window_end."));
+}
+
 static void
 check_query(Query *query)
 {
+	ListCell *cell;
+
 	if (query->commandType != CMD_SELECT)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a continuous view cannot be defined by EXECUTE"),
@@ -74,6 +89,9 @@ check_query(Query *query)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a continuous view cannot read temporary tables or views"),
 				errhint("Use a permanent table."));
+	foreach(cell, query->targetList)
+		if (!lfirst_node(TargetEntry, cell)->resjunk)
+			check_column(lfirst_node(TargetEntry, cell)->expr);
 }
 
 /* A copy of the query whose columns have the names given after the view's. */

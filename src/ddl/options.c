@@ -27,6 +27,11 @@ static const char *const option_names[] = {
 	"clock",	  "time",	 "lateness", "idle", "max_ahead", "partition_by",
 };
 
+/* A stream's options that a view lacks.  Left to PostgreSQL, they would be merely "unrecognized".
+ */
+static const char *const stream_option_names[] = {"retention", "max_backlog", "arrival",
+												  "position",  "timeline",	  "disorder"};
+
 /* Settings that change what expressions return. */
 static const struct
 {
@@ -62,13 +67,32 @@ weir_options_have(List *options, const char *name)
 	return false;
 }
 
+static bool
+is_among(const DefElem *option, const char *const *names, int count)
+{
+	for (int i = 0; i < count; i++)
+		if (option->defnamespace == NULL && strcmp(option->defname, names[i]) == 0)
+			return true;
+	return false;
+}
+
 bool
 weir_option_is_ours(const DefElem *option)
 {
-	for (size_t i = 0; i < lengthof(option_names); i++)
-		if (option->defnamespace == NULL && strcmp(option->defname, option_names[i]) == 0)
-			return true;
-	return false;
+	return is_among(option, option_names, lengthof(option_names)) ||
+		   is_among(option, stream_option_names, lengthof(stream_option_names));
+}
+
+static void
+refuse_stream_option(ParseState *pstate, const DefElem *option)
+{
+	if (is_among(option, stream_option_names, lengthof(stream_option_names)))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("option \"%s\" is for streams, not for continuous views", option->defname),
+				strcmp(option->defname, "retention") == 0
+					? errhint("To remove a view's old rows, use the option \"keep\".")
+					: errhint("Give it to the stream that the view reads."),
+				parser_errposition(pstate, option->location));
 }
 
 static void
@@ -459,6 +483,7 @@ weir_options_parse(ParseState *pstate, List *options, CreateOptions *result)
 			result->storage = lappend(result->storage, option);
 			continue;
 		}
+		refuse_stream_option(pstate, option);
 		if (weir_options_have(seen, option->defname))
 			refuse_repeat(pstate, option);
 		seen = lappend(seen, option);
@@ -523,6 +548,7 @@ weir_options_alter(ParseState *pstate, List *options, bool reset, CreateOptions 
 	{
 		DefElem *option = lfirst_node(DefElem, cell);
 
+		refuse_stream_option(pstate, option);
 		if (weir_options_have(seen, option->defname))
 			refuse_repeat(pstate, option);
 		seen = lappend(seen, option);

@@ -38,6 +38,7 @@ static const Target targets[] = {
 	{"row", fuzz_row, fuzz_row_prepare},
 	{"journal", fuzz_journal, fuzz_journal_prepare},
 	{"block", fuzz_block, fuzz_journal_prepare},
+	{"packing", fuzz_packing, fuzz_packing_prepare},
 	{"node", fuzz_node, NULL},
 };
 

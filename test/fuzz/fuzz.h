@@ -29,6 +29,8 @@ extern void fuzz_row_prepare(void);
 extern void fuzz_journal(Slice input);
 extern void fuzz_journal_prepare(void);
 extern void fuzz_block(Slice input);
+extern void fuzz_packing(Slice input);
+extern void fuzz_packing_prepare(void);
 extern void fuzz_node(Slice input);
 
 #endif

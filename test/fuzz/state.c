@@ -1,7 +1,6 @@
 /*
  * state.c
- *		Fuzz targets for the records of the journal, the blocks of runs and the nodes of sorted
- *lists.
+ *		Fuzz targets for the journal, the blocks and packed values of runs, and the nodes of lists.
  *
  * Nodes are read without checks, behind the checksum of the row that held them.
  * So "journal" and "block" show that damage does not pass that checksum, and "node"
@@ -9,10 +8,15 @@
  */
 #include "postgres.h"
 
+#include "access/toast_compression.h"
+#include "access/toast_internals.h"
+#include "utils/memutils.h"
+
 #include "compat.h"
 #include "fuzz.h"
 #include "state/block.h"
 #include "state/node.h"
+#include "state/packing.h"
 
 #define PLACE 7
 #define MAX_ITEMS 64
@@ -118,6 +122,70 @@ fuzz_block(Slice input)
 	while (weir_block_next(&reader, &read))
 		continue;
 	fuzz_fail("a damaged block was read to its end");
+}
+
+void
+fuzz_packing_prepare(void)
+{
+	/* 300 bytes: "ab", a long match from two back, and five more. */
+	static const char block[] = "\x2f"
+								"ab\x02\x00\xff\x13\x50"
+								"cdefg";
+	StringInfo packed = makeStringInfo();
+
+	appendBinaryStringInfo(packed, (const char *) &(int32){300}, sizeof(int32));
+	appendBinaryStringInfo(packed, block, sizeof(block) - 1);
+	REQUIRE(weir_record_copy_value(&(Record){.value = WEIR_SLICE_OF(packed), .packed = true}).len ==
+			300);
+	fuzz_seed(WEIR_SLICE_OF(packed));
+}
+
+/* What the server's LZ4 makes of a packed value.  It is stricter about how a block ends. */
+static Slice
+unpack_by_library(Slice packed, int len)
+{
+	Slice block = weir_slice_after(packed, sizeof(int32));
+	struct varlena *datum = palloc(VARHDRSZ_COMPRESSED + block.len);
+
+	SET_VARSIZE_COMPRESSED(datum, VARHDRSZ_COMPRESSED + block.len);
+	TOAST_COMPRESS_SET_SIZE_AND_COMPRESS_METHOD(datum, len, TOAST_LZ4_COMPRESSION_ID);
+	memcpy((char *) datum + VARHDRSZ_COMPRESSED, block.data, block.len);
+	return weir_slice_varlena(lz4_decompress_datum(datum));
+}
+
+static void
+check_round_trip(Slice plain)
+{
+	Packer packer = {0};
+	Record packed = weir_packer_pack(&packer, &(Record){.value = plain});
+
+	PG_TRY();
+	{
+		REQUIRE(same_bytes(weir_record_copy_value(&packed), plain));
+	}
+	PG_CATCH();
+	{
+		fuzz_fail("a value that was packed cannot be unpacked");
+	}
+	PG_END_TRY();
+}
+
+/* The input is packed and unpacked, and then taken for a packed value itself. */
+void
+fuzz_packing(Slice input)
+{
+	StringInfo repeated = makeStringInfo();
+	Slice plain;
+
+	while (input.len > 0 && repeated->len < WEIR_PACKED_LEAST_BYTES)
+		appendBinaryStringInfo(repeated, input.data, input.len);
+	check_round_trip(WEIR_SLICE_OF(repeated));
+
+	/* With such small blocks, most values get one of their own, whose end ASan watches. */
+	MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "fuzz packing", 0, 1024, 1024));
+	plain = weir_record_copy_value(&(Record){.value = input, .packed = true});
+	REQUIRE(same_bytes(plain, unpack_by_library(input, plain.len)));
 }
 
 static int

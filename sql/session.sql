@@ -64,3 +64,17 @@ SELECT weir.flush();
 INSERT INTO talk VALUES (38, '');
 SELECT weir.flush();
 SELECT window_start, window_end, count FROM talks ORDER BY 1;
+
+-- A lookup ahead of a session passes on another view's corrections to one that is open.
+CREATE STREAM taps (t int, k int) WITH (time = t);
+CREATE TABLE tappers AS SELECT 1 AS k, 'ann' AS name;
+CREATE CONTINUOUS VIEW per_tap AS SELECT t, k, count(*) FROM taps GROUP BY t, k;
+CREATE CONTINUOUS VIEW tapping WITH (correct_for = 0) AS
+  SELECT name, window_start, window_end, sum(count)
+    FROM per_tap JOIN tappers USING (k), weir.session(t, 10) GROUP BY 1, 2, 3;
+INSERT INTO taps SELECT t, 1 FROM generate_series(1, 50, 7) t;
+SELECT weir.flush();
+INSERT INTO taps VALUES (1, 1), (48, 1);
+SELECT weir.flush();
+TABLE tapping;
+SELECT count(*) FROM weir.rejects WHERE relation = 'tapping'::regclass;

@@ -13,6 +13,8 @@
 
 #include "plan/rewrite/query.h"
 
+#define SESSION_GAPS 16
+
 static bool
 stays_the_same(List *exprs)
 {
@@ -66,9 +68,17 @@ weir_plan_decide_memory(const Planner *planner, MapNode *map)
 		map->settled.floor = NULL;
 }
 
+/* A session takes changes for as long as it is open, which has no limit.  This stands for one. */
+static int64
+session_span(const AggregateNode *session)
+{
+	return weir_time_add(Min(session->size, WEIR_AGES / SESSION_GAPS) * SESSION_GAPS,
+						 session->deadline.grace);
+}
+
 /* How far behind the watermark a time of that base can be, if a reader is to take its row. */
 static int64
-taken_for(const ViewPlan *plan, const PlanNode *node, int base)
+taken_for(const ViewPlan *plan, const PlanNode *node, int base, bool bounds_sessions)
 {
 	int64 longest = node == weir_plan_root(plan) ? WEIR_FOREVER : 0;
 
@@ -85,10 +95,13 @@ taken_for(const ViewPlan *plan, const PlanNode *node, int base)
 			if (reader->inputs[i] != node)
 				continue;
 			if (reader->kind == NODE_MAP)
-				span = taken_for(plan, reader, base);
+				span = taken_for(plan, reader, base, bounds_sessions);
 			else if (deadline == NULL || !weir_deadline_comes(deadline) ||
-					 reader->kind == NODE_SESSION || node->traits[deadline->column].base != base)
+					 node->traits[deadline->column].base != base)
 				return WEIR_FOREVER;
+			else if (reader->kind == NODE_SESSION)
+				span =
+					bounds_sessions ? session_span((const AggregateNode *) reader) : WEIR_FOREVER;
 			else
 			{
 				/* Twice, since months and days are not all of one length. */
@@ -124,7 +137,8 @@ reads_updating_view(const ViewPlan *plan)
  * long as its readers take changes.
  *
  * If that has no known end, a table's row is remembered until it is deleted.  A view's
- * rows may never be, so then the map keeps to its own deadline.
+ * rows may never be, so then the map keeps to its own deadline, or for a session to
+ * SESSION_GAPS gaps more.
  */
 void
 weir_plan_prolong_memories(const Planner *planner)
@@ -144,7 +158,7 @@ weir_plan_prolong_memories(const Planner *planner)
 			map->settled.floor->clock == CLOCK_POSITION)
 			continue;
 		base = map->node.inputs[0]->traits[map->settled.column].base;
-		span = base > 0 ? taken_for(plan, &map->node, base) : WEIR_FOREVER;
+		span = base > 0 ? taken_for(plan, &map->node, base, !has_timed_table) : WEIR_FOREVER;
 		if (span == WEIR_FOREVER && has_timed_table)
 			map->settled.floor = NULL;
 		else if (span != WEIR_FOREVER && span > map->settled.grace &&

@@ -93,3 +93,21 @@ SELECT weir.resume('hopping');
 SELECT weir.flush();
 TABLE hopping ORDER BY 1;
 SELECT reason, event FROM weir.rejects WHERE relation = 'hopping'::regclass;
+
+-- Over a union, a window is open until both inputs have passed it, and takes the row at 7.
+CREATE TABLE east (t int, v int);
+CREATE STREAM west (t int, v int) WITH (time = 't');
+CALL oracle.view('both_sides', $$
+  SELECT window_start, sum(v) FROM (TABLE east UNION ALL TABLE west) u, weir.hop(t, 10, 5) GROUP BY 1
+$$, $$time = 'east.t', correct_for = 0$$);
+INSERT INTO east VALUES (6, 1), (12, 2);
+CALL oracle.send('west', 'VALUES (1, 4)');
+SELECT weir.flush();
+INSERT INTO east VALUES (7, 8);
+SELECT * FROM oracle.check('both_sides');
+
+-- Once they have, it takes none, even from the batch that closes it.
+CALL oracle.send('west', 'VALUES (11, 16), (8, 32)');
+SELECT weir.flush();
+TABLE both_sides ORDER BY 1;
+SELECT reason, event FROM weir.rejects WHERE relation = 'both_sides'::regclass;

@@ -68,7 +68,7 @@ SELECT * FROM oracle.check('copies');
 TABLE tens ORDER BY 1;
 SELECT relation, reason, event FROM weir.rejects WHERE relation IN ('copies'::regclass, 'tens') ORDER BY event;
 
--- A table or a view cannot be read as it was, so there such an event is warned of.
+-- A table or a view cannot be read as it was, so there the restart itself rejects such an event.
 CREATE TABLE stock (t int, v int);
 CREATE STREAM moves (t int, v int) WITH (time = t);
 CREATE CONTINUOUS VIEW stock_tens WITH (time = 'stock.t', correct_for = 0) AS
@@ -95,9 +95,59 @@ INSERT INTO stock VALUES (9, 16);
 INSERT INTO moves VALUES (99, 16);
 SELECT weir.flush('move_tens');
 SELECT weir.rebuild('stock_tens');
+
+-- So it does with the changes of its own transaction, and only once however often it is repeated.
+INSERT INTO stock VALUES (8, 32);
+BEGIN;
+UPDATE stock SET v = 64 WHERE t = 9;
+SELECT weir.rebuild('stock_tens'), weir.rebuild('hundreds');
+INSERT INTO stock VALUES (7, 128), (46, 256);
+COMMIT;
+INSERT INTO moves VALUES (98, 32);
+SELECT weir.flush('move_tens');
 CREATE OR REPLACE CONTINUOUS VIEW hundreds AS
   SELECT ten / 10 AS hundred, sum(sum) FROM move_tens WHERE sum > 0 GROUP BY 1;
+
+-- These come between the restart and the view's first step.
+INSERT INTO stock VALUES (4, 512);
+INSERT INTO moves VALUES (97, 64);
+SELECT weir.flush('move_tens');
 SELECT weir.resume('stock_tens'), weir.resume('hundreds');
 SELECT weir.flush();
 TABLE stock_tens ORDER BY 1;
 TABLE hundreds ORDER BY 1;
+SELECT relation, reason, message, event FROM weir.rejects
+ WHERE relation IN ('stock_tens'::regclass, 'hundreds') ORDER BY relation::text, event, message;
+
+-- Sessions stay by their start, which says nothing about when they closed.
+CREATE STREAM knocks (t int) WITH (time = t);
+CREATE CONTINUOUS VIEW knock_log WITH (keep = 100) AS SELECT t FROM knocks;
+CREATE CONTINUOUS VIEW spells AS
+  SELECT window_start, window_end, count(*) FROM knock_log, weir.session(t, 10) GROUP BY 1, 2;
+INSERT INTO knocks VALUES (1), (105), (114), (200);
+SELECT weir.flush();
+SELECT weir.pause('spells');
+INSERT INTO knocks VALUES (120), (201);
+SELECT weir.flush('knock_log');
+SELECT weir.rebuild('spells');
+SELECT weir.resume('spells');
+SELECT weir.flush();
+TABLE spells ORDER BY 1;
+SELECT reason, event FROM weir.rejects WHERE relation = 'spells'::regclass;
+
+-- A stream that is read beside another view has no cut to go back to either.
+CREATE STREAM tips (t int, v int) WITH (time = t);
+CREATE STREAM fees (t int, v int) WITH (time = t);
+CREATE CONTINUOUS VIEW fee_log WITH (keep = 50) AS SELECT t, v FROM fees;
+CREATE CONTINUOUS VIEW takings AS
+  SELECT t / 10 AS ten, sum(v) FROM (TABLE tips UNION ALL TABLE fee_log) u GROUP BY 1;
+INSERT INTO tips VALUES (5, 1), (100, 2);
+INSERT INTO fees VALUES (6, 4), (100, 8);
+SELECT weir.flush();
+SELECT weir.pause('takings');
+INSERT INTO tips VALUES (7, 16), (70, 32);
+SELECT weir.rebuild('takings');
+SELECT weir.resume('takings');
+SELECT weir.flush();
+TABLE takings ORDER BY 1;
+SELECT reason, event FROM weir.rejects WHERE relation = 'takings'::regclass;

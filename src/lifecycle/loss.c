@@ -10,23 +10,8 @@
 
 #include "lib/stringinfo.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 
 #include "lifecycle/loss.h"
-#include "log/registry.h"
-#include "output/rowmap.h"
-#include "shared/attempt.h"
-#include "source/undo.h"
-
-/* A search among the changes of one input that the old view has not read. */
-typedef struct BacklogSearch
-{
-	const Start *start;
-	const PlanNode *input;
-	LaterChanges changes;
-	Progress resumed; /* a change that is over at this reading belongs to a kept row */
-	bool found;
-} BacklogSearch;
 
 static Oid
 relid_of(const Start *start)
@@ -165,117 +150,6 @@ weir_loss_report_restart(const Start *start)
 						 weir_history_count(relid_of(start), progress->kept_column, WEIR_TIME_MIN,
 											progress->kept_below),
 						 _("Windows that have lost events"));
-}
-
-/* Deleting a table's rows from a closed window is how a rollup outlives them, and loses nothing. */
-static bool
-spares_kept_rows(void *arg, const Batch *batch)
-{
-	const BacklogSearch *search = arg;
-	const InputNode *node = (const InputNode *) search->input;
-	bool is_table = search->start->plan->inputs[node->input].kind == INPUT_TABLE;
-
-	for (int i = 0; i < batch->desc->natts; i++)
-	{
-		const Floor *floor = node->node.traits[i].floor;
-		Oid type = getBaseType(TupleDescAttr(batch->desc, i)->atttypid);
-		int64 least;
-
-		if (floor == NULL)
-			continue;
-		least =
-			weir_floor_at(weir_floor_prepare(floor), weir_floor_reading(floor, &search->resumed));
-		for (int row = 0; row < batch->nrows; row++)
-			if (weir_column_time(&batch->columns[i], row, type) < least &&
-				(!is_table || weir_batch_weight(batch, row) > 0))
-				return false;
-	}
-	return true;
-}
-
-static void
-search_unread(void *arg)
-{
-	BacklogSearch *search = arg;
-	const Start *start = search->start;
-	const Floor *kept = weir_plan_root(start->plan)->traits[start->progress.kept_column].floor;
-	int64 *reading =
-		kept->clock == CLOCK_POSITION ? &search->resumed.position : &search->resumed.time;
-	ViewIdentity identity;
-
-	weir_view_enter(start->view, &identity);
-	*reading = weir_floor_passes(weir_floor_prepare(kept), start->progress.kept_below - 1);
-	PushActiveSnapshot(GetLatestSnapshot());
-	search->found = !weir_undo_visit(&search->changes, spares_kept_rows, search);
-	PopActiveSnapshot();
-	weir_view_leave(&identity);
-}
-
-/* The old view's place in an input's log, and those of the input's columns that the log has. */
-static bool
-find_unread(const Start *start, const PlanInput *input, LaterChanges *changes)
-{
-	for (int i = 0; i < start->old->ninputs; i++)
-	{
-		const LogCursor *cursor = &start->old->inputs[i];
-		const LogInfo *log = weir_log_read(cursor->log);
-		AttrNumber *columns;
-
-		if (log == NULL || log->relid != input->relid || cursor->row < 0)
-			continue;
-		columns = palloc0(input->desc->natts * sizeof(AttrNumber));
-		for (int column = 0; column < input->desc->natts; column++)
-		{
-			const char *name = get_attname(input->relid, input->columns[column], true);
-
-			if (name != NULL && weir_log_column(log, name) >= 0)
-				columns[column] = input->columns[column];
-		}
-		*changes = (LaterChanges){*cursor, input->desc, columns};
-		return true;
-	}
-	return false;
-}
-
-/* A damaged log is a reason to compute a view again, so it must not prevent that. */
-static bool
-has_unread_for_kept_rows(const Start *start, const PlanNode *node, const PlanInput *input)
-{
-	BacklogSearch search = {.start = start, .input = node, .resumed = WEIR_NO_PROGRESS};
-	ErrorData *error;
-
-	if (!find_unread(start, input, &search.changes))
-		return false;
-	error = weir_attempt(search_unread, &search);
-	if (error != NULL && error->sqlerrcode != ERRCODE_DATA_CORRUPTED &&
-		error->sqlerrcode != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
-		ReThrowError(error);
-	return search.found;
-}
-
-void
-weir_loss_report_unread(const Start *start)
-{
-	const ViewPlan *plan = start->plan;
-	Bitmapset *reported = NULL;
-
-	for (int id = 0; id < plan->nnodes; id++)
-	{
-		const PlanNode *node = plan->nodes[id];
-		int input = node->kind == NODE_INPUT ? ((const InputNode *) node)->input : -1;
-
-		if (input < 0 || bms_is_member(input, reported) ||
-			!has_unread_for_kept_rows(start, node, &plan->inputs[input]))
-			continue;
-		reported = bms_add_member(reported, input);
-		ereport(WARNING, errcode(ERRCODE_WARNING),
-				errmsg("continuous view \"%s\" passes over late changes of \"%s\" that it had yet "
-					   "to read",
-					   get_rel_name(relid_of(start)), get_rel_name(plan->inputs[input].relid)),
-				errdetail("They belong to rows that stay as they are, and will not appear in "
-						  "weir.rejects."),
-				errhint("To have such changes read, call weir.flush() beforehand."));
-	}
 }
 
 static void

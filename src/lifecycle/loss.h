@@ -17,7 +17,4 @@ extern void weir_loss_report_restart(const Start *start);
 extern void weir_loss_report_carry(const Start *start, const ViewPlan *plan, const Carry *carry);
 extern void weir_loss_report_settings(const ViewDefinition *view, List *held);
 
-/* For a view that keeps rows, and will take its inputs as they are now.  Warns of what it skips. */
-extern void weir_loss_report_unread(const Start *start);
-
 #endif

@@ -26,6 +26,7 @@
 #include "lifecycle/discard.h"
 #include "lifecycle/loss.h"
 #include "lifecycle/outlive.h"
+#include "lifecycle/passed_over.h"
 #include "lifecycle/restart.h"
 #include "plan/plan.h"
 #include "shared/attempt.h"
@@ -248,6 +249,7 @@ expired_before(const Start *start, RestartOptions options)
  *
  * Only a stream can be read as it was.  A view's table shows its present rows alone, and a followed
  * table must be taken as it is, or a row that was mended before a rebuild would be late for it.
+ * Their late changes are left to passed_over.c.
  */
 static int64
 cut_to_adopt_at(const Start *start, RestartOptions options)
@@ -334,17 +336,6 @@ weir_restart_find_loss(List *starts, RestartOptions options)
 	return NULL;
 }
 
-/* Whether an unread event could be among those that cut_to_adopt_at() could not save. */
-static bool
-may_pass_over_unread(const Start *start)
-{
-	const ViewProgress *progress = &start->progress;
-
-	return progress->adopt && progress->cut == 0 && progress->kept_column >= 0 &&
-		   progress->kept_below != WEIR_TIME_MIN && !start->from_now && start->old != NULL &&
-		   !start->old->adopt;
-}
-
 void
 weir_restart_finish(List *starts)
 {
@@ -354,10 +345,9 @@ weir_restart_finish(List *starts)
 
 	foreach(cell, starts)
 	{
-		const Start *start = lfirst(cell);
+		Start *start = lfirst(cell);
 
-		if (may_pass_over_unread(start))
-			weir_loss_report_unread(start);
+		weir_passed_over_in_backlog(start);
 		tables = weir_discard_add_locks(tables, start->old, start->plan);
 		tables = weir_start_add_locks(tables, start->plan);
 		if (start->progress.adopt)

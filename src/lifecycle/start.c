@@ -151,12 +151,19 @@ weir_start_enter_tables(Start *start)
 	for (int i = 0; i < start->plan->ninputs; i++)
 	{
 		const PlanInput *input = &start->plan->inputs[i];
+		LogCursor *cursor = &start->progress.inputs[i];
+		LogCursor searched = *cursor;
 
-		if (input->kind == INPUT_TABLE)
-			start->progress.inputs[i] = weir_follow_start(
-				input->relid, input->only, start->progress.id, input->desc->natts, input->columns);
+		if (input->kind != INPUT_TABLE)
+			continue;
+		*cursor = weir_follow_start(input->relid, input->only, start->progress.id,
+									input->desc->natts, input->columns);
+
+		/* Entries may have come since passed_over.c searched the log, and it must see them. */
+		if (searched.log == cursor->log)
+			cursor->entry = searched.entry;
 		if (input->time.column >= 0)
-			weir_start_mark_ask(start->progress.inputs[i].log, start->progress.id);
+			weir_start_mark_ask(cursor->log, start->progress.id);
 	}
 }
 

@@ -199,19 +199,15 @@ leaves_its_time(const TableTimeOptions *options, const Batch *batch, int row)
 }
 
 int
-weir_table_time_account(TableTime *state, const TableTimeOptions *options, Oid view,
-						const Batch *batch)
+weir_table_time_reject(Oid view, const Batch *batch, const bool *missed)
 {
-	const bool *missed = batch->origin ? batch->origin->missed : NULL;
 	int rejected = 0;
 
-	for (int row = 0; missed != NULL && row < batch->nrows; row++)
+	for (int row = 0; row < batch->nrows; row++)
 	{
 		bool is_missed = missed[weir_batch_event(batch, row)];
 		bool is_update = begins_update(batch, row);
 
-		if (is_missed && leaves_its_time(options, batch, row))
-			state->gone = Max(state->gone, time_of(options, batch, row));
 		if (is_update)
 		{
 			row++;
@@ -226,6 +222,20 @@ weir_table_time_account(TableTime *state, const TableTimeOptions *options, Oid v
 		rejected++;
 	}
 	return rejected;
+}
+
+int
+weir_table_time_account(TableTime *state, const TableTimeOptions *options, Oid view,
+						const Batch *batch)
+{
+	const bool *missed = batch->origin ? batch->origin->missed : NULL;
+
+	if (missed == NULL)
+		return 0;
+	for (int row = 0; row < batch->nrows; row++)
+		if (missed[weir_batch_event(batch, row)] && leaves_its_time(options, batch, row))
+			state->gone = Max(state->gone, time_of(options, batch, row));
+	return weir_table_time_reject(view, batch, missed);
 }
 
 void

@@ -23,6 +23,9 @@ extern void weir_table_time_judge(TableTime *state, const TableTimeOptions *opti
 extern int weir_table_time_account(TableTime *state, const TableTimeOptions *options, Oid view,
 								   const Batch *batch);
 
+/* Rejects the insertions and updates among the events that are so flagged.  Returns how many. */
+extern int weir_table_time_reject(Oid view, const Batch *batch, const bool *missed);
+
 /* Call once the view has had the rows that the table began with. */
 extern void weir_table_time_loaded(TableTime *state);
 

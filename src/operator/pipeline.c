@@ -330,10 +330,10 @@ weir_pipeline_sieve(const Pipeline *pipeline, int input)
 	return first->node->kind == NODE_MAP ? weir_map_sieve(first) : NULL;
 }
 
-/* Rows that a sieve has left out count as if they had come as far as its filter. */
-static void
-count_sifted(Pipeline *pipeline, int node, int nrows)
+void
+weir_pipeline_count_sifted(Pipeline *pipeline, int input, int nrows)
 {
+	int node = pipeline->inputs[input].node;
 	const Consumer *filter = linitial(pipeline->stages[node].consumers);
 
 	pipeline->counts[node].rows_in += nrows;
@@ -347,8 +347,6 @@ weir_pipeline_push(Pipeline *pipeline, int input, const Batch *batch)
 	const InputState *state = &pipeline->inputs[input];
 	Batch marked = *batch;
 
-	if (weir_batch_sifted_out(batch) > 0)
-		count_sifted(pipeline, state->node, weir_batch_sifted_out(batch));
 	if (batch->nrows == 0)
 		return;
 	if (pipeline->plan->inputs[input].kind == INPUT_VIEW && state->progress.time != WEIR_TIME_MIN)

@@ -78,6 +78,9 @@ extern void weir_pipeline_advance(Pipeline *pipeline, int input, const Progress 
 /* The filter that all of an input's rows meet first, if its reader may apply that.  Else NULL. */
 extern const RowSieve *weir_pipeline_sieve(const Pipeline *pipeline, int input);
 
+/* Counts the rows that it has left out, as if they had come as far as its filter. */
+extern void weir_pipeline_count_sifted(Pipeline *pipeline, int input, int nrows);
+
 /* Drains in the middle of a step, if time has moved or rows are held.  Then gives the root's. */
 extern bool weir_pipeline_lap(Pipeline *pipeline, Progress *reached);
 extern void weir_pipeline_finish(Pipeline *pipeline, StepResult *result);

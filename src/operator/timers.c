@@ -241,6 +241,12 @@ weir_timers_limit(Timers *timers, const Batch *batch, int row)
 	return limit_at(timers, marks ? Max(reading, marks[weir_batch_event(batch, row)]) : reading);
 }
 
+int64
+weir_timers_drained_limit(Timers *timers)
+{
+	return timers->floor ? limit_at(timers, reading_before_step(timers)) : WEIR_TIME_MIN;
+}
+
 const Batch *
 weir_timers_admit(Timers *timers, const Batch *batch)
 {

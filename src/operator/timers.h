@@ -51,6 +51,9 @@ extern Slice weir_timers_timeline(const Timers *timers, const Batch *batch, int 
 /* In push: the floor, less grace, at this row's place.  What is below it is over. */
 extern int64 weir_timers_limit(Timers *timers, const Batch *batch, int row);
 
+/* In push: the same as of the last drain.  With a timeline column, more may have been over. */
+extern int64 weir_timers_drained_limit(Timers *timers);
+
 /* In push: rejects the rows whose value is below their limit, and returns the rest. */
 extern const Batch *weir_timers_admit(Timers *timers, const Batch *batch);
 

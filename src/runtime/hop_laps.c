@@ -5,7 +5,10 @@
  * A row that may yet be withdrawn goes into one pane for all its hopping windows.  If it
  * is late for 10:00-10:10 and in time for 10:05-10:15, the first must have left by then,
  * or it would count the row too.  Windows leave only when the operators drain, so they
- * are made to do that in the middle of the step, at most once for each window.
+ * are made to do that in the middle of the step, at most once for each window and input.
+ *
+ * Over a union, a window leaves only when all inputs have passed its end.  Until then it
+ * takes such a row, which is then not late.
  */
 #include "postgres.h"
 
@@ -52,7 +55,9 @@ weir_hop_laps_push(const Runner *runner, int input, const Batch *batch)
 	{
 		Progress reached = WEIR_NO_PROGRESS;
 
-		reached.time = reached.all_timelines = marks[weir_batch_event(batch, row)];
+		reached.time = marks[weir_batch_event(batch, row)];
+		if (runner->plan->inputs[input].kind == INPUT_TABLE)
+			reached.all_timelines = reached.time;
 		if (reached.time == WEIR_TIME_MIN || reached.time < lap_at)
 			continue;
 		lap_at = next_hop_end(runner->plan, reached.time);
@@ -65,6 +70,15 @@ weir_hop_laps_push(const Runner *runner, int input, const Batch *batch)
 					   first == 0 ? batch : weir_batch_range(batch, first, batch->nrows - first));
 }
 
+static bool
+reads_view(const ViewPlan *plan)
+{
+	for (int i = 0; i < plan->ninputs; i++)
+		if (plan->inputs[i].kind == INPUT_VIEW)
+			return true;
+	return false;
+}
+
 void
 weir_hop_laps_advance(const Runner *runner, int input, const Progress *progress)
 {
@@ -72,7 +86,9 @@ weir_hop_laps_advance(const Runner *runner, int input, const Progress *progress)
 	Progress reached;
 
 	weir_pipeline_advance(runner->pipeline, input, progress);
-	if (runner->plan->inputs[input].kind == INPUT_VIEW && progress->time > before)
+
+	/* A view's rows are marked only as they are pushed, so the lap must have ended before. */
+	if (progress->time > before && reads_view(runner->plan))
 	{
 		int64 lap_at = next_hop_end(runner->plan, before);
 

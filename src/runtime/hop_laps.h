@@ -7,7 +7,7 @@
 
 #include "runtime/runner.h"
 
-/* weir_pipeline_push() for a table with event time, whose watermark moves within a batch. */
+/* weir_pipeline_push() for any input.  A stream's or table's watermark moves within a batch. */
 extern void weir_hop_laps_push(const Runner *runner, int input, const Batch *batch);
 
 /* weir_pipeline_advance() for any input.  A view's watermark moves only between batches. */

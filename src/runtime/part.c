@@ -14,6 +14,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "lifecycle/passed_over.h"
 #include "log/log.h"
 #include "log/table_watermark.h"
 #include "output/publish.h"
@@ -81,12 +82,13 @@ choose_input(const Runner *runner, const bool *ended, int64 turn)
 static int64
 push_entry(StepPart *part, int input, LogEntry *entry)
 {
-	Pipeline *pipeline = part->runner->pipeline;
 	const PlanInput *source = &part->runner->plan->inputs[input];
-	int64 events =
-		entry->batch ? Max(entry->batch->nrows + weir_batch_sifted_out(entry->batch), 1) : 1;
+	int sifted_out = entry->batch ? weir_batch_sifted_out(entry->batch) : 0;
+	int64 events = entry->batch ? Max(entry->batch->nrows + sifted_out, 1) : 1;
 
 	part->events += events;
+	if (sifted_out > 0)
+		weir_pipeline_count_sifted(part->runner->pipeline, input, sifted_out);
 
 	/* A table may have been advanced for the sake of other views. */
 	if (source->kind == INPUT_TABLE && source->time.column < 0)
@@ -94,7 +96,7 @@ push_entry(StepPart *part, int input, LogEntry *entry)
 	if (source->time.column >= 0)
 		weir_timed_push(part->runner, part->progress, input, entry);
 	else if (entry->batch != NULL)
-		weir_pipeline_push(pipeline, input, entry->batch);
+		weir_hop_laps_push(part->runner, input, entry->batch);
 	weir_hop_laps_advance(part->runner, input, &entry->progress);
 	return events;
 }
@@ -176,9 +178,14 @@ read_inputs(StepPart *part, int64 cut, TimestampTz clock)
 
 	for (int i = 0; i < plan->ninputs; i++)
 	{
-		in_table[i] = progress->inputs[i].row == WEIR_ROW_UNREAD;
+		LogCursor from = progress->inputs[i];
+
+		in_table[i] = from.row == WEIR_ROW_UNREAD;
 		if (in_table[i])
+		{
 			progress->inputs[i] = weir_first_read_begin(part->first_reads[i], cut);
+			weir_passed_over_in_table(plan, progress, i, from);
+		}
 		readers[i] = weir_reader_open(&progress->inputs[i], cut, plan->inputs[i].desc,
 									  plan->inputs[i].columns);
 		weir_reader_sift(readers[i], weir_pipeline_sieve(part->runner->pipeline, i));

@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "lifecycle/passed_over.h"
 #include "log/log.h"
 #include "runtime/first_step.h"
 #include "runtime/prepare.h"
@@ -116,10 +117,10 @@ feeds_are_placed(Step *step, const Cuts *cuts)
 }
 
 static bool
-follows_table(const ViewPlan *plan)
+has_input(const ViewPlan *plan, InputKind kind)
 {
 	for (int i = 0; i < plan->ninputs; i++)
-		if (plan->inputs[i].kind == INPUT_TABLE)
+		if (plan->inputs[i].kind == kind)
 			return true;
 	return false;
 }
@@ -135,15 +136,23 @@ choose_stride(Step *step, Survey *survey)
 
 	foreach_part(part, step)
 	{
+		const ViewProgress *progress = part->progress;
+		const ViewPlan *plan = part->runner->plan;
+		bool passes_over = weir_may_pass_over(progress);
+
 		request.progress[request.nviews] = part->progress;
 		request.plans[request.nviews++] = part->runner->plan;
 		request.meets |= part->view->links.feeds_merge;
-		takes_least |= part->progress->adopt && part->progress->cut != 0;
-		takes_all |= (part->progress->adopt && part->progress->cut == 0) || part->view->overran ||
-					 part->first_reads != NULL;
+		takes_all |= part->view->overran;
+		if (passes_over || (progress->adopt && progress->cut != 0))
+			takes_least = true;
+		else
+			takes_all |= progress->adopt || part->first_reads != NULL;
 
-		/* What a table had before CREATE cannot be told from its log. */
-		if (part->progress->steps == 0 && follows_table(part->runner->plan))
+		/* What a table had before CREATE cannot be told from its log, nor how far a stream was
+		 * read. */
+		if ((progress->steps == 0 && has_input(plan, INPUT_TABLE)) ||
+			(passes_over && has_input(plan, INPUT_STREAM)))
 			request.earliest = Max(request.earliest, part->view->first_cut);
 	}
 
@@ -151,6 +160,9 @@ choose_stride(Step *step, Survey *survey)
 	 * The step that takes over a table's rows must not take them back in time, so unless
 	 * it knows their cut it takes all.  A first read would have to undo all that it left.  And a
 	 * recursion that does not end can only be stepped over, to a cut where it does.
+	 *
+	 * But a step that leaves old rows as they are drops the changes to them without a word.
+	 * So it ends as soon after the restart as it can, and the next rejects what has come since.
 	 */
 	if (takes_all)
 	{

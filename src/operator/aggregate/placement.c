@@ -98,20 +98,25 @@ place_row(Grouping *g, const Batch *batch, int row, const TimeSpan *span, Placem
 		weir_reject_row(&g->op, batch, row, weir_guard_call(raise_out_of_range, g));
 		return false;
 	}
+	if (weir_hop_last_time(g->node, span->run.last) < limit)
+	{
+		weir_reject_late(&g->op, batch, row);
+		return false;
+	}
+
+	/*
+	 * A retraction must find the pane of its row, so rows that may be withdrawn always go
+	 * into the pane of all their windows, and count in each that has not left yet.
+	 * runtime/hop_laps.c has windows leave in time, unless another input holds them open.
+	 */
+	if (g->updating && g->node->deadline.timeline < 0)
+		limit = weir_timers_drained_limit(g->timers);
 	*place = (Placement){span->run, span->run.first};
 	if (weir_hop_last_time(g->node, span->run.first) >= limit)
 		return true;
-
 	weir_reject_late(&g->op, batch, row);
-	if (weir_hop_last_time(g->node, span->run.last) < limit)
-		return false;
 
-	/*
-	 * The windows that it has missed may not have left yet, so it gets a pane that is
-	 * not in them.  That cannot be done for rows that may be withdrawn, since a
-	 * retraction must find the pane of its row.  For those, runtime/hop_laps.c sees to
-	 * it that the windows have left.
-	 */
+	/* Any other row gets a pane that is not in the windows that it has missed. */
 	place->open = (int64) weir_hop_reaching(g->node, limit);
 	if (!g->updating)
 		place->run.first = place->open;

@@ -20,6 +20,7 @@
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "shared/memory.h"
 #include "shared/settings.h"
@@ -37,6 +38,9 @@
 
 /* However wasteful the area has been, stores may count this much of it. */
 #define LEAST_PERCENT 50
+
+/* For so long a process trusts what it has seen of /dev/shm, unless the area's size changes. */
+#define SPARE_KNOWN_MS 20
 
 typedef struct StateMemory
 {
@@ -188,15 +192,35 @@ weir_memory_count(int64 change_bytes)
 	return total;
 }
 
+/* Every step asks for the limit, and a small one should not pay for a system call. */
+static int64
+recent_spare_bytes(int64 mapped)
+{
+	static TimestampTz seen_at;
+	static int64 seen_mapped;
+	static int64 spare;
+	TimestampTz now;
+
+	/* So little fits in the main segment. */
+	if (weir_memory_count(0) < FIXED_BYTES / 4)
+		return MOST_BYTES;
+	now = GetCurrentTimestamp();
+	if (mapped != seen_mapped || now < seen_at ||
+		TimestampDifferenceExceeds(seen_at, now, SPARE_KNOWN_MS))
+	{
+		spare = spare_bytes();
+		seen_mapped = mapped;
+		seen_at = now;
+	}
+	return spare;
+}
+
 int64
 weir_memory_limit(void)
 {
 	int64 mapped = (int64) pg_atomic_read_u64(&memory->mapped_bytes);
 	int64 used_percent = pg_atomic_read_u32(&memory->used_percent);
-
-	/* So little fits in the main segment, and a step is spared a system call. */
-	int64 spare = weir_memory_count(0) < FIXED_BYTES / 4 ? MOST_BYTES : spare_bytes();
-	int64 capacity = capacity_bytes(mapped, spare);
+	int64 capacity = capacity_bytes(mapped, recent_spare_bytes(mapped));
 	int64 ceiling = capacity * used_percent / 100;
 
 	/*

@@ -315,11 +315,8 @@ source_for(const char *name, const char *value)
 static void
 apply_setting(const char *name, const char *value)
 {
-	const char *current = GetConfigOption(name, true, false);
-
-	if (current == NULL || strcmp(current, value) != 0)
-		set_config_option(name, value, PGC_USERSET, source_for(name, value), GUC_ACTION_SAVE, true,
-						  0, false);
+	set_config_option(name, value, PGC_USERSET, source_for(name, value), GUC_ACTION_SAVE, true, 0,
+					  false);
 }
 
 /* The session may be another role's, whose temporary tables must not hide the owner's. */
@@ -336,8 +333,25 @@ search_temp_last(void)
 										 : psprintf("%s, pg_temp", namespace_search_path));
 }
 
+List *
+weir_view_other_settings(const ViewDefinition *view)
+{
+	List *settings = NIL;
+	ListCell *cell;
+
+	foreach(cell, view->options.settings)
+	{
+		DefElem *setting = lfirst_node(DefElem, cell);
+		const char *current = GetConfigOption(setting->defname, true, false);
+
+		if (current == NULL || strcmp(current, strVal(setting->arg)) != 0)
+			settings = lappend(settings, setting);
+	}
+	return settings;
+}
+
 void
-weir_view_enter(const ViewDefinition *view, ViewIdentity *saved)
+weir_view_enter_with(const ViewDefinition *view, List *settings, ViewIdentity *saved)
 {
 	ListCell *cell;
 
@@ -345,13 +359,19 @@ weir_view_enter(const ViewDefinition *view, ViewIdentity *saved)
 	SetUserIdAndSecContext(view->owner, saved->security_context | SECURITY_LOCAL_USERID_CHANGE |
 											SECURITY_RESTRICTED_OPERATION);
 	saved->guc_level = NewGUCNestLevel();
-	foreach(cell, view->options.settings)
+	foreach(cell, settings)
 	{
 		DefElem *setting = lfirst_node(DefElem, cell);
 
 		apply_setting(setting->defname, strVal(setting->arg));
 	}
 	search_temp_last();
+}
+
+void
+weir_view_enter(const ViewDefinition *view, ViewIdentity *saved)
+{
+	weir_view_enter_with(view, weir_view_other_settings(view), saved);
 }
 
 void

@@ -120,4 +120,11 @@ extern Query *weir_view_query(const ViewDefinition *view);
 extern void weir_view_enter(const ViewDefinition *view, ViewIdentity *saved);
 extern void weir_view_leave(const ViewIdentity *saved);
 
+/*
+ * For whoever enters often: the view's settings that differ from the session's, and an entry that
+ * applies only those.  They serve for as long as the session's settings stay as they are.
+ */
+extern List *weir_view_other_settings(const ViewDefinition *view);
+extern void weir_view_enter_with(const ViewDefinition *view, List *settings, ViewIdentity *saved);
+
 #endif

@@ -186,8 +186,10 @@ build(const ViewProgress *progress)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("continuous view \"%s\" has no definition", get_rel_name(progress->relid)));
 
+	runner->settings = weir_view_other_settings(runner->definition);
+
 	PushActiveSnapshot(GetTransactionSnapshot());
-	weir_view_enter(runner->definition, &identity);
+	weir_view_enter_with(runner->definition, runner->settings, &identity);
 	set_config_option("lock_timeout", PLANNING_LOCK_TIMEOUT, PGC_USERSET, PGC_S_SESSION,
 					  GUC_ACTION_SAVE, true, 0, false);
 	assemble(runner, progress);
@@ -249,7 +251,7 @@ weir_runner_get(const ViewProgress *progress, Obstacle *obstacle)
 void
 weir_runner_enter(const Runner *runner, ViewIdentity *saved)
 {
-	weir_view_enter(runner->definition, saved);
+	weir_view_enter_with(runner->definition, runner->settings, saved);
 	weir_aliases_begin(runner->id);
 }
 

@@ -17,6 +17,7 @@ typedef struct Runner
 
 	char *activity; /* see weir_runner_describe() */
 	ViewDefinition *definition;
+	List *settings; /* those that are not the worker's, which forgets all runners at a reload */
 	ViewPlan *plan;
 	uint64 identity; /* of the plan, if the view has several workers */
 	List *feeds;	 /* LogInfos, for the views that read this one */

@@ -92,6 +92,17 @@ is( $server->with(database => 'latin')->sql(
 	"c3ab\ne282ac",
 	"the listener ignores the database's client_encoding");
 
+# The view's time zone is at first the worker's own.
+my $see = q{INSERT INTO moments VALUES ('2030-01-01 00:00+00'); SELECT FROM weir.flush();};
+$server->sql(
+	qq{CREATE STREAM moments (at timestamptz);
+	   CREATE CONTINUOUS VIEW spelt AS SELECT at::text, count(*) FROM moments GROUP BY 1;
+	   $see
+	   ALTER SYSTEM SET timezone = 'Pacific/Chatham';
+	   SELECT pg_reload_conf()});
+$server->await('SHOW timezone', 'Pacific/Chatham');
+is($server->sql("$see SELECT count FROM spelt"), 2, "a view keeps its settings over a reload");
+
 my @others = grep { $_ ne 'weir' } split /, /, $server->sql('SHOW shared_preload_libraries');
 my ($without, $with) = (join(', ', @others), join(', ', @others, 'weir'));
 $server->append('data/postgresql.auto.conf', "shared_preload_libraries = '$without'\n");

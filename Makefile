@@ -30,6 +30,12 @@ PROVE_FLAGS += -I test/lib
 # At -O2 alone, GCC vectorizes none of the typed loops.
 override CFLAGS += $(CFLAGS_VECTORIZE)
 
+# Otherwise each call, even within Weir, goes through a stub of the dynamic linker.
+ifeq ($(PORTNAME),linux)
+override CFLAGS += -fno-plt -fno-semantic-interposition
+SHLIB_LINK += -Wl,-Bsymbolic-functions
+endif
+
 # PGXS names dependency files by base name alone, and ours repeat across directories.
 override CFLAGS += -MMD -MP
 -include $(OBJS:.o=.d)

@@ -7,8 +7,8 @@
  * and is visible whenever the other is; so the order that users are promised
  * holds, though no transaction is ever waited for.
  *
- * Each log is placed in a subtransaction, as the owner of its relation, since
- * reading values can run that role's code.  A log that is locked or fails is
+ * Each log is placed as the owner of its relation, since reading values can
+ * run that role's code.  A log that is locked, or fails in a guarded round, is
  * passed over and tried again, and one with much to place gets a slice of each
  * round.  Either way it is behind: its readers must not pass the cut at which
  * it was left, and everybody else goes on.
@@ -56,6 +56,7 @@ typedef struct FailedLog
 typedef struct Round
 {
 	SequencerRound *report;
+	bool guarded;
 	Snapshot snapshot;
 	const Cuts *before;
 	Cuts after;
@@ -201,6 +202,7 @@ place_log(Round *round, const LogWork *work)
 	since = place_by_cuts(round, work, log);
 	AtEOXact_GUC(false, guc_level);
 	SetUserIdAndSecContext(user, security_context);
+	CommandCounterIncrement();
 	round->report->more |= since != 0;
 	round->report->grown = lappend(round->report->grown, log);
 	return since;
@@ -288,8 +290,10 @@ see_to_log(Round *round, List *batches, int64 slice_us)
 	round->report->crowd = Max(round->report->crowd, crowd);
 	if (failed_lately(work.log))
 		retry_after(round->report, FAILED_RETRY_US);
-	else
+	else if (round->guarded)
 		try_log(round, &work);
+	else
+		work.since = place_log(round, &work);
 	Assert(work.since <= round->after.last);
 	if (work.since != 0)
 		round->after.behind[round->after.nbehind++] = (LogBehind){work.log, work.since};
@@ -315,10 +319,10 @@ record_cut(Round *round)
 }
 
 void
-weir_sequencer_run(SequencerRound *report)
+weir_sequencer_run(SequencerRound *report, bool guarded)
 {
 	TimestampTz began = GetCurrentTimestamp();
-	Round round = {report};
+	Round round = {report, guarded || failures != NIL};
 	List *pending;
 	int64 slice_us;
 

@@ -30,7 +30,11 @@ typedef struct SequencerRound
 	TimestampTz next;
 } SequencerRound;
 
-extern void weir_sequencer_run(SequencerRound *report);
+/*
+ * Only a guarded round is sure to survive the failure of a log, at the price of a subtransaction
+ * for each.  So try without, and after an error roll back and run a guarded one.
+ */
+extern void weir_sequencer_run(SequencerRound *report, bool guarded);
 
 /* Whether this log has a batch without a place, visible now, whose ticket is below this one. */
 extern bool weir_sequencer_is_behind(int64 log, int64 ticket);

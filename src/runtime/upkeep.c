@@ -130,6 +130,45 @@ note_log_errors(SharedDatabase *db, List *errors)
 	weir_cluster_unlock();
 }
 
+/* Returns false, having rolled back, after an error that a guarded round will meet and report. */
+static bool
+try_unguarded(SequencerRound *round)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	volatile bool done = false;
+
+	PG_TRY();
+	{
+		weir_sequencer_run(round, false);
+		done = true;
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller);
+		if (geterrcode() == ERRCODE_QUERY_CANCELED)
+			PG_RE_THROW();
+		HOLD_INTERRUPTS();
+		AbortOutOfAnyTransaction();
+		FlushErrorState();
+		RESUME_INTERRUPTS();
+	}
+	PG_END_TRY();
+	return done;
+}
+
+static void
+run_round(SequencerRound *round)
+{
+	static const char activity[] = "placing events in logs";
+
+	begin(WORK_SEQUENCE, activity);
+	if (try_unguarded(round))
+		return;
+	weir_crash_leave(false);
+	begin(WORK_SEQUENCE, activity);
+	weir_sequencer_run(round, true);
+}
+
 static void
 sequence(SharedDatabase *db)
 {
@@ -139,8 +178,7 @@ sequence(SharedDatabase *db)
 	int ngrown = 0;
 	ListCell *cell;
 
-	begin(WORK_SEQUENCE, "placing events in logs");
-	weir_sequencer_run(&round);
+	run_round(&round);
 	if (round.failed != NIL)
 		note_log_errors(db, round.failed);
 	grown = MemoryContextAlloc(context, list_length(round.grown) * sizeof(int64));

@@ -4,12 +4,17 @@
  *
  * Each space that has been written has a hash table of its changed keys.  A piece
  * is the changes of one space, or some of them, in the order of their first write.
+ *
+ * An entry that is made and deleted again leaves no trace.  A moving frame does that with nearly
+ * every row, and each such deletion would be work that the store's owner does alone.
  */
 #include "postgres.h"
 
+#include "lib/ilist.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
 
+#include "batch/bytes.h"
 #include "state/overlay.h"
 #include "state/store_internal.h"
 
@@ -23,6 +28,7 @@ typedef struct OverlayChange
 	int len; /* or DELETED */
 	int room;
 	Slice *deleted_key; /* it was deleted, and then made under an equal key of other bytes */
+	dlist_node link;
 } OverlayChange;
 
 typedef struct ChangeSlot
@@ -49,8 +55,8 @@ typedef struct ChangedSpace
 {
 	Space *space;
 	changes_hash *table;
-	List *changes;
-	OverlayChange *recent; /* a write mostly follows a read or write of the same key */
+	dlist_head changes;
+	OverlayChange *recent; /* a write mostly follows a read or write of the same key; or NULL */
 } ChangedSpace;
 
 struct Overlay
@@ -104,7 +110,7 @@ find_change(ChangedSpace *changed, Slice key)
 
 	if (changed == NULL)
 		return NULL;
-	if (weir_slice_equal(changed->recent->key, key))
+	if (changed->recent != NULL && weir_bytes_equal(changed->recent->key, key))
 		return changed->recent;
 	slot = changes_lookup(changed->table, &(OverlayChange){key});
 	return slot ? (changed->recent = slot->change) : NULL;
@@ -137,11 +143,12 @@ add_change(Overlay *overlay, Space *space, Slice key)
 		changed->space = space;
 		changed->table =
 			changes_create(overlay->context, 256, unconstify(RowFormat *, space->format));
+		dlist_init(&changed->changes);
 		overlay->spaces = lappend(overlay->spaces, changed);
 	}
 	change->len = DELETED;
 	changes_insert(changed->table, change, &found);
-	changed->changes = lappend(changed->changes, change);
+	dlist_push_tail(&changed->changes, &change->link);
 	changed->recent = change;
 	MemoryContextSwitchTo(caller);
 	return change;
@@ -219,15 +226,29 @@ weir_overlay_put(Overlay *overlay, Space *space, Slice key, Slice value)
 		memcpy(bytes, value.data, value.len);
 }
 
+static void
+forget_change(ChangedSpace *changed, OverlayChange *change)
+{
+	changes_delete(changed->table, change);
+	dlist_delete(&change->link);
+	changed->recent = NULL;
+	if (change->value != NULL)
+		pfree(change->value);
+	pfree(change);
+}
+
 void
 weir_overlay_delete(Overlay *overlay, Space *space, Slice key)
 {
-	OverlayChange *change = find_change(find_space(overlay, space), key);
+	ChangedSpace *changed = find_space(overlay, space);
+	OverlayChange *change = find_change(changed, key);
 
-	if (change != NULL)
-		change->len = DELETED;
-	else
+	if (change == NULL)
 		add_change(overlay, space, key);
+	else if (change->len != DELETED && weir_store_peek(space, change->key).data == NULL)
+		forget_change(changed, change);
+	else
+		change->len = DELETED;
 }
 
 static void
@@ -256,20 +277,20 @@ void
 weir_overlay_end(Overlay *overlay, void (*put)(void *arg, StringInfo piece), void *arg)
 {
 	StringInfo piece = makeStringInfo();
-	ListCell *space_cell;
 	ListCell *cell;
 
 	overlay->store->overlay = NULL;
 	overlay->store->stack.access.read_only = false;
 	weir_run_access_end(&overlay->store->stack.access);
-	foreach(space_cell, overlay->spaces)
+	foreach(cell, overlay->spaces)
 	{
-		const ChangedSpace *changed = lfirst(space_cell);
+		ChangedSpace *changed = lfirst(cell);
+		dlist_iter iter;
 
 		begin_piece(piece, overlay, changed->space);
-		foreach(cell, changed->changes)
+		dlist_foreach(iter, &changed->changes)
 		{
-			const OverlayChange *change = lfirst(cell);
+			const OverlayChange *change = dlist_container(OverlayChange, link, iter.cur);
 
 			if (piece->len >= PIECE_BYTES)
 			{

@@ -5,7 +5,8 @@
  * A step takes on the work that fitted a time slice before.  What follows the
  * reading costs as much for one event in a group as for a thousand, so a view
  * whose steps end expensively gets longer slices, and rests between them while
- * it keeps up.
+ * it keeps up.  If it took 100,000 events and finds 300,000 waiting, it does not:
+ * its next step is larger even so, and a rest would only add to its lag.
  *
  * Under on_error = 'stop' a data error does not say which event raised it.  The
  * following steps go cut by cut, take half of the suspected events at most, and
@@ -22,6 +23,7 @@
 #include "utils/timestamp.h"
 
 #include "batch/guard.h"
+#include "log/log.h"
 #include "operator/recursion.h"
 #include "runtime/holds.h"
 #include "runtime/step.h"
@@ -56,6 +58,19 @@ weir_step_budget(const Step *step)
 		if (step->parts[i].view->notifying)
 			return 0;
 	return leader->suspects > 0 ? 1 : leader->budget > 0 ? leader->budget : FIRST_BUDGET;
+}
+
+bool
+weir_part_is_outpaced(const StepPart *part)
+{
+	int64 waiting = 0;
+
+	/* A cheap step is followed by no rest anyway. */
+	if (GetCurrentTimestamp() - part->read_at <= CHEAP_FINISH_US)
+		return false;
+	for (int i = 0; i < part->progress->ninputs; i++)
+		waiting += weir_log_backlog(&part->progress->inputs[i]).events;
+	return waiting > part->events;
 }
 
 static bool
@@ -192,7 +207,8 @@ publish(const StepPart *part, bool more, TimestampTz now)
 	view->notifying = part->notifying;
 	view->caught_up = more ? view->caught_up + part->events : 0;
 	view->suspects = more ? Max(view->suspects - part->events, 0) : 0;
-	if (view->woken && !more && !view->awaited && view->finish_us > CHEAP_FINISH_US)
+	if (view->woken && !more && !part->outpaced && !view->awaited &&
+		view->finish_us > CHEAP_FINISH_US)
 		view->rest_until = now + Min(view->finish_us, LONGEST_REST_US);
 	view->woken |= more;
 	view->awaited &= view->woken;

@@ -385,5 +385,6 @@ weir_part_run(Step *step)
 					   before.filenode != progress->filenode || step->wrote_results;
 	save(part, cuts.last, &result);
 	count_operators(step, &result, drained_at);
+	part->outpaced = weir_part_is_outpaced(part);
 	part->ran = true;
 }

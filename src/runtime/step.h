@@ -32,6 +32,7 @@ typedef struct StepPart
 
 	bool ran; /* the rest is known only if so */
 	bool more;
+	bool outpaced; /* see weir_part_is_outpaced() */
 	bool wrote;
 	bool notifying; /* as in SharedView */
 	bool vectorize;
@@ -78,6 +79,9 @@ struct Step
 
 /* Takes the current part to the stride's cut, under the active snapshot. */
 extern void weir_part_run(Step *step);
+
+/* At the end of a costly part: whether more events wait for it already than it has just read. */
+extern bool weir_part_is_outpaced(const StepPart *part);
 
 /* How long a step should read, if the rest of it takes that long. */
 extern int64 weir_step_slice_us(int64 fixed_us);

@@ -27,6 +27,9 @@
 #define MEASURED_ROWS 32768
 #define MEASURED_PART 64
 
+/* A vectorized operator is taken to be cheap until it has had so long: one stall proves nothing. */
+#define PROVEN_NS 1e7
+
 /* Shares beyond one for each worker make up for one that comes late or is slow. */
 #define SHARES_PER_WORKER 8
 #define MAX_SHARES 128
@@ -140,11 +143,10 @@ worth_dealing_ns(const Dealer *dealer, int node, const Batch *batch)
 	}
 	else if (seen.rows_in > 0)
 		row_ns = (double) (seen.busy_ns - seen.dealing_ns) / seen.rows_in;
-	else if (is_vectorized(dealer->pipeline, node))
-		return 0;
 
 	if (expected_rows < 2 || expected_rows * row_ns < WEIR_LEAST_DEAL_NS ||
-		row_ns - row_ns / dealer->squad->size <= dealing_ns)
+		row_ns - row_ns / dealer->squad->size <= dealing_ns ||
+		(seen.busy_ns < PROVEN_NS && is_vectorized(dealer->pipeline, node)))
 		return 0;
 	return row_ns;
 }

@@ -73,6 +73,12 @@ typedef struct SentTimer
 	int32 payload_len;
 } SentTimer;
 
+static inline bool
+weir_deal_is_keyed(const Deal *deal)
+{
+	return deal->uses_store && deal->timers < 0;
+}
+
 /* The deal's operator is at place 0, and its followers after that. */
 static inline WeirOp *
 weir_deal_operator(const Pipeline *pipeline, const Deal *deal, int place)
@@ -95,9 +101,9 @@ extern DealRecord weir_deal_next(BufFile *file);
 extern StringInfoData weir_deal_body(BufFile *file, const DealRecord *record);
 extern void weir_deal_skip(BufFile *file, const DealRecord *record);
 
-/* parcel.c.  shares is NULL if any share may take any row. */
+/* parcel.c.  buckets is NULL if any share may take any row. */
 extern int weir_parcel_write(BufFile *file, int32 first, int input, const Batch *batch,
-							 const uint8 *shares);
+							 const uint8 *buckets);
 extern TupleDesc weir_parcel_desc(const WeirOp *op, const Deal *deal, int input);
 
 /* A share's rows, or NULL.  Their events are their numbers in the parcel, even without origin. */

@@ -46,6 +46,7 @@ typedef struct Hand
 	MemoryContext context; /* NULL if there are none */
 	BufFile *file;
 	List *parcels;
+	int32 *bucket_rows; /* if they go by key */
 	int64 bytes;
 	double row_ns;
 	bool pushed; /* in this lap, without a deal */
@@ -183,6 +184,7 @@ begin_hand(Dealer *dealer, int node, int timers, double row_ns)
 	hand->context = AllocSetContextCreate(dealer->context, "weir deal", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(hand->context);
 	hand->file = weir_deal_create(&hand->deal, WEIR_PARCELS);
+	hand->bucket_rows = palloc0(WEIR_BUCKETS * sizeof(int32));
 	MemoryContextSwitchTo(caller);
 }
 
@@ -226,7 +228,7 @@ add_parcel(Dealer *dealer, int node, int input, const Batch *batch)
 	MemoryContext caller = MemoryContextSwitchTo(hand->context);
 	Parcel *parcel = note_way(pipeline);
 	Size events_size = batch->nrows * sizeof(int32);
-	const uint8 *shares = NULL;
+	const uint8 *buckets = NULL;
 	int bytes;
 
 	parcel->first = hand->deal.nrows;
@@ -236,10 +238,13 @@ add_parcel(Dealer *dealer, int node, int input, const Batch *batch)
 	hand->parcels = lappend(hand->parcels, parcel);
 
 	MemoryContextSwitchTo(dealer->scratch);
-	if (is_keyed(split) && hand->deal.timers < 0)
-		shares =
-			weir_split_rows(split, input, batch, hand->deal.nshares, pipeline->options.vectorize);
-	bytes = weir_parcel_write(hand->file, parcel->first, input, batch, shares);
+	if (weir_deal_is_keyed(&hand->deal))
+	{
+		buckets = weir_split_rows(split, input, batch, pipeline->options.vectorize);
+		for (int row = 0; row < batch->nrows; row++)
+			hand->bucket_rows[buckets[row]]++;
+	}
+	bytes = weir_parcel_write(hand->file, parcel->first, input, batch, buckets);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(dealer->scratch);
 
@@ -283,7 +288,7 @@ count_shares(const Dealer *dealer, const Hand *hand)
 	int size = dealer->squad->size;
 	double worthwhile = hand->deal.nrows * hand->row_ns / WEIR_LEAST_DEAL_NS;
 
-	if (hand->deal.uses_store && hand->deal.timers < 0)
+	if (weir_deal_is_keyed(&hand->deal))
 		return hand->deal.nshares;
 	if (!is_lookup(node))
 		size = (int) Max(Min(worthwhile, Min(size * SHARES_PER_WORKER, MAX_SHARES)), size);
@@ -302,6 +307,8 @@ run_shares(Dealer *dealer, Hand *hand)
 	int share;
 
 	deal->nshares = count_shares(dealer, hand);
+	if (weir_deal_is_keyed(deal))
+		weir_split_buckets(deal, hand->bucket_rows);
 	deal->nfollowers = count_followers(dealer, deal->node);
 	deal->first_id = deal->uses_store ? weir_store_next_id(op->store) : 0;
 	deal->progress = op->progress;

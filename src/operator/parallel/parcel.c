@@ -23,12 +23,12 @@ put_marks(StringInfo body, const Batch *batch, const int64 *by_event)
 
 /* Returns its bytes. */
 int
-weir_parcel_write(BufFile *file, int32 first, int input, const Batch *batch, const uint8 *shares)
+weir_parcel_write(BufFile *file, int32 first, int input, const Batch *batch, const uint8 *buckets)
 {
 	const BatchOrigin *origin = batch->origin;
 	StringInfo body = makeStringInfo();
 
-	weir_flat_put(body, shares, batch->nrows);
+	weir_flat_put(body, buckets, batch->nrows);
 	put_marks(body, batch, origin ? origin->late_at : NULL);
 	put_marks(body, batch, origin ? origin->timeline_late_at : NULL);
 	weir_flat_put_batch(body, batch);
@@ -56,11 +56,11 @@ Batch *
 weir_parcel_read_share(BufFile *file, const DealRecord *record, TupleDesc desc, const Deal *deal,
 					   int share)
 {
-	bool keyed = deal->uses_store && deal->timers < 0;
+	bool keyed = weir_deal_is_keyed(deal);
 	int from = keyed ? 0 : stretch_start(deal, share, record);
 	int upto = keyed ? record->nrows : stretch_start(deal, share + 1, record);
 	StringInfoData body;
-	const uint8 *shares;
+	const uint8 *buckets;
 	BatchOrigin *origin;
 	int32 *rows;
 	int count = 0;
@@ -72,7 +72,7 @@ weir_parcel_read_share(BufFile *file, const DealRecord *record, TupleDesc desc, 
 		return NULL;
 	}
 	body = weir_deal_body(file, record);
-	shares = weir_flat_take(&body);
+	buckets = weir_flat_take(&body);
 	origin = palloc0(sizeof(BatchOrigin));
 	origin->late_at = weir_flat_take(&body);
 	origin->timeline_late_at = weir_flat_take(&body);
@@ -81,7 +81,7 @@ weir_parcel_read_share(BufFile *file, const DealRecord *record, TupleDesc desc, 
 	for (int row = from; row < upto; row++)
 	{
 		rows[count] = row;
-		count += !keyed || shares[row] == share;
+		count += !keyed || deal->share_of[buckets[row]] == share;
 	}
 	if (count == 0)
 		return NULL;
@@ -97,7 +97,7 @@ weir_parcel_read(BufFile *file, const DealRecord *record, TupleDesc desc, const 
 	StringInfoData body = weir_deal_body(file, record);
 	Batch *batch;
 
-	/* The shares, and both kinds of marks. */
+	/* The buckets, and both kinds of marks. */
 	for (int i = 0; i < 3; i++)
 		(void) weir_flat_take(&body);
 	batch = weir_flat_take_batch(&body, desc, NULL, record->nrows);

@@ -263,16 +263,16 @@ weir_split_plan(const ViewPlan *plan, bool in_group)
 
 /* Mixed again, or the keys of a share would crowd into a part of each hash table. */
 static inline uint8
-share_of(uint32 hash, int nshares)
+bucket_of(uint32 hash)
 {
-	return (uint8) ((uint64) murmurhash32(hash) * nshares >> 32);
+	return (uint8) (murmurhash32(hash) % WEIR_BUCKETS);
 }
 
 uint8 *
-weir_split_rows(const Split *split, int input, const Batch *batch, int nshares, bool vectorize)
+weir_split_rows(const Split *split, int input, const Batch *batch, bool vectorize)
 {
 	const RowFormat *format = split->keys[input];
-	uint8 *shares = palloc(batch->nrows);
+	uint8 *buckets = palloc(batch->nrows);
 	RowGroups groups;
 
 	if (split->kind == SPLIT_BY_BYTES)
@@ -283,9 +283,9 @@ weir_split_rows(const Split *split, int input, const Batch *batch, int nshares, 
 		{
 			resetStringInfo(bytes);
 			weir_row_encode_at(format, batch, row, bytes);
-			shares[row] = share_of(hash_bytes((unsigned char *) bytes->data, bytes->len), nshares);
+			buckets[row] = bucket_of(hash_bytes((unsigned char *) bytes->data, bytes->len));
 		}
-		return shares;
+		return buckets;
 	}
 	weir_row_group(format, batch, vectorize, &groups);
 	for (int row = 0; row < batch->nrows; row++)
@@ -293,8 +293,42 @@ weir_split_rows(const Split *split, int input, const Batch *batch, int nshares, 
 		int group = groups.group_of[row];
 		int first = groups.first_row[group];
 
-		shares[row] = first < row ? shares[first]
-								  : share_of(weir_row_hash(format, groups.keys[group]), nshares);
+		buckets[row] =
+			first < row ? buckets[first] : bucket_of(weir_row_hash(format, groups.keys[group]));
 	}
-	return shares;
+	return buckets;
+}
+
+static int
+compare_fuller_first(const void *a, const void *b, void *arg)
+{
+	const int32 *bucket_rows = arg;
+
+	return bucket_rows[*(const uint8 *) b] - bucket_rows[*(const uint8 *) a];
+}
+
+/*
+ * A deal lasts as long as its largest share, and by hash alone even a thousand equal keys would
+ * often split 53 to 47.  So the fullest bucket that is left goes to the share with the fewest rows.
+ */
+void
+weir_split_buckets(Deal *deal, const int32 *bucket_rows)
+{
+	int32 *share_rows = palloc0(deal->nshares * sizeof(int32));
+	uint8 buckets[WEIR_BUCKETS];
+
+	for (int i = 0; i < WEIR_BUCKETS; i++)
+		buckets[i] = (uint8) i;
+	qsort_arg(buckets, WEIR_BUCKETS, sizeof(uint8), compare_fuller_first,
+			  unconstify(int32 *, bucket_rows));
+	for (int i = 0; i < WEIR_BUCKETS; i++)
+	{
+		int least = 0;
+
+		for (int share = 1; share < deal->nshares; share++)
+			if (share_rows[share] < share_rows[least])
+				least = share;
+		deal->share_of[buckets[i]] = (uint8) least;
+		share_rows[least] += bucket_rows[buckets[i]];
+	}
 }

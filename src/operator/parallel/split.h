@@ -5,7 +5,7 @@
 #ifndef WEIR_OPERATOR_SPLIT_H
 #define WEIR_OPERATOR_SPLIT_H
 
-#include "operator/node.h"
+#include "operator/parallel/squad.h"
 
 typedef enum SplitKind
 {
@@ -28,8 +28,10 @@ typedef struct Split
 /* By node id, in the current context.  in_group says that the view has the option "together". */
 extern Split *weir_split_plan(const ViewPlan *plan, bool in_group);
 
-/* By row, which of so many shares takes it.  For SPLIT_BY_KEY and SPLIT_BY_BYTES. */
-extern uint8 *weir_split_rows(const Split *split, int input, const Batch *batch, int nshares,
-							  bool vectorize);
+/* By row, its key's bucket.  For SPLIT_BY_KEY and SPLIT_BY_BYTES. */
+extern uint8 *weir_split_rows(const Split *split, int input, const Batch *batch, bool vectorize);
+
+/* Fills in the deal's share_of, from the rows in each bucket. */
+extern void weir_split_buckets(Deal *deal, const int32 *bucket_rows);
 
 #endif

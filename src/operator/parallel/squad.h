@@ -15,6 +15,9 @@
 
 #include "operator/pipeline.h"
 
+/* Keys are hashed into buckets, and a share takes whole buckets. */
+#define WEIR_BUCKETS 256
+
 /* All that a deputy is told about the rows.  It has no pointers. */
 typedef struct Deal
 {
@@ -24,7 +27,8 @@ typedef struct Deal
 	int nfollowers; /* maps after it that each share runs too, so that fewer rows travel */
 	int nshares;
 	int nrows;
-	int timers; /* if the rows are due timers, which of the operator's; else -1 */
+	int timers;					  /* if the rows are due timers, which of the operator's; else -1 */
+	uint8 share_of[WEIR_BUCKETS]; /* if the rows go by key */
 
 	bool uses_store;
 	int64 first_id;

@@ -7,6 +7,10 @@
  *
  * An entry that is made and deleted again leaves no trace.  A moving frame does that with nearly
  * every row, and each such deletion would be work that the store's owner does alone.
+ *
+ * Only the owner can put an entry into the store's memory.  So an overlay keeps a copy of what it
+ * has read from disk, and its pieces name those keys, for the owner to read too.  Otherwise, after
+ * a restart, a join would go to disk for a customer with each of that customer's orders, for ever.
  */
 #include "postgres.h"
 
@@ -15,11 +19,16 @@
 #include "miscadmin.h"
 
 #include "batch/bytes.h"
+#include "shared/shared.h"
 #include "state/overlay.h"
 #include "state/store_internal.h"
 
 #define PIECE_BYTES (256 * 1024)
+#define MOST_COPIED_BYTES (4 * 1024 * 1024)
+
+/* In place of a value's length.  The second is only in pieces. */
 #define DELETED (-1)
+#define ONLY_READ (-2)
 
 typedef struct OverlayChange
 {
@@ -66,6 +75,9 @@ struct Overlay
 	List *spaces;
 	int64 next_id;
 	int id_step;
+
+	List *copies; /* like spaces, for entries as they are on disk */
+	Size copied_bytes;
 };
 
 typedef struct PieceHead
@@ -93,11 +105,11 @@ weir_overlay_next_id(Overlay *overlay)
 }
 
 static inline ChangedSpace *
-find_space(const Overlay *overlay, const Space *space)
+find_space(const List *spaces, const Space *space)
 {
 	ListCell *cell;
 
-	foreach(cell, overlay->spaces)
+	foreach(cell, spaces)
 		if (((ChangedSpace *) lfirst(cell))->space == space)
 			return lfirst(cell);
 	return NULL;
@@ -130,10 +142,10 @@ copy_key(Overlay *overlay, Slice key, Size header)
 
 /* It begins as a deletion. */
 static OverlayChange *
-add_change(Overlay *overlay, Space *space, Slice key)
+add_change(Overlay *overlay, List **spaces, Space *space, Slice key)
 {
 	MemoryContext caller = MemoryContextSwitchTo(overlay->context);
-	ChangedSpace *changed = find_space(overlay, space);
+	ChangedSpace *changed = find_space(*spaces, space);
 	OverlayChange *change = (OverlayChange *) copy_key(overlay, key, sizeof(OverlayChange));
 	bool found;
 
@@ -144,7 +156,7 @@ add_change(Overlay *overlay, Space *space, Slice key)
 		changed->table =
 			changes_create(overlay->context, 256, unconstify(RowFormat *, space->format));
 		dlist_init(&changed->changes);
-		overlay->spaces = lappend(overlay->spaces, changed);
+		*spaces = lappend(*spaces, changed);
 	}
 	change->len = DELETED;
 	changes_insert(changed->table, change, &found);
@@ -152,16 +164,6 @@ add_change(Overlay *overlay, Space *space, Slice key)
 	changed->recent = change;
 	MemoryContextSwitchTo(caller);
 	return change;
-}
-
-Slice
-weir_overlay_get(Overlay *overlay, Space *space, Slice key)
-{
-	const OverlayChange *change = find_change(find_space(overlay, space), key);
-
-	if (change == NULL)
-		return weir_store_peek(space, key);
-	return change->len == DELETED ? WEIR_SLICE(NULL, 0) : WEIR_SLICE(change->value, change->len);
 }
 
 /* Keeps the bytes that fit. */
@@ -176,11 +178,50 @@ resize(Overlay *overlay, OverlayChange *change, int len)
 	return change->value;
 }
 
+static void
+set_value(Overlay *overlay, OverlayChange *change, Slice value)
+{
+	char *bytes = resize(overlay, change, value.len);
+
+	if (value.len > 0)
+		memcpy(bytes, value.data, value.len);
+}
+
+/* The value that a key has beneath the overlay. */
+static Slice
+read_stored(Overlay *overlay, Space *space, Slice key)
+{
+	const OverlayChange *copy = find_change(find_space(overlay->copies, space), key);
+	bool from_disk;
+	Slice value;
+
+	if (copy != NULL)
+		return WEIR_SLICE(copy->value, copy->len);
+	value = weir_store_peek(space, key, &from_disk);
+	if (from_disk && overlay->copied_bytes < MOST_COPIED_BYTES)
+	{
+		weir_test_point("share-from-disk");
+		set_value(overlay, add_change(overlay, &overlay->copies, space, key), value);
+		overlay->copied_bytes += sizeof(OverlayChange) + key.len + value.len;
+	}
+	return value;
+}
+
+Slice
+weir_overlay_get(Overlay *overlay, Space *space, Slice key)
+{
+	const OverlayChange *change = find_change(find_space(overlay->spaces, space), key);
+
+	if (change == NULL)
+		return read_stored(overlay, space, key);
+	return change->len == DELETED ? WEIR_SLICE(NULL, 0) : WEIR_SLICE(change->value, change->len);
+}
+
 /* NULL if the overlay has not changed the key yet. */
 static OverlayChange *
 find_for_write(Overlay *overlay, Space *space, Slice key)
 {
-	OverlayChange *change = find_change(find_space(overlay, space), key);
+	OverlayChange *change = find_change(find_space(overlay->spaces, space), key);
 
 	/* An entry keeps the bytes of the key that it was made under. */
 	if (change != NULL && change->len == DELETED && space->format != NULL)
@@ -204,10 +245,10 @@ weir_overlay_modify(Overlay *overlay, Space *space, Slice key, int len)
 	}
 	else
 	{
-		Slice stored = weir_store_peek(space, key);
+		Slice stored = read_stored(overlay, space, key);
 
 		kept = Min(stored.len, len);
-		change = add_change(overlay, space, key);
+		change = add_change(overlay, &overlay->spaces, space, key);
 		resize(overlay, change, len);
 		if (kept > 0)
 			memcpy(change->value, stored.data, kept);
@@ -220,10 +261,8 @@ void
 weir_overlay_put(Overlay *overlay, Space *space, Slice key, Slice value)
 {
 	OverlayChange *change = find_for_write(overlay, space, key);
-	char *bytes = resize(overlay, change ? change : add_change(overlay, space, key), value.len);
 
-	if (value.len > 0)
-		memcpy(bytes, value.data, value.len);
+	set_value(overlay, change ? change : add_change(overlay, &overlay->spaces, space, key), value);
 }
 
 static void
@@ -240,12 +279,12 @@ forget_change(ChangedSpace *changed, OverlayChange *change)
 void
 weir_overlay_delete(Overlay *overlay, Space *space, Slice key)
 {
-	ChangedSpace *changed = find_space(overlay, space);
+	ChangedSpace *changed = find_space(overlay->spaces, space);
 	OverlayChange *change = find_change(changed, key);
 
 	if (change == NULL)
-		add_change(overlay, space, key);
-	else if (change->len != DELETED && weir_store_peek(space, change->key).data == NULL)
+		add_change(overlay, &overlay->spaces, space, key);
+	else if (change->len != DELETED && read_stored(overlay, space, change->key).data == NULL)
 		forget_change(changed, change);
 	else
 		change->len = DELETED;
@@ -273,16 +312,13 @@ append_change(StringInfo piece, Slice key, const char *value, int len)
 		appendBinaryStringInfoNT(piece, value, len);
 }
 
-void
-weir_overlay_end(Overlay *overlay, void (*put)(void *arg, StringInfo piece), void *arg)
+static void
+put_pieces(const Overlay *overlay, const List *spaces, PutPiece put, void *arg)
 {
 	StringInfo piece = makeStringInfo();
 	ListCell *cell;
 
-	overlay->store->overlay = NULL;
-	overlay->store->stack.access.read_only = false;
-	weir_run_access_end(&overlay->store->stack.access);
-	foreach(cell, overlay->spaces)
+	foreach(cell, spaces)
 	{
 		ChangedSpace *changed = lfirst(cell);
 		dlist_iter iter;
@@ -299,10 +335,23 @@ weir_overlay_end(Overlay *overlay, void (*put)(void *arg, StringInfo piece), voi
 			}
 			if (change->deleted_key != NULL)
 				append_change(piece, *change->deleted_key, NULL, DELETED);
-			append_change(piece, change->key, change->value, change->len);
+			if (spaces == overlay->spaces)
+				append_change(piece, change->key, change->value, change->len);
+			else if (find_change(find_space(overlay->spaces, changed->space), change->key) == NULL)
+				append_change(piece, change->key, NULL, ONLY_READ);
 		}
 		put(arg, piece);
 	}
+}
+
+void
+weir_overlay_end(Overlay *overlay, PutPiece put, void *arg)
+{
+	overlay->store->overlay = NULL;
+	overlay->store->stack.access.read_only = false;
+	weir_run_access_end(&overlay->store->stack.access);
+	put_pieces(overlay, overlay->spaces, put, arg);
+	put_pieces(overlay, overlay->copies, put, arg);
 }
 
 void
@@ -334,6 +383,8 @@ weir_overlay_apply(Store *store, StringInfo piece)
 		{
 			if (values[i].len == DELETED)
 				weir_store_delete(space, keys[i]);
+			else if (values[i].len == ONLY_READ)
+				weir_store_cache(space, keys[i]);
 			else
 				weir_store_put(space, keys[i], values[i]);
 		}

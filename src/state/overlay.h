@@ -13,6 +13,7 @@
 #include "state/store.h"
 
 typedef struct Overlay Overlay;
+typedef void (*PutPiece)(void *arg, StringInfo piece);
 
 /*
  * It lives in the current context.  It gives out first_id, and then every id_step'th, so
@@ -21,7 +22,7 @@ typedef struct Overlay Overlay;
 extern Overlay *weir_overlay_begin(Store *store, int64 first_id, int id_step);
 
 /* Parts it from the store, and hands its changes to put, piece by piece. */
-extern void weir_overlay_end(Overlay *overlay, void (*put)(void *arg, StringInfo piece), void *arg);
+extern void weir_overlay_end(Overlay *overlay, PutPiece put, void *arg);
 
 /* For the owner, once no process has an overlay. */
 extern void weir_overlay_apply(Store *store, StringInfo piece);

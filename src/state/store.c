@@ -264,18 +264,17 @@ get_from_disk(Space *space, const EntryKey *key)
 }
 
 Slice
-weir_store_peek(Space *space, Slice key)
+weir_store_peek(Space *space, Slice key, bool *from_disk)
 {
 	EntryKey wanted;
 	Entry *entry = find_entry(space, key, &wanted);
 	Record record;
 
+	*from_disk = entry == NULL && weir_store_is_partial(space->store->shared) &&
+				 find_on_disk(space->store, &wanted, &record);
 	if (entry != NULL && !entry->deleted)
 		return WEIR_SLICE(weir_entry_value(remember(space, entry)), entry->value_len);
-	if (entry == NULL && weir_store_is_partial(space->store->shared) &&
-		find_on_disk(space->store, &wanted, &record))
-		return record.value;
-	return WEIR_SLICE(NULL, 0);
+	return *from_disk ? record.value : WEIR_SLICE(NULL, 0);
 }
 
 Slice
@@ -292,6 +291,13 @@ weir_store_get(Space *space, Slice key)
 	if (entry == NULL && weir_store_is_partial(space->store->shared))
 		return get_from_disk(space, &wanted);
 	return WEIR_SLICE(NULL, 0);
+}
+
+void
+weir_store_cache(Space *space, Slice key)
+{
+	if (space->store->shared->table.bytes < space->store->share_bytes)
+		(void) weir_store_get(space, key);
 }
 
 Slice

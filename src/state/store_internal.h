@@ -102,7 +102,10 @@ extern const Space *weir_store_find_space(const Store *store, uint32 number);
 extern uint32 weir_space_hash(const Space *space, Slice key);
 
 /* Reads past any overlay, and changes nothing that another process could see. */
-extern Slice weir_store_peek(Space *space, Slice key);
+extern Slice weir_store_peek(Space *space, Slice key, bool *from_disk);
+
+/* Brings an entry into memory, unless the store has used up its share. */
+extern void weir_store_cache(Space *space, Slice key);
 
 /* Changes an entry as an operator would.  Unless told to replace, leaves one that has a value. */
 extern void weir_store_apply(Store *store, const Record *record, const RowFormat *format,

@@ -217,6 +217,33 @@ $server->sql(
 $server->await(q{SELECT status FROM weir.views WHERE view = 'strict'::regclass}, 'stopped');
 is($server->sql('SELECT count(*) FROM strict'), 69, 'on_error = stop');
 
+# After a restart, state that shares only read comes back into memory too.
+$server->sql(
+	q{CREATE STREAM orders (customer int);
+	  CREATE TABLE customers AS SELECT g AS id, md5(g::text) AS name FROM generate_series(1, 20000) g;
+	  CREATE CONTINUOUS VIEW named WITH (parallel = 2, follow = 'customers') AS
+		SELECT name FROM orders JOIN customers ON id = customer});
+$server->sql(q{SELECT weir.flush('named')});
+for my $round (1 .. 3)
+{
+	$server->sql("UPDATE customers SET name = name || $round WHERE id > 100");
+	$server->sql(q{SELECT weir.flush('named')});
+}
+$server->restart('fast');
+my $orders = 'INSERT INTO orders SELECT g % 100 + 1 FROM generate_series(1, 300) g';
+$server->sql(q{SELECT weir_internal.arm('share-from-disk', 'wait')});
+$server->sql($orders);
+$server->await(q{SELECT weir_internal.reached('share-from-disk')});
+$server->sql(q{SELECT weir_internal.disarm('share-from-disk')});
+$server->sql(q{SELECT weir.flush('named')});
+$server->sql(q{SELECT weir_internal.arm('share-from-disk', 'error')});
+$server->sql($orders);
+$server->sql(q{SELECT weir.flush('named')});
+is($server->sql(q{SELECT weir_internal.reached('share-from-disk')}),
+	'f', 'a join reads its rows from disk only once');
+$server->sql(q{SELECT weir_internal.disarm('share-from-disk')});
+is($server->sql('SELECT count(*) FROM named JOIN customers USING (name)'), 600, 'and finds them');
+
 # The two launchers leave one process for all else.
 $server->configure('weir.debug_parallel' => 'off', max_worker_processes => 3);
 $server->sql('DROP TABLE strict');

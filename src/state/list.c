@@ -312,20 +312,32 @@ weir_list_add(SortedLists *lists, Slice key, Slice item, int64 change, int64 not
 	return old.count;
 }
 
-/* The number of a leaf's items that are below this one, which is at least first. */
+/*
+ * The number of a leaf's items that are below this one, which is at least first.  The search
+ * begins gap items further on, and doubles its strides until halving is quicker.  So to merge a
+ * hundred changes into a hundred items takes two comparisons for each, and not seven.
+ */
 static int
-count_below(const SortedLists *lists, const ListNode *leaf, int first, Slice item)
+count_below(const SortedLists *lists, const ListNode *leaf, int first, int gap, Slice item,
+			bool *found)
 {
 	int end = leaf->nitems;
 
+	*found = false;
 	while (first < end)
 	{
-		int middle = (first + end) / 2;
+		int probe = Min(first + gap, (first + end) / 2);
+		int order = lists->compare(lists->arg, weir_node_bytes(leaf, probe), item);
 
-		if (lists->compare(lists->arg, weir_node_bytes(leaf, middle), item) < 0)
-			first = middle + 1;
+		if ((*found = order == 0))
+			return probe;
+		if (order > 0)
+			end = probe;
 		else
-			end = middle;
+		{
+			gap = 2 * (probe - first) + 1;
+			first = probe + 1;
+		}
 	}
 	return first;
 }
@@ -382,12 +394,14 @@ change_leaf(const Tree *tree, const ListItem *changes, int count)
 
 		if (done > 0 && lists->compare(lists->arg, changes[done - 1].bytes, item.bytes) >= 0)
 			break;
-		at = count_below(lists, leaf, done > 0 ? copied : Max(path.levels[path.depth].index - 1, 0),
-						 item.bytes);
+		if (done == 0)
+			at = count_below(lists, leaf, Max(path.levels[path.depth].index - 1, 0), 0, item.bytes,
+							 &found);
+		else
+			at = count_below(lists, leaf, copied, (leaf->nitems - copied) / (count - done + 1),
+							 item.bytes, &found);
 		if (at == leaf->nitems && done > 0 && !path.is_last)
 			break;
-		found = at < leaf->nitems &&
-				lists->compare(lists->arg, weir_node_bytes(leaf, at), item.bytes) == 0;
 		if (found)
 			item = weir_node_item(leaf, at);
 		left = Max(item.count + changes[done].count, 0);

@@ -206,8 +206,12 @@ flush_changes(Aggregator *call)
 	{
 		int64 id = changes[first].note;
 
-		while (end < count && changes[end].note == id)
-			changes[end++].note = 0;
+		/* A list's items lie far apart, and the sort would wait for one after the other. */
+		for (; end < count && changes[end].note == id; end++)
+		{
+			__builtin_prefetch(changes[end].bytes.data);
+			changes[end].note = 0;
+		}
 		weir_list_add_all(kept->lists, LIST_KEY(id), changes + first,
 						  weir_lists_sort(kept->lists, changes + first, end - first));
 	}

@@ -135,7 +135,7 @@ SELECT weir.flush();
 TABLE spells ORDER BY 1;
 SELECT reason, event FROM weir.rejects WHERE relation = 'spells'::regclass;
 
--- A stream that is read beside another view has no cut to go back to either.
+-- A stream that is read beside another view has no cut to go back to, but a place in its log.
 CREATE STREAM tips (t int, v int) WITH (time = t);
 CREATE STREAM fees (t int, v int) WITH (time = t);
 CREATE CONTINUOUS VIEW fee_log WITH (keep = 50) AS SELECT t, v FROM fees;
@@ -151,3 +151,45 @@ SELECT weir.resume('takings');
 SELECT weir.flush();
 TABLE takings ORDER BY 1;
 SELECT reason, event FROM weir.rejects WHERE relation = 'takings'::regclass;
+
+-- The same goes for an event of the restart's own transaction, or between two restarts.
+SELECT weir.pause('takings');
+BEGIN;
+SELECT weir.rebuild('takings');
+INSERT INTO tips VALUES (8, 64), (71, 128);
+COMMIT;
+SELECT weir.flush('tips');
+INSERT INTO tips VALUES (9, 256);
+SELECT weir.rebuild('takings');
+SELECT weir.resume('takings');
+SELECT weir.flush();
+TABLE takings ORDER BY 1;
+SELECT reason, event FROM weir.rejects WHERE relation = 'takings'::regclass ORDER BY event;
+
+-- One that is too late for the view anyway is listed once.
+CREATE STREAM gifts (t int, v int) WITH (time = t);
+CREATE CONTINUOUS VIEW strict_takings WITH (correct_for = 0) AS
+  SELECT t / 10 AS ten, sum(v) FROM (TABLE gifts UNION ALL TABLE fee_log) u GROUP BY 1;
+INSERT INTO gifts VALUES (5, 1), (100, 2);
+SELECT weir.flush();
+SELECT weir.pause('strict_takings');
+INSERT INTO gifts VALUES (7, 4);
+SELECT weir.rebuild('strict_takings');
+SELECT weir.resume('strict_takings');
+SELECT weir.flush();
+TABLE strict_takings ORDER BY 1;
+SELECT reason, event FROM weir.rejects WHERE relation = 'strict_takings'::regclass;
+
+-- Sessions stay whether or not there is a limit to their corrections.
+CREATE TABLE calls (t int);
+CREATE CONTINUOUS VIEW talks WITH (time = 'calls.t', correct_for = 20) AS
+  SELECT window_start, window_end, count(*) FROM calls, weir.session(t, 10) GROUP BY 1, 2;
+INSERT INTO calls VALUES (1), (5), (14), (50), (95), (100);
+SELECT weir.flush();
+DELETE FROM calls WHERE t < 10;
+SELECT weir.flush();
+SELECT weir.rebuild('talks');
+INSERT INTO calls VALUES (92), (105);
+SELECT weir.flush();
+TABLE talks ORDER BY 1;
+SELECT reason, event FROM weir.rejects WHERE relation = 'talks'::regclass;

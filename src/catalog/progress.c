@@ -60,6 +60,7 @@ enum
 	COLUMN_REVISED,
 	COLUMN_RETRYING,
 	COLUMN_TABLE_TIMES,
+	COLUMN_UNREAD,
 	NCOLUMNS
 };
 
@@ -117,6 +118,17 @@ read_times(ViewProgress *progress, Datum array)
 				errmsg("the stored watermarks of a continuous view do not fit its inputs"));
 }
 
+static void
+read_unread(ViewProgress *progress, Datum array)
+{
+	int count;
+
+	progress->unread = (int64 *) weir_array_read(array, &count);
+	if (count != progress->ninputs)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("the stored positions of a continuous view do not fit its inputs"));
+}
+
 static char *
 get_text(const Datum *values, const bool *isnull, int column)
 {
@@ -165,6 +177,8 @@ from_tuple(Relation table, HeapTuple tuple)
 	read_cursors(progress, values[COLUMN_INPUTS]);
 	if (!isnull[COLUMN_TABLE_TIMES])
 		read_times(progress, values[COLUMN_TABLE_TIMES]);
+	if (!isnull[COLUMN_UNREAD])
+		read_unread(progress, values[COLUMN_UNREAD]);
 	return progress;
 }
 
@@ -202,6 +216,9 @@ to_tuple(Relation table, const ViewProgress *progress)
 	if (progress->times != NULL)
 		values[COLUMN_TABLE_TIMES] =
 			weir_array_make((const int64 *) progress->times, progress->ninputs * NUMBERS_PER_TIME);
+	isnull[COLUMN_UNREAD] = !progress->adopt || progress->unread == NULL;
+	if (!isnull[COLUMN_UNREAD])
+		values[COLUMN_UNREAD] = weir_array_make(progress->unread, progress->ninputs);
 	return heap_form_tuple(RelationGetDescr(table), values, isnull);
 }
 

@@ -62,6 +62,9 @@ typedef struct ViewProgress
 	/* The table's rows are from before a rebuild, and the next step takes them over. */
 	bool adopt;
 
+	/* Until then, by input: the first entry of a stream that had not been read.  May be NULL. */
+	int64 *unread;
+
 	/* Its definition has changed, and the next step does the chores in its manifest. */
 	bool revised;
 

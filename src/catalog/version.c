@@ -64,7 +64,7 @@ static const TableShape shapes[] = {
 			   "inputs _int8, watermark int8, position int8, adopt bool, kept_column int4, "
 			   "kept_below int8",
 			   "encoding text, locale text, doubted text, cut int8, revised bool, retrying bool, "
-			   "table_times _int8"}},
+			   "table_times _int8, unread _int8"}},
 	{"cuts", .added = {NULL, "id int8, last int8, behind _int8, goal int8, unseen _int8"}},
 	{"followers", .added = {NULL, "log int8, reader int8, stored_column int8"}},
 	{"manifests", .added = {NULL, "id int8, manifest jsonb"}},

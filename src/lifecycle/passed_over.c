@@ -8,13 +8,16 @@
  * insertion, so it would be in no result.  It is recorded as late instead.
  *
  * A view of streams needs none of this, as it can adopt its rows at the cut where it was.
- * For any other, the changes are found in three places:
+ * For any other, the first step has two parts.  It reads each input up to a border, and drops
+ * what comes of that for the kept rows.  From there on the output rejects such changes, as it
+ * does in all later steps.
  *
- *		in the old view's backlog					by the statement
- *		in a table's log, up to the commit			by the first step, which skips those entries
- *		after that									by later steps, as usual
+ *		input		border								what the old view had not read before that
+ *		stream		where the old view was				nothing
+ *		view		after the rows that it begins with	is searched by the statement
+ *		table		the statement's commit				the same, and the rest by the first step
  *
- * Changes are judged by their time alone.  So one may be recorded that the query would
+ * A search judges changes by their time alone.  So it may record one that the query would
  * have filtered out, or that also counts in a row that is computed again.
  */
 #include "postgres.h"
@@ -230,11 +233,8 @@ may_have_late_backlog(const Start *start, int index)
 
 	if (input->kind == INPUT_TABLE)
 		return input->time.column >= 0;
-
-	/* A view that has yet to adopt is back at the start of a stream, and has read much of that. */
-	if (input->kind == INPUT_STREAM && start->old->adopt)
-		return false;
-	return !start->from_now || !weir_start_has_events(start->plan, index);
+	return input->kind == INPUT_VIEW &&
+		   !(start->from_now && weir_start_has_events(start->plan, index));
 }
 
 void
@@ -279,4 +279,16 @@ weir_passed_over_in_table(const ViewPlan *plan, ViewProgress *progress, int inpu
 	search.resumed = resumed_at(plan, progress);
 	search_entries(&search, progress->inputs[input].entry);
 	progress->rejected += search.rejected;
+}
+
+int64
+weir_passed_over_border(const ViewPlan *plan, const ViewProgress *progress, int input)
+{
+	LogCursor border = progress->inputs[input];
+
+	if (plan->inputs[input].kind == INPUT_STREAM)
+		return progress->unread != NULL ? progress->unread[input] : PG_INT64_MAX;
+	if (plan->inputs[input].kind == INPUT_VIEW)
+		skip_seed(&border);
+	return border.entry;
 }

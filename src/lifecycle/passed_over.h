@@ -20,4 +20,7 @@ extern void weir_passed_over_in_backlog(Start *start);
 extern void weir_passed_over_in_table(const ViewPlan *plan, ViewProgress *progress, int input,
 									  LogCursor from);
 
+/* The first entry of an input whose changes that step must not drop.  A table's read has begun. */
+extern int64 weir_passed_over_border(const ViewPlan *plan, const ViewProgress *progress, int input);
+
 #endif

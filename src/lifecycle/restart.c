@@ -114,14 +114,20 @@ expired_at(const Manifest *manifest)
 static Reach
 gone_from_view(Oid relid, List *starts)
 {
-	const ViewProgress *progress = weir_progress_of(relid);
-	const Manifest *manifest = progress ? weir_manifest_read(progress->id) : NULL;
-	Reach gone = {.upto = reached_by(progress)};
 	ViewDefinition *view = weir_view_definition(relid);
+	const ViewProgress *progress;
+	const Manifest *manifest;
 	ViewIdentity identity;
 	int64 keep = WEIR_FOREVER;
+	Reach gone;
 	ListCell *cell;
 
+	/* No step may remove more between now and when the reader's feed is seeded. */
+	if (view->options.keep != NULL)
+		LockRelationOid(relid, ShareLock);
+	progress = weir_progress_of(relid);
+	manifest = progress ? weir_manifest_read(progress->id) : NULL;
+	gone = (Reach){.upto = reached_by(progress)};
 	foreach(cell, starts)
 		if (((Start *) lfirst(cell))->view->relid == relid)
 			manifest = ((Start *) lfirst(cell))->manifest;
@@ -263,6 +269,30 @@ cut_to_adopt_at(const Start *start, RestartOptions options)
 	return start->old->cut;
 }
 
+/* For ViewProgress.unread.  A view misses nothing of what a stream had before it read that. */
+static int64 *
+find_unread(const Start *start)
+{
+	const ViewProgress *old = start->old;
+	int64 *unread = palloc0(start->plan->ninputs * sizeof(int64));
+
+	for (int i = 0; i < start->plan->ninputs; i++)
+	{
+		int64 log = start->progress.inputs[i].log;
+		int before = old_input(start, log);
+
+		if (start->plan->inputs[i].kind != INPUT_STREAM)
+			continue;
+		if (before >= 0 && !old->adopt)
+			unread[i] = old->inputs[before].entry;
+		else if (before >= 0 && old->unread != NULL)
+			unread[i] = old->unread[before];
+		else
+			unread[i] = weir_log_read(log)->last_entry + 1;
+	}
+	return unread;
+}
+
 /* starts are as for assess_history(), so there are none yet for the view that was asked for. */
 static Start *
 prepare_restart(Oid relid, RestartOptions options, List *starts)
@@ -298,6 +328,7 @@ prepare_restart(Oid relid, RestartOptions options, List *starts)
 		for (int i = 0; i < progress->ninputs; i++)
 			progress->began[i] = progress->inputs[i].entry;
 	progress->adopt = true;
+	progress->unread = find_unread(start);
 	progress->kept_column = history->kept_column;
 	progress->kept_below = history->kept_below;
 	weir_outlive_finish(start, options);

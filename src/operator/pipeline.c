@@ -464,6 +464,15 @@ weir_stages_drain(Pipeline *pipeline)
 }
 
 /* Held errors stay held: their rows may yet be withdrawn. */
+void
+weir_pipeline_drain(Pipeline *pipeline, Progress *reached)
+{
+	weir_stages_drain(pipeline);
+	pipeline->first_step = false;
+	weir_stages_begin_lap(pipeline);
+	*reached = pipeline->stages[pipeline->plan->nnodes - 1].op->progress;
+}
+
 bool
 weir_pipeline_lap(Pipeline *pipeline, Progress *reached)
 {
@@ -476,13 +485,9 @@ weir_pipeline_lap(Pipeline *pipeline, Progress *reached)
 
 		moved |= now->time > drained->time || now->position > drained->position;
 	}
-	if (!moved)
-		return false;
-	weir_stages_drain(pipeline);
-	pipeline->first_step = false;
-	weir_stages_begin_lap(pipeline);
-	*reached = pipeline->stages[pipeline->plan->nnodes - 1].op->progress;
-	return true;
+	if (moved)
+		weir_pipeline_drain(pipeline, reached);
+	return moved;
 }
 
 /* What an operator waits for, it waits for from every input beneath it. */

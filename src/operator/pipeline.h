@@ -83,6 +83,10 @@ extern void weir_pipeline_count_sifted(Pipeline *pipeline, int input, int nrows)
 
 /* Drains in the middle of a step, if time has moved or rows are held.  Then gives the root's. */
 extern bool weir_pipeline_lap(Pipeline *pipeline, Progress *reached);
+
+/* The same in any case. */
+extern void weir_pipeline_drain(Pipeline *pipeline, Progress *reached);
+
 extern void weir_pipeline_finish(Pipeline *pipeline, StepResult *result);
 
 /*

@@ -48,7 +48,7 @@ kept_times(const Batch *batch, const ViewProgress *progress)
 }
 
 const Batch *
-weir_adoption_admit(const Batch *batch, ViewProgress *progress, bool adopting)
+weir_adoption_admit(const Batch *batch, ViewProgress *progress, bool repeated)
 {
 	const int64 *times = kept_times(batch, progress);
 	int32 *rows;
@@ -61,7 +61,7 @@ weir_adoption_admit(const Batch *batch, ViewProgress *progress, bool adopting)
 	{
 		if (times[row] >= progress->kept_below)
 			rows[count++] = row;
-		else if (!adopting && weir_batch_weight(batch, row) > 0)
+		else if (!repeated && weir_batch_weight(batch, row) > 0)
 		{
 			weir_reject(progress->relid, REJECT_LATE,
 						"the window was closed before the view was computed again",

@@ -18,8 +18,8 @@ extern void weir_adoption_finish(Adoption *adoption);
 
 /*
  * Returns the rows that lie beyond what was kept from before a rebuild.  The
- * others are rejected as late, except while adopting.
+ * others are rejected as late, unless the table has had them before.
  */
-extern const Batch *weir_adoption_admit(const Batch *batch, ViewProgress *progress, bool adopting);
+extern const Batch *weir_adoption_admit(const Batch *batch, ViewProgress *progress, bool repeated);
 
 #endif

@@ -28,6 +28,7 @@ struct Output
 	ViewProgress *progress;
 	Adoption *adoption; /* NULL unless this step adopts */
 	bool seeds;			/* it does, and the readers then start from the table's rows */
+	bool caught_up;		/* what comes now is new to the table */
 	int expired_partitions;
 };
 
@@ -76,6 +77,7 @@ weir_output_begin(Output *output, ViewProgress *progress, List *feeds, CutRange 
 	MemoryContextReset(output->step_context);
 	output->progress = progress;
 	output->adoption = NULL;
+	output->caught_up = false;
 	output->expired_partitions = 0;
 	map->seed = (uint64) progress->id;
 	if (output->applier.router != NULL)
@@ -104,7 +106,8 @@ weir_output_push(void *arg, const Batch *batch)
 	/* State from a dump that did not name its encoding must not put invalid text in the table. */
 	if (output->progress->encoding == NULL)
 		weir_batch_check_text(batch);
-	batch = weir_adoption_admit(batch, output->progress, output->adoption != NULL);
+	batch = weir_adoption_admit(batch, output->progress,
+								output->adoption != NULL && !output->caught_up);
 	if (output->adoption != NULL)
 		weir_adoption_push(output->adoption, batch);
 	else if (batch->nrows > 0)
@@ -119,6 +122,12 @@ weir_output_lap(Output *output, const Progress *reached)
 {
 	if (!weir_apply_holds(&output->applier))
 		weir_publish_progress(&output->applier.publisher, reached);
+}
+
+void
+weir_output_caught_up(Output *output)
+{
+	output->caught_up = true;
 }
 
 void

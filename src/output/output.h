@@ -37,6 +37,9 @@ extern void weir_output_push(void *arg, const Batch *batch);
 /* After weir_pipeline_lap(). */
 extern void weir_output_lap(Output *output, const Progress *reached);
 
+/* In a step that adopts: from now on a change to a kept row is rejected, and not just dropped. */
+extern void weir_output_caught_up(Output *output);
+
 /* In a step that revises, once all rows are repeated: changes those of the table that differ. */
 extern void weir_output_redraw(Output *output);
 

@@ -160,6 +160,33 @@ lap_is_over(const Pipeline *pipeline, TimestampTz lap_end, MemoryContext entries
 			MemoryContextMemAllocated(entries, true) > WEIR_HELD_BYTES);
 }
 
+/* Whether a reader has come to an input's border; see lifecycle/passed_over.c. */
+static bool
+is_at_border(const LogReader *reader, const int64 *borders, int input)
+{
+	LogCursor cursor = weir_reader_cursor(reader);
+
+	/* WITH NO DATA has it skip entries, of which it still needs the watermarks. */
+	return borders != NULL && cursor.entry >= borders[input] && cursor.row >= 0;
+}
+
+/* Once all inputs are at their borders, lets them go on to the step's cut. */
+static void
+cross_borders(const StepPart *part, LogReader **readers, const int64 *borders, bool *ended)
+{
+	const Runner *runner = part->runner;
+	Progress reached;
+
+	weir_timed_end(runner, part->progress);
+	weir_pipeline_drain(runner->pipeline, &reached);
+
+	/* A stream that retains nothing has yet to give its watermark, and so to close old windows. */
+	if (!runner->definition->options.final || reached.time >= part->progress->watermark)
+		weir_output_caught_up(runner->output);
+	for (int i = 0; i < runner->plan->ninputs; i++)
+		ended[i] = !is_at_border(readers[i], borders, i);
+}
+
 static void
 read_inputs(StepPart *part, int64 cut, TimestampTz clock)
 {
@@ -168,6 +195,7 @@ read_inputs(StepPart *part, int64 cut, TimestampTz clock)
 	LogReader **readers = palloc(plan->ninputs * sizeof(LogReader *));
 	bool *in_table = palloc(plan->ninputs * sizeof(bool));
 	bool *ended = palloc0(plan->ninputs * sizeof(bool));
+	int64 *borders = weir_may_pass_over(progress) ? palloc(plan->ninputs * sizeof(int64)) : NULL;
 	int64 limit = part->view->suspects > 0 ? Max(part->view->suspects / 2, 1) : PG_INT64_MAX;
 	TimestampTz began = GetCurrentTimestamp();
 	TimestampTz lap_end = 0;
@@ -186,6 +214,8 @@ read_inputs(StepPart *part, int64 cut, TimestampTz clock)
 			progress->inputs[i] = weir_first_read_begin(part->first_reads[i], cut);
 			weir_passed_over_in_table(plan, progress, i, from);
 		}
+		if (borders != NULL)
+			borders[i] = weir_passed_over_border(plan, progress, i);
 		readers[i] = weir_reader_open(&progress->inputs[i], cut, plan->inputs[i].desc,
 									  plan->inputs[i].columns);
 		weir_reader_sift(readers[i], weir_pipeline_sieve(part->runner->pipeline, i));
@@ -196,7 +226,8 @@ read_inputs(StepPart *part, int64 cut, TimestampTz clock)
 
 		CHECK_FOR_INTERRUPTS();
 		in_table[input] = in_table[input] && read_table(part, input, clock);
-		if (!in_table[input] && !read_entry(part, input, readers[input], limit - part->events))
+		if (!in_table[input] && (is_at_border(readers[input], borders, input) ||
+								 !read_entry(part, input, readers[input], limit - part->events)))
 			ended[input] = true;
 		else if (lap_end == 0)
 		{
@@ -206,6 +237,11 @@ read_inputs(StepPart *part, int64 cut, TimestampTz clock)
 		}
 		else if (lap_is_over(part->runner->pipeline, lap_end, scratch))
 			lap_end = end_lap(part);
+		if (borders != NULL && choose_input(part->runner, ended, turn) < 0)
+		{
+			cross_borders(part, readers, borders, ended);
+			borders = NULL;
+		}
 		MemoryContextSwitchTo(caller);
 		if (!weir_pipeline_holds_rows(part->runner->pipeline))
 			MemoryContextReset(scratch);

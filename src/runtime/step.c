@@ -149,8 +149,7 @@ choose_stride(Step *step, Survey *survey)
 		else
 			takes_all |= progress->adopt || part->first_reads != NULL;
 
-		/* What a table had before CREATE cannot be told from its log, nor how far a stream was
-		 * read. */
+		/* A table's log cannot tell what it had before CREATE, nor a stream's the old cut. */
 		if ((progress->steps == 0 && has_input(plan, INPUT_TABLE)) ||
 			(passes_over && has_input(plan, INPUT_STREAM)))
 			request.earliest = Max(request.earliest, part->view->first_cut);
@@ -161,8 +160,8 @@ choose_stride(Step *step, Survey *survey)
 	 * it knows their cut it takes all.  A first read would have to undo all that it left.  And a
 	 * recursion that does not end can only be stepped over, to a cut where it does.
 	 *
-	 * But a step that leaves old rows as they are drops the changes to them without a word.
-	 * So it ends as soon after the restart as it can, and the next rejects what has come since.
+	 * But a step that leaves old rows as they are cannot tell what a table without event time
+	 * has changed in them.  So it ends as soon after the restart as it can.
 	 */
 	if (takes_all)
 	{

@@ -315,12 +315,16 @@ time_column(const ViewPlan *plan)
 	return -1;
 }
 
-/* The node whose rows the root's are, one for one, after computing columns at most. */
+/*
+ * The node whose rows the root's are, one for one, after computing columns at most.  The gate
+ * that correct_for puts above it turns away only what is too late for that node as well.
+ */
 static const PlanNode *
 below_projections(const PlanNode *node)
 {
-	while (node->kind == NODE_MAP && ((const MapNode *) node)->filters == NIL &&
-		   ((const MapNode *) node)->query == NULL)
+	while (node->kind == NODE_GATE ||
+		   (node->kind == NODE_MAP && ((const MapNode *) node)->filters == NIL &&
+			((const MapNode *) node)->query == NULL))
 		node = node->inputs[0];
 	return node;
 }
@@ -336,8 +340,11 @@ copy_of(const ViewPlan *plan, const PlanNode *source, int wanted)
 		for (const PlanNode *node = weir_plan_root(plan); node != source && column >= 0;
 			 node = node->inputs[0])
 		{
-			Var *var = list_nth(((const MapNode *) node)->outputs, column);
+			Var *var;
 
+			if (node->kind == NODE_GATE)
+				continue;
+			var = list_nth(((const MapNode *) node)->outputs, column);
 			column = IsA(var, Var) ? var->varattno - 1 : -1;
 		}
 		if (column == wanted)

@@ -180,6 +180,16 @@ SELECT weir.flush();
 TABLE strict_takings ORDER BY 1;
 SELECT reason, event FROM weir.rejects WHERE relation = 'strict_takings'::regclass;
 
+-- A second restart before any step says so if it keeps more than the first.
+SELECT weir.pause('takings');
+SELECT weir.rebuild('takings');
+INSERT INTO fees VALUES (130, 512);
+SELECT weir.flush('fee_log');
+SELECT weir.rebuild('takings');
+SELECT weir.resume('takings');
+SELECT weir.flush();
+TABLE takings ORDER BY 1;
+
 -- Sessions stay whether or not there is a limit to their corrections.
 CREATE TABLE calls (t int);
 CREATE CONTINUOUS VIEW talks WITH (time = 'calls.t', correct_for = 20) AS

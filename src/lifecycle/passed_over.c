@@ -237,10 +237,32 @@ may_have_late_backlog(const Start *start, int index)
 		   !(start->from_now && weir_start_has_events(start->plan, index));
 }
 
+/*
+ * Say one restart keeps the days up to Monday, and lets an unread change for Tuesday pass, as that
+ * day is to be computed again.  If a second restart comes before any step and keeps Tuesday too,
+ * the change is in no row, and no longer in any backlog.
+ */
+static void
+warn_of_second_restart(const Start *start)
+{
+	const ViewProgress *old = start->old;
+
+	if (!old->adopt || (old->kept_column == start->progress.kept_column &&
+						old->kept_below >= start->progress.kept_below))
+		return;
+	ereport(WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("continuous view \"%s\" keeps rows that it was about to compute again",
+				   get_rel_name(start->view->relid)),
+			errdetail("Their events have gone since it was last replaced or rebuilt.  Late changes "
+					  "to them that it had not read by then are neither counted nor rejected."),
+			errhint("Call weir.flush() between two such statements."));
+}
+
 void
 weir_passed_over_in_backlog(Start *start)
 {
 	const ViewPlan *plan = start->plan;
+	bool searched = false;
 
 	if (start->old == NULL || !weir_may_pass_over(&start->progress))
 		return;
@@ -252,6 +274,7 @@ weir_passed_over_in_backlog(Start *start)
 		if (!may_have_late_backlog(start, i) ||
 			!find_backlog(start, &plan->inputs[i], &search.late.changes))
 			continue;
+		searched = true;
 
 		/* A damaged log is a reason to compute a view again, so it must not prevent that. */
 		if ((error = weir_attempt(search_backlog, &search)) != NULL)
@@ -265,6 +288,8 @@ weir_passed_over_in_backlog(Start *start)
 		if (plan->inputs[i].kind == INPUT_TABLE)
 			start->progress.inputs[i] = search.late.changes.from;
 	}
+	if (searched)
+		warn_of_second_restart(start);
 }
 
 void

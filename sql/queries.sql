@@ -41,7 +41,7 @@ CALL oracle.send('s', $$
 SELECT * FROM oracle.check();
 SELECT count(*) FROM weir.rejects;
 
--- A retraction cancels its row even though the table that it was joined to has changed.
+-- A withdrawal cancels its row even though the table that it was joined to has changed.
 CREATE CONTINUOUS VIEW totals AS SELECT k, sum(v) FROM s GROUP BY k;
 CREATE CONTINUOUS VIEW labelled AS SELECT name, sum FROM totals JOIN kinds USING (k);
 SELECT weir.flush();

@@ -25,7 +25,7 @@ SELECT k, window_start, window_end, count FROM seen ORDER BY n;
 SELECT relation, reason, event FROM weir.rejects ORDER BY event -> 't';
 DROP STREAM s CASCADE;
 
--- Retractions shrink, split and remove sessions.
+-- Withdrawals shrink, split and remove sessions.
 CREATE TABLE visits (id int, k int, t bigint, v int);
 CALL oracle.view('stays',
   'SELECT k, window_start, window_end, count(*), max(v), sum(v), count(DISTINCT v) AS kinds

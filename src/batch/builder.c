@@ -43,7 +43,7 @@ struct BatchBuilder
 	int nrows;
 	int capacity;
 	int8 *weights;
-	bool has_retractions;
+	bool has_withdrawals;
 	bool *updates; /* NULL until a row is marked */
 
 	int ncolumns;
@@ -183,7 +183,7 @@ weir_builder_add(BatchBuilder *builder, const Datum *values, const bool *isnull,
 			column->values[row] = copy_value(builder, values[i], column->len);
 	}
 	builder->weights[row] = weight;
-	builder->has_retractions |= weight < 0;
+	builder->has_withdrawals |= weight < 0;
 	if (builder->updates != NULL)
 		builder->updates[row] = false;
 	builder->nrows = row + 1;
@@ -214,7 +214,7 @@ weir_builder_batch(BatchBuilder *builder)
 	*batch = (Batch){.desc = batch->desc,
 					 .nrows = builder->nrows,
 					 .columns = batch->columns,
-					 .weights = builder->has_retractions ? builder->weights : NULL,
+					 .weights = builder->has_withdrawals ? builder->weights : NULL,
 					 .updates = builder->updates};
 	for (int i = 0; i < builder->ncolumns; i++)
 	{
@@ -252,7 +252,7 @@ weir_builder_reset(BatchBuilder *builder)
 		reset_copies(builder);
 	builder->bytes = 0;
 	builder->nrows = 0;
-	builder->has_retractions = false;
+	builder->has_withdrawals = false;
 	for (int i = 0; i < builder->ncolumns; i++)
 		builder->columns[i].has_nulls = false;
 }

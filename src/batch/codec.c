@@ -41,8 +41,8 @@ typedef enum ColumnForm
 typedef enum RowFlags
 {
 	FLAGS_NONE,
-	FLAGS_RETRACTIONS,
-	FLAGS_UPDATES /* after the retractions */
+	FLAGS_WITHDRAWALS,
+	FLAGS_UPDATES /* after the withdrawals */
 } RowFlags;
 
 /* Where a column lies in the stored bytes. */
@@ -192,7 +192,7 @@ encode_weights(const Batch *batch, bool *work, StringInfo out)
 		weir_bytes_put_number(out, FLAGS_NONE);
 		return;
 	}
-	weir_bytes_put_number(out, batch->updates != NULL ? FLAGS_UPDATES : FLAGS_RETRACTIONS);
+	weir_bytes_put_number(out, batch->updates != NULL ? FLAGS_UPDATES : FLAGS_WITHDRAWALS);
 	weir_bytes_put_flags(out, work, batch->nrows);
 	if (batch->updates != NULL)
 		weir_bytes_put_flags(out, batch->updates, batch->nrows);

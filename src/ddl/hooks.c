@@ -75,7 +75,7 @@ typedef struct Notes
 	List *widened;	  /* followed tables that gained a column */
 	List *dropped;
 	List *dropped_streams;
-	List *retracted;	/* tables that have left their feeds, to be dropped */
+	List *departed;		/* tables that have left their feeds, to be dropped */
 	bool dropping_weir; /* its tables can no longer be read */
 } Notes;
 
@@ -133,9 +133,9 @@ before_part_drops(Oid relid)
 {
 	if (get_rel_namespace(relid) == get_namespace_oid(WEIR_INTERNAL_SCHEMA, true))
 		notes->dropping_weir = true;
-	if (notes->dropping_weir || list_member_oid(notes->retracted, relid))
+	if (notes->dropping_weir || list_member_oid(notes->departed, relid))
 		return;
-	note(&notes->retracted, relid);
+	note(&notes->departed, relid);
 	weir_follow_dropping(relid);
 }
 

@@ -8,7 +8,7 @@
  * the rows that come and those that change, and an append-only row that has had its
  * last change is forgotten.
  *
- * A retraction must equal the row that it cancels.  So if the input's rows change,
+ * A withdrawal must equal the row that it cancels.  So if the input's rows change,
  * the verdict of each is also kept under its bytes.
  */
 #include "postgres.h"
@@ -265,7 +265,7 @@ encode_row(ClockOp *clock, int row)
 }
 
 static void
-retract(ClockOp *clock, int place)
+withdraw(ClockOp *clock, int place)
 {
 	Slice row = encode_row(clock, place);
 	MemoryContext outer = MemoryContextSwitchTo(clock->chunk_context);
@@ -284,7 +284,7 @@ retract(ClockOp *clock, int place)
 	MemoryContextReset(clock->chunk_context);
 }
 
-/* New rows go first, many at once.  Each retraction still comes after its row. */
+/* New rows go first, many at once.  Each withdrawal still comes after its row. */
 static void
 clock_push(WeirOp *op, int input, const Batch *batch)
 {
@@ -299,7 +299,7 @@ clock_push(WeirOp *op, int input, const Batch *batch)
 	decide_cases(clock);
 	for (int row = 0; row < batch->nrows; row++)
 		if (weir_batch_weight(batch, row) < 0)
-			retract(clock, row);
+			withdraw(clock, row);
 }
 
 /* Makes cases of the first rows that are due.  If there are none, awaits the next. */

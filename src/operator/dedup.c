@@ -151,7 +151,7 @@ judge_row(DedupOp *dedup, Slice key, const Batch *batch, int row, Verdicts *verd
 	verdicts->is_first[row] = true;
 }
 
-/* A displaced row may be of this very batch, so the retractions come last. */
+/* A displaced row may be of this very batch, so the withdrawals come last. */
 static void
 emit_verdicts(DedupOp *dedup, const Batch *batch, const Verdicts *verdicts)
 {

@@ -3,17 +3,17 @@
  *		A filter whose outcome changes as time passes: sliding windows and lifetimes.
  *
  * A row whose turn is still to come waits in a list, sorted by the compared
- * column.  When the clock overtakes it, it is retracted, or, if that is when it
+ * column.  When the clock overtakes it, it is withdrawn, or, if that is when it
  * begins, emitted.  So a row is in the list exactly if it has one change ahead.
  *
  * In "WHERE ts > now() - interval '1 hour'", a row of 10:00 is emitted when it comes,
- * and is listed until 11:00, when it is retracted.  In "WHERE due <= now()", a row that
+ * and is listed until 11:00, when it is withdrawn.  In "WHERE due <= now()", a row that
  * is due at 10:00 is listed until then, and is emitted and forgotten.
  *
  * Until a stream has a watermark, a comparison with it is NULL.  Rows that would
  * pass are listed meanwhile, and emitted together once there is one.
  *
- * Ahead of a final window no row is retracted, so those that pass are not listed.
+ * Ahead of a final window no row is withdrawn, so those that pass are not listed.
  */
 #include "postgres.h"
 
@@ -88,7 +88,7 @@ list_rows(ExpireOp *expire, const Batch *batch, const int64 *values, const int32
 			changes[nchanges++] = (ListItem){items[i], 1};
 	}
 
-	/* New rows go first, all at once.  Each retraction still comes after its row. */
+	/* New rows go first, all at once.  Each withdrawal still comes after its row. */
 	weir_list_add_all(expire->waiting, no_key, changes,
 					  weir_lists_sort(expire->waiting, changes, nchanges));
 	for (int i = 0; i < count; i++)

@@ -1,6 +1,6 @@
 /*
  * failures.h
- *		The errors of rows that may yet be retracted in the same step.
+ *		The errors of rows that may yet be withdrawn in the same step.
  */
 #ifndef WEIR_OPERATOR_FAILURES_H
 #define WEIR_OPERATOR_FAILURES_H

@@ -13,7 +13,7 @@
  * has the floor date_trunc('hour', watermark), but rows at any time.  Then the
  * floor names the other function too.
  *
- * On an edge whose rows change, the floor binds retractions too.  Values are
+ * On an edge whose rows change, the floor binds withdrawals too.  Values are
  * int64 as in shared/time.h.
  */
 #ifndef WEIR_OPERATOR_FLOOR_H

@@ -5,7 +5,7 @@
  * Rows are evaluated in a guard and passed on only after it, so a row that
  * fails costs another evaluation and touches no state.
  *
- * A retraction must equal the row that it cancels.  Where a second evaluation
+ * A withdrawal must equal the row that it cancels.  Where a second evaluation
  * could differ from the first, because a table or a volatile function is
  * involved, the results are remembered under the input row's bytes.  Each is
  * tagged with its evaluation, since equal input rows can have different results.
@@ -287,7 +287,7 @@ map_rows(MapOp *map, const Batch *batch)
 }
 
 /*
- * Whether readers need a retraction's origin to judge it.  They do for a table's late
+ * Whether readers need a withdrawal's origin to judge it.  They do for a table's late
  * row, which they note as missed, and where the row's mark is ahead of the watermark
  * that they know.
  */
@@ -301,7 +301,7 @@ needs_origin(const MapOp *map, const BatchOrigin *origin, int event)
 }
 
 static void
-emit_retraction(MapOp *map, const Batch *batch, int row, const Datum *values, const bool *isnull,
+emit_withdrawal(MapOp *map, const Batch *batch, int row, const Datum *values, const bool *isnull,
 				int64 copies)
 {
 	int32 event = weir_batch_event(batch, row);
@@ -323,9 +323,9 @@ emit_retraction(MapOp *map, const Batch *batch, int row, const Datum *values, co
 		weir_emit_batch(&map->op, result);
 }
 
-/* Retracts the oldest evaluation of an input row, if any had results. */
+/* Withdraws the oldest evaluation of an input row, if any had results. */
 static void
-retract(MapOp *map, const Batch *batch, int row)
+withdraw(MapOp *map, const Batch *batch, int row)
 {
 	int ncolumns = map->op.node->desc->natts;
 	Datum *values = palloc(ncolumns * sizeof(Datum));
@@ -344,7 +344,7 @@ retract(MapOp *map, const Batch *batch, int row)
 		evaluation = weir_slice_int64(item.bytes, 0);
 		weir_row_decode(map->output_format, weir_slice_after(item.bytes, sizeof(int64)), values,
 						isnull);
-		emit_retraction(map, batch, row, values, isnull, item.count);
+		emit_withdrawal(map, batch, row, values, isnull, item.count);
 		weir_list_add(map->remembered, WEIR_SLICE_OF(&key), item.bytes, -item.count, 0);
 	}
 	weir_list_close(cursor);
@@ -355,7 +355,7 @@ retract(MapOp *map, const Batch *batch, int row)
 						weir_timers_value(map->timers, batch, row), WEIR_SLICE_OF(&key), -1);
 }
 
-/* New rows go first, all at once.  Each retraction still comes after its row. */
+/* New rows go first, all at once.  Each withdrawal still comes after its row. */
 static void
 map_and_remember(MapOp *map, const Batch *batch)
 {
@@ -377,7 +377,7 @@ map_and_remember(MapOp *map, const Batch *batch)
 		{
 			MemoryContext outer = MemoryContextSwitchTo(map->scratch);
 
-			retract(map, batch, row);
+			withdraw(map, batch, row);
 			MemoryContextSwitchTo(outer);
 			MemoryContextReset(map->scratch);
 		}

@@ -254,7 +254,7 @@ typedef struct JoinSide
  * for JOIN_SEMI and JOIN_ANTI.  Rows match if their keys are equal and not NULL
  * and all bounds and the condition hold.  If node.updating is false, rows
  * without a match are emitted when they retire; otherwise at once, and
- * retracted if a match comes.  A JOIN_ANTI that marks shows the rows with a
+ * withdrawn if a match comes.  A JOIN_ANTI that marks shows the rows with a
  * match too, and has a last column that says which a row is.
  *
  * NODE_ASOF: JOIN_INNER or JOIN_LEFT, without a condition.  bounds[0] limits

@@ -106,7 +106,7 @@ weir_cause_of(const WeirOp *op, const Batch *pushed, int row)
 extern void weir_emit_row(WeirOp *op, const Datum *values, const bool *isnull, int weight);
 extern void weir_emit_batch(WeirOp *op, const Batch *batch);
 
-/* Emits a row that many times, or retracts it if the number is negative. */
+/* Emits a row that many times, or withdraws it if the number is negative. */
 static inline void
 weir_emit_copies(WeirOp *op, const Datum *values, const bool *isnull, int64 copies)
 {
@@ -116,13 +116,13 @@ weir_emit_copies(WeirOp *op, const Datum *values, const bool *isnull, int64 copi
 
 /*
  * Records a row or group that raised a data error, or raises the error again if
- * the view is to stop on errors.  A retraction is dropped without a record, and
+ * the view is to stop on errors.  A withdrawal is dropped without a record, and
  * takes that of its row with it if both fall in one step.
  */
 extern void weir_reject_row(WeirOp *op, const Batch *batch, int row, ErrorData *error);
 extern void weir_reject_failed(WeirOp *op, Jsonb *what, ErrorData *error);
 
-/* For a retraction whose row may have failed, when the error is not at hand. */
+/* For a withdrawal whose row may have failed, when the error is not at hand. */
 extern void weir_reject_withdraw(WeirOp *op, const Batch *batch, int row);
 
 /* Records a row that came too late, or a note that concerns no one row. */

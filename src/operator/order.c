@@ -2,7 +2,7 @@
  * order.c
  *		The reorder buffer: rows wait for the watermark and leave in time order.
  *
- * Each waiting row is the payload of a timer.  A retraction cancels its row's
+ * Each waiting row is the payload of a timer.  A withdrawal cancels its row's
  * timer, so what leaves is final.
  */
 #include "postgres.h"

@@ -359,7 +359,7 @@ misses_cutoff(const RankOp *rank, Slice item, Slice cutoff)
 }
 
 static void
-retract(RankOp *rank, Slice key, Slice bytes, RankHeader *header)
+withdraw(RankOp *rank, Slice key, Slice bytes, RankHeader *header)
 {
 	ListItem item;
 	Showing before;
@@ -404,7 +404,7 @@ change_partition(RankOp *rank, Slice key, const Batch *batch, const int32 *rows,
 		Slice item = weir_stored_rows_encode(rank->rows, batch, rows[i]);
 
 		if (weir_batch_weight(batch, rows[i]) < 0)
-			retract(rank, key, item, &header);
+			withdraw(rank, key, item, &header);
 		else
 			weir_list_add(rank->lists, key, item, 1, 0);
 	}

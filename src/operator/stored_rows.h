@@ -3,7 +3,7 @@
  *		Whole input rows as the items of a sorted list.
  *
  * Append-only rows that tie are numbered, and stay in the order of arrival.
- * Rows that change are ordered by their bytes instead, so that a retraction
+ * Rows that change are ordered by their bytes instead, so that a withdrawal
  * finds the row that it cancels.
  */
 #ifndef WEIR_OPERATOR_STORED_ROWS_H

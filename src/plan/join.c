@@ -206,7 +206,7 @@ weir_join_retire(JoinNode *join, const Rows *sides, int side, const int *columns
 	const Floor *other = weir_join_floor(&sides[1 - side], columns[1 - side]);
 	const Floor *floor = other ? weir_floor_shift(other, strict ? 1 : 0) : NULL;
 
-	/* A row must be there for as long as its own retraction can come. */
+	/* A row must be there for as long as its own withdrawal can come. */
 	if (sides[side].node->updating)
 		floor = weir_floor_least(floor, own);
 	if (floor == NULL || join->sides[side].retire.floor != NULL)
@@ -323,7 +323,7 @@ only_side(const JoinConditions *split, Node *condition)
 }
 
 /*
- * The operator evaluates the condition again for retractions, so it must be repeatable.
+ * The operator evaluates the condition again for withdrawals, so it must be repeatable.
  * A part that is not can be a column, if it needs only one side.
  */
 static bool

@@ -5,7 +5,7 @@
  * Every member of the tree has a TRUNCATE trigger for the log, and every member
  * that stores rows has a row trigger too.  A table's rows are in a log exactly
  * while it has the log's triggers, so whoever adds or removes them adds or
- * retracts the rows, under a lock that keeps writers out and with a snapshot
+ * withdraws the rows, under a lock that keeps writers out and with a snapshot
  * taken after that lock.  A partition whose detaching is pending is no member.
  *
  * The triggers' arguments are the log's id and whether descendants count.

@@ -4,7 +4,7 @@
  *
  * Changes do not come in the order in which they were made: those of a statement
  * that a trigger runs may come before some of the outer statement's.  A
- * retraction must follow the row that it cancels, so a transaction's changes are
+ * withdrawal must follow the row that it cancels, so a transaction's changes are
  * held in a tuplestore with the command that made them, and written in command
  * order just before it commits or prepares.  Each also carries its
  * subtransaction's xid, which tells then whether it was rolled back.
@@ -18,7 +18,7 @@
  *
  * TRUNCATE fires its triggers by name, and one that comes after ours may still
  * delete or insert rows, which no row trigger can tell from changes made after
- * the truncation.  So ours retracts all rows and notes the table as emptied.
+ * the truncation.  So ours withdraws all rows and notes the table as emptied.
  * Its changes are passed over from then on, and what it holds when the
  * transaction ends is added in their place.
  *
@@ -61,7 +61,7 @@ enum
 typedef enum RowKind
 {
 	ROW_ADDED,
-	ROW_RETRACTED,
+	ROW_WITHDRAWN,
 	ROW_REPLACED /* by the next one, in an UPDATE */
 } RowKind;
 
@@ -374,7 +374,7 @@ weir_follow_hold_change(const Mapping *mapping, TupleTableSlot *old, TupleTableS
 	if (old != NULL && new != NULL && weir_mapping_same_row(mapping, old, new))
 		return;
 	if (old != NULL)
-		hold_row(mapping, old, command, new != NULL ? ROW_REPLACED : ROW_RETRACTED);
+		hold_row(mapping, old, command, new != NULL ? ROW_REPLACED : ROW_WITHDRAWN);
 	if (new != NULL)
 		hold_row(mapping, new, command, ROW_ADDED);
 }
@@ -451,7 +451,7 @@ weir_follow_hold_rows(int64 log, Relation table, int weight)
 	if (emptied != NULL)
 		emptied->left_by = GetCurrentTransactionId();
 	else
-		hold_table(weir_mapping_of(log, table), table, weight > 0 ? ROW_ADDED : ROW_RETRACTED);
+		hold_table(weir_mapping_of(log, table), table, weight > 0 ? ROW_ADDED : ROW_WITHDRAWN);
 }
 
 void
@@ -461,7 +461,7 @@ weir_follow_hold_truncation(const Mapping *mapping, Relation table)
 	MemoryContext outer;
 	Emptied *emptied;
 
-	hold_table(mapping, table, ROW_RETRACTED);
+	hold_table(mapping, table, ROW_WITHDRAWN);
 	outer = MemoryContextSwitchTo(TopTransactionContext);
 	emptied = palloc(sizeof(Emptied));
 	*emptied = (Emptied){RelationGetRelid(table), GetCurrentTransactionId(), InvalidTransactionId};

@@ -14,7 +14,7 @@
 extern void weir_follow_hold_change(const Mapping *mapping, TupleTableSlot *old,
 									TupleTableSlot *new, CommandId command);
 
-/* Adds or retracts all rows, in their turn among the transaction's other changes. */
+/* Adds or withdraws all rows, in their turn among the transaction's other changes. */
 extern void weir_follow_hold_rows(int64 log, Relation table, int weight);
 
 /* Call before the table is truncated.  From then on, the second says to pass over its changes. */

@@ -33,7 +33,7 @@ typedef struct AccumulatorTraits
 	int state_bytes;   /* of every state that is not empty; 0 if they vary */
 } AccumulatorTraits;
 
-/* With updating, rows may be retracted.  With mergeable, states may be combined. */
+/* With updating, rows may be withdrawn.  With mergeable, states may be combined. */
 extern Accumulators *weir_accumulators_create(WeirOp *op, TupleDesc input, int ncalls,
 											  const AggregateCall *calls, bool updating,
 											  bool mergeable);

@@ -3,7 +3,7 @@
  *		GROUP BY and DISTINCT, with or without a window among the keys.
  *
  * A group's record holds its state and the outcome that it last showed, which
- * is what a retraction repeats.  A group with a deadline has a timer for as
+ * is what a withdrawal repeats.  A group with a deadline has a timer for as
  * long as it has a record.
  *
  * A state is mostly wide counters with small numbers or none in them.  Where that

@@ -2,7 +2,7 @@
  * catalog.c
  *		Aggregates whose state is their own transition state, saved between batches.
  *
- * This serves input without retractions.  A group's state is loaded and saved
+ * This serves input without withdrawals.  A group's state is loaded and saved
  * once a batch, and only one is in its working form at a time, since a sketch
  * can be far larger there than when it is saved.
  */

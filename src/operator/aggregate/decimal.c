@@ -4,10 +4,10 @@
  *
  * A sum is a 128-bit integer with a decimal scale, plus a numeric for whatever
  * did not fit there.  PostgreSQL shows a sum with the greatest scale among its
- * inputs, so where those can be retracted, each scale is counted.
+ * inputs, so where those can be withdrawn, each scale is counted.
  *
  * Even a numeric ends, at 1e131072.  A sum that goes past that is an error, but only
- * for as long as the values that took it there have not been retracted.  So the numeric
+ * for as long as the values that took it there have not been withdrawn.  So the numeric
  * wraps round, and a carry counts how often.  9e131071 + 9e131071 is 8e131071 with a
  * carry of 1.
  */
@@ -294,7 +294,7 @@ scale_of(Datum value)
 	return DatumGetInt32(DirectFunctionCall1(numeric_scale, value));
 }
 
-/* The greatest scale among the values that have not been retracted. */
+/* The greatest scale among the values that have not been withdrawn. */
 static int
 live_scale(Aggregator *call, char *cell)
 {

@@ -1,6 +1,6 @@
 /*
  * extreme.c
- *		min, max, bool_and, bool_or, weir.first and weir.last without retractions.
+ *		min, max, bool_and, bool_or, weir.first and weir.last without withdrawals.
  *
  * The state is the best row so far.  Integers, floats and times are held in the
  * fixed part and compared inline.  Other types go through their sort support,

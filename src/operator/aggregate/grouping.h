@@ -145,7 +145,7 @@ extern void weir_grouping_flush(Grouping *grouping);
 extern Slice weir_grouping_outcome(Grouping *grouping, const GroupName *name, const Slice *states,
 								   int nstates, Slice before);
 
-/* Retracts one outcome's row and emits the other's, and returns true, unless they are the same. */
+/* Withdraws one outcome's row and emits the other's, and returns true, unless they are the same. */
 extern bool weir_grouping_emit(Grouping *grouping, const GroupName *name, Slice before,
 							   Slice after);
 

@@ -2,7 +2,7 @@
  * integer.c
  *		count, and sum and avg of what is made of integers.
  *
- * Sums are wider than their inputs, so adding and retracting never fail.  A sum
+ * Sums are wider than their inputs, so adding and withdrawing never fail.  A sum
  * that does not fit its result type fails when it is read.
  */
 #include "postgres.h"

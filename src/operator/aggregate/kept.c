@@ -15,7 +15,7 @@
  *
  * Distinct values that are never read back or dropped together need no order.
  * Each is then an entry of its own, which is cheaper, above all on disk.  Without
- * retractions they go into the operator's shared set instead; see shared_set.c.
+ * withdrawals they go into the operator's shared set instead; see shared_set.c.
  */
 #include "postgres.h"
 
@@ -78,7 +78,7 @@ add_to_set(Kept *kept, Slice key, int64 change)
 	int64 before = stored.data == NULL ? 0 : stored.len == 0 ? 1 : weir_slice_int64(stored, 0);
 	int64 after = before + change;
 
-	/* Without retractions only presence matters, and a repeat writes nothing. */
+	/* Without withdrawals only presence matters, and a repeat writes nothing. */
 	if (after <= 0)
 		weir_store_delete(kept->set, key);
 	else if (kept->distinct->site->updating)
@@ -586,7 +586,7 @@ leave_set(Aggregator *call)
 		weir_store_each(kept->former_set, move_to_list, kept);
 }
 
-/* distinct, if not NULL, is the same call with a strategy that can retract. */
+/* distinct, if not NULL, is the same call with a strategy that can withdraw. */
 void
 weir_call_keep_all(Aggregator *call, Form_pg_aggregate form, Aggregator *distinct)
 {

@@ -105,7 +105,7 @@ place_row(Grouping *g, const Batch *batch, int row, const TimeSpan *span, Placem
 	}
 
 	/*
-	 * A retraction must find the pane of its row, so rows that may be withdrawn always go
+	 * A withdrawal must find the pane of its row, so rows that may be withdrawn always go
 	 * into the pane of all their windows, and count in each that has not left yet.
 	 * runtime/hop_laps.c has windows leave in time, unless another input holds them open.
 	 */

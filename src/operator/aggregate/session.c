@@ -3,7 +3,7 @@
  *		GROUP BY a session window.
  *
  * Each key has a sorted list of sessions, of which a step loads those that its
- * events come near.  Events extend and join them at once.  Retractions only
+ * events come near.  Events extend and join them at once.  Withdrawals only
  * note their time, and sessions are trimmed and split there when saved.
  *
  * With a gap of 10, events at 0 and 15 are the sessions [0, 10) and [15, 25).  One
@@ -74,7 +74,7 @@ typedef struct Session
 	Bounds bounds;
 	Slice state;
 	Forerunner *replaces;
-	List *retracted; /* pointers to times */
+	List *withdrawn; /* pointers to times */
 	struct Session *joined_to;
 	int slot; /* in the batch being added, or -1 */
 	bool changed;
@@ -336,7 +336,7 @@ join_sessions(Grouping *g, SessionKey *key, int place)
 		end = &(*end)->next;
 	*end = session->replaces;
 	session->replaces = later->replaces;
-	session->retracted = list_concat(session->retracted, later->retracted);
+	session->withdrawn = list_concat(session->withdrawn, later->withdrawn);
 	later->joined_to = session;
 	memmove(key->sessions + place, key->sessions + place + 1,
 			(--key->nsessions - place) * sizeof(Session *));
@@ -344,12 +344,12 @@ join_sessions(Grouping *g, SessionKey *key, int place)
 }
 
 static void
-note_retraction(Grouping *g, Session *session, int64 time)
+note_withdrawal(Grouping *g, Session *session, int64 time)
 {
 	MemoryContext caller = MemoryContextSwitchTo(g->held->context);
 
-	session->retracted =
-		lappend(session->retracted, memcpy(palloc(sizeof(time)), &time, sizeof(time)));
+	session->withdrawn =
+		lappend(session->withdrawn, memcpy(palloc(sizeof(time)), &time, sizeof(time)));
 	MemoryContextSwitchTo(caller);
 }
 
@@ -387,7 +387,7 @@ place_row(SessionOp *op, SessionKey *key, const Batch *batch, int row)
 	if (weir_batch_weight(batch, row) < 0)
 	{
 		weir_aggregate_check_state(session != NULL);
-		note_retraction(g, session, time);
+		note_withdrawal(g, session, time);
 		return session;
 	}
 
@@ -506,7 +506,7 @@ compare_times(const ListCell *a, const ListCell *b)
 									   WEIR_SLICE(lfirst(b), sizeof(int64)));
 }
 
-/* What is left of a session after its retractions: none, one or several. */
+/* What is left of a session after its withdrawals: none, one or several. */
 static List *
 split_session(SessionOp *op, Slice key, Session *session)
 {
@@ -519,13 +519,13 @@ split_session(SessionOp *op, Slice key, Session *session)
 		weir_accumulators_drop(op->grouping.accumulators, session->state);
 		return NIL;
 	}
-	if (session->retracted != NIL)
+	if (session->withdrawn != NIL)
 	{
 		rest->first = weir_session_rows_nearest(op->rows, key, rest->first, false);
 		rest->last = weir_session_rows_nearest(op->rows, key, rest->last, true);
 	}
-	list_sort(session->retracted, compare_times);
-	foreach(lc, session->retracted)
+	list_sort(session->withdrawn, compare_times);
+	foreach(lc, session->withdrawn)
 	{
 		int64 time = *(int64 *) lfirst(lc);
 		Bounds head = *rest;

@@ -2,7 +2,7 @@
  * session_rows.h
  *		The rows of each key by time, for sessions whose input changes.
  *
- * A retraction can shrink or split a session, and only its rows can tell how.
+ * A withdrawal can shrink or split a session, and only its rows can tell how.
  */
 #ifndef WEIR_OPERATOR_AGGREGATE_SESSION_ROWS_H
 #define WEIR_OPERATOR_AGGREGATE_SESSION_ROWS_H
@@ -13,7 +13,7 @@ typedef struct SessionRows SessionRows;
 
 extern SessionRows *weir_session_rows_create(Grouping *grouping);
 
-/* Adds a row by its weight.  Returns false for the retraction of a row that is not there. */
+/* Adds a row by its weight.  Returns false for the withdrawal of a row that is not there. */
 extern bool weir_session_rows_add(SessionRows *rows, Slice key, int64 time, const Batch *batch,
 								  int row);
 

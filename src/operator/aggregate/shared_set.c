@@ -1,6 +1,6 @@
 /*
  * shared_set.c
- *		The distinct values of a grouping's counts and sums, where no row is retracted.
+ *		The distinct values of a grouping's counts and sums, where no row is withdrawn.
  *
  * Calls that differ only in their FILTER mostly see the same values.  So all share one set, in
  * which a value has a bit for each call that has counted it, at the call's id.  A value belongs to

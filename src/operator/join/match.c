@@ -2,7 +2,7 @@
  * match.c
  *		Stores the rows that arrive at a join, and matches them against the other side's.
  *
- * A batch without retractions is stored key by key, and each short list of the
+ * A batch without withdrawals is stored key by key, and each short list of the
  * other side is read once.  Pairs still come in the order of the rows.  Only the
  * other side's rows need to find these, so unless they retire they wait in a buffer
  * until one of those comes.  That is what makes the load of a large table quick.
@@ -142,7 +142,7 @@ evaluate_condition(void *arg)
 	join->pair_holds = weir_evaluate_filter(join->condition, join->pair, &row) > 0;
 }
 
-/* A pair that raises an error does not match, when it is retracted as when it was added. */
+/* A pair that raises an error does not match, when it is withdrawn as when it was added. */
 static bool
 condition_holds(JoinOp *join, int weight)
 {
@@ -465,7 +465,7 @@ match_stored(JoinOp *join, ArrivingRow *probe, const Partners *partners, bool is
 		weir_join_emit_lone(join, side, true, 1);
 }
 
-/* Joins a batch without retractions. */
+/* Joins a batch without withdrawals. */
 static void
 join_by_key(JoinOp *join, ArrivingRow *probe, const Batch *batch)
 {

@@ -26,6 +26,7 @@
 
 #include "catalog/partitioned.h"
 #include "catalog/table.h"
+#include "compat.h"
 #include "ddl/create.h"
 #include "ddl/options.h"
 #include "ddl/partitioned.h"
@@ -58,21 +59,29 @@ has_parameter(Node *node, void *context)
 
 /* PostgreSQL would say only that the column has the pseudo-type record. */
 static void
-check_column(const Expr *expr)
+check_columns(Query *original)
 {
-	if (IsA(expr, FuncExpr) && weir_window_kind(((const FuncExpr *) expr)->funcid) != WINDOW_NONE)
-		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
-				errmsg("weir.%s() cannot be a column of a continuous view",
-					   get_func_name(((const FuncExpr *) expr)->funcid)),
-				errhint("Call it in FROM, after the stream and a comma, and select its columns "
-						"window_start and window_end."));
+	Query *query = copyObject(original);
+	ListCell *cell;
+
+	weir_flatten_query(query);
+	foreach(cell, query->targetList)
+	{
+		const TargetEntry *entry = lfirst_node(TargetEntry, cell);
+		const FuncExpr *call = (const FuncExpr *) entry->expr;
+
+		if (!entry->resjunk && IsA(call, FuncExpr) && weir_window_kind(call->funcid) != WINDOW_NONE)
+			ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+					errmsg("weir.%s() cannot be a column of a continuous view",
+						   get_func_name(call->funcid)),
+					errhint("Call it in FROM, after the stream and a comma, and select its columns "
+							"window_start and window_end."));
+	}
 }
 
 static void
 check_query(Query *query)
 {
-	ListCell *cell;
-
 	if (query->commandType != CMD_SELECT)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a continuous view cannot be defined by EXECUTE"),
@@ -89,9 +98,7 @@ check_query(Query *query)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a continuous view cannot read temporary tables or views"),
 				errhint("Use a permanent table."));
-	foreach(cell, query->targetList)
-		if (!lfirst_node(TargetEntry, cell)->resjunk)
-			check_column(lfirst_node(TargetEntry, cell)->expr);
+	check_columns(query);
 }
 
 /* A copy of the query whose columns have the names given after the view's. */

@@ -135,7 +135,10 @@ def filled(random: Random, source: Relation) -> Relation | None:
     groups = replace(groups, splits=source.splits or size > slide)
     view = View(groups.query, groups.twin, ("fill = on",), sink=maybe_sink(random, 0.2))
     result = read(groups, replace(view, holds=groups.twin if exact else None), final)
-    return derive(f"SELECT * FROM {{0}} x WHERE ts < {time(FILLED_S)}", result)
+
+    # Release 0.1 skips windows where the input's time moves in longer steps, as a rollup's does.
+    needs = frozenset(["0.2"] if source.watermark is None else [])
+    return derive(f"SELECT * FROM {{0}} x WHERE ts < {time(FILLED_S)}", result, needs=needs)
 
 
 @operator(1, 1)

@@ -61,3 +61,33 @@ SELECT weir.flush();
 SELECT t, j.count AS joined, m.count AS merged, f.count AS finer, f.window_end, h.count AS held
 FROM joined j FULL JOIN merged m USING (t) FULL JOIN finer f USING (t) FULL JOIN held h USING (t)
 ORDER BY t;
+
+-- A key's empty rows rest on its events, however old.  Computing the view again would lose them.
+CREATE STREAM beats (t int, sensor text) WITH (time = t, retention = '0');
+CREATE CONTINUOUS VIEW pulse WITH (fill = on) AS
+  SELECT window_start AS t, sensor, count(*) FROM beats, weir.tumble(t, 10) GROUP BY 1, 2;
+CREATE CONTINUOUS VIEW bare AS
+  SELECT window_start AS t, sensor, count(*) FROM beats, weir.tumble(t, 10) GROUP BY 1, 2;
+INSERT INTO beats VALUES (1, 'quiet'), (12, 'busy');
+SELECT weir.flush();
+CALL oracle.await('NOT EXISTS (SELECT FROM beats)');
+ALTER STREAM beats SET (retention = 'forever');
+INSERT INTO beats VALUES (25, 'busy'), (35, 'busy');
+SELECT weir.flush();
+SELECT weir.rebuild('pulse');
+CREATE OR REPLACE CONTINUOUS VIEW pulse WITH (fill = on) AS
+  SELECT window_start AS t, sensor, count(*), 2 * count(*) AS twice
+  FROM beats, weir.tumble(t, 10) GROUP BY 1, 2;
+
+-- A view that had none can begin to fill.
+CREATE OR REPLACE CONTINUOUS VIEW bare WITH (fill = on) AS
+  SELECT window_start AS t, sensor, count(*) FROM beats, weir.tumble(t, 10) GROUP BY 1, 2;
+INSERT INTO beats VALUES (55, 'busy');
+SELECT weir.flush();
+SELECT sensor, t, p.count, twice, b.count AS bare FROM pulse p FULL JOIN bare b USING (t, sensor)
+ORDER BY 1, 2;
+
+-- With force, only those in the windows that have lost events stay.
+SELECT weir.rebuild('pulse', force => true);
+SELECT weir.flush();
+SELECT sensor, array_agg(count ORDER BY t) FROM pulse GROUP BY 1 ORDER BY 1;

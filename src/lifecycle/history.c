@@ -269,9 +269,31 @@ pass_through(Reach *reaches, const PlanNode *node, const Progress *reached)
 	}
 }
 
-/* By node id. */
+static bool
+fills(const PlanNode *node)
+{
+	return (node->kind == NODE_AGGREGATE || node->kind == NODE_HOP) &&
+		   ((const AggregateNode *) node)->fill;
+}
+
+bool
+weir_history_is_filled(const ViewPlan *plan)
+{
+	for (int id = 0; id < plan->nnodes; id++)
+		if (fills(plan->nodes[id]))
+			return true;
+	return false;
+}
+
+/*
+ * By node id.
+ *
+ * Under "fill", a sensor's one event on Monday gives it an empty row in every later window.  Were
+ * the view computed again without that event, those rows would go.  If the old rows were not
+ * filled there are none to lose, and each series begins with its first retained event.
+ */
 static Reach *
-reaches_of(const ViewPlan *plan, const Reach *gone, const Progress *reached)
+reaches_of(const ViewPlan *plan, bool was_filled, const Reach *gone, const Progress *reached)
 {
 	Reach *reaches = palloc0(plan->nnodes * sizeof(Reach));
 
@@ -296,6 +318,7 @@ reaches_of(const ViewPlan *plan, const Reach *gone, const Progress *reached)
 		}
 		if (reach->any)
 			pass_through(reaches, node, reached);
+		reach->endless |= reach->any && was_filled && fills(node);
 	}
 	return reaches;
 }
@@ -509,9 +532,10 @@ keeps_sessions(Oid relid, const ViewPlan *plan, const Reach *reaches, const Prog
 }
 
 History
-weir_history_assess(Oid relid, const ViewPlan *plan, const Reach *gone, const Progress *reached)
+weir_history_assess(Oid relid, const ViewPlan *plan, bool was_filled, const Reach *gone,
+					const Progress *reached)
 {
-	Reach *reaches = reaches_of(plan, gone, reached);
+	Reach *reaches = reaches_of(plan, was_filled, gone, reached);
 	Reach reach = reaches[plan->nnodes - 1];
 	History history = {.kept_column = -1,
 					   .kept_below = WEIR_TIME_MIN,

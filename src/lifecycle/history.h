@@ -37,9 +37,15 @@ typedef struct RowCount
 	int64 total;   /* of all rows */
 } RowCount;
 
-/* gone has an entry for each input.  reached is how far the rows in the table had got. */
-extern History weir_history_assess(Oid relid, const ViewPlan *plan, const Reach *gone,
-								   const Progress *reached);
+/* Whether a plan makes rows for windows without events. */
+extern bool weir_history_is_filled(const ViewPlan *plan);
+
+/*
+ * gone has an entry for each input.  reached is how far the rows in the table had got, and
+ * was_filled whether empty ones are at stake.
+ */
+extern History weir_history_assess(Oid relid, const ViewPlan *plan, bool was_filled,
+								   const Reach *gone, const Progress *reached);
 
 /* Amends that for a table whose rows were made by another plan. */
 extern void weir_history_compare(History *history, Oid relid, const ViewPlan *plan,

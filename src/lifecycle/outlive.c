@@ -149,7 +149,7 @@ parting_column(const Start *start, int input)
 	reached.time = start->progress.times[input].frozen;
 	gone[input] = (Reach){.any = true, .upto = reached};
 	weir_view_enter(start->view, &identity);
-	history = weir_history_assess(start->view->relid, start->plan, gone, &reached);
+	history = weir_history_assess(start->view->relid, start->plan, false, gone, &reached);
 	weir_view_leave(&identity);
 	return history.touched_below != WEIR_TIME_MAX ? history.column : -1;
 }

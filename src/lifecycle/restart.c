@@ -148,6 +148,8 @@ static void
 assess_history(Start *start, RestartOptions options, List *starts)
 {
 	Progress reached = reached_by(start->old);
+	bool was_filled =
+		weir_history_is_filled(options.former_plan ? options.former_plan : start->plan);
 	ViewIdentity identity;
 
 	start->gone = palloc0(start->plan->ninputs * sizeof(Reach));
@@ -162,7 +164,8 @@ assess_history(Start *start, RestartOptions options, List *starts)
 	}
 	weir_outlive_assess(start, options);
 	weir_view_enter(start->view, &identity);
-	start->history = weir_history_assess(start->view->relid, start->plan, start->gone, &reached);
+	start->history =
+		weir_history_assess(start->view->relid, start->plan, was_filled, start->gone, &reached);
 	if (options.former_plan != NULL)
 		weir_history_compare(&start->history, start->view->relid, start->plan, options.former_plan);
 	weir_view_leave(&identity);
